@@ -1,0 +1,48 @@
+EXTENSION = stream_ext
+MODULE_big = stream_ext
+PGFILEDESC = "stream_ext - continuous queries over streams"
+
+OBJS = $(patsubst %.c,%.o,$(sort $(shell find src -name '*.c')))
+DATA = $(wildcard sql/stream_ext--*.sql)
+REGRESS = $(sort $(basename $(notdir $(filter-out $(DATA),$(wildcard sql/*.sql)))))
+REGRESS_OPTS = --encoding=UTF8
+
+PG_CPPFLAGS = -Isrc
+# The sources declare variables where they are first used, as C99 allows.
+PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
+EXTRA_CLEAN = $(OBJS:.o=.d)
+
+# Bitcode would need clang, and the JIT has nothing here worth inlining.
+override with_llvm = no
+
+PG_CONFIG ?= $(firstword $(wildcard /usr/lib/postgresql/15/bin/pg_config) pg_config)
+
+# These install what they lack, so they must work before there is a PGXS to include.
+SELF_CONTAINED = test demo bench lint format
+
+ifneq ($(filter-out $(SELF_CONTAINED),$(or $(MAKECMDGOALS),all)),)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PGXS not found: install postgresql-server-dev-15, or set PG_CONFIG)
+endif
+include $(PGXS)
+-include $(OBJS:.o=.d)
+$(OBJS): Makefile
+endif
+
+.PHONY: $(SELF_CONTAINED)
+
+test:
+	@scripts/with-server python3 scripts/run_tests.py
+
+demo:
+	@scripts/with-server python3 docs/examples/congestion.py
+
+bench:
+	@scripts/with-server python3 -m bench $(ARGS)
+
+lint:
+	@scripts/lint $(ARGS)
+
+format:
+	@scripts/format
