@@ -28,7 +28,10 @@ need_packages() {
 need_ruff() {
 	PATH=$PATH:$cache/ruff/bin
 	command -v ruff >/dev/null && return
-	command -v micromamba >/dev/null || return
+	if ! command -v micromamba >/dev/null; then
+		echo "Skipping ruff: neither it nor micromamba is on PATH" >&2
+		return 1
+	fi
 	echo "Installing ruff" >&2
 	micromamba create --quiet --yes --prefix "$cache/ruff" --override-channels \
 		--channel conda-forge ruff >&2 || die "could not install ruff"
@@ -36,7 +39,7 @@ need_ruff() {
 
 have_package() {
 	[[ -e $unpacked/.packages/$1 ]] ||
-		dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null | grep -x installed >/dev/null
+		[[ $(dpkg-query --show --showformat=' ${db:Status-Status}' "$1" 2>&1) == *" installed"* ]]
 }
 
 # Asks for a password only if someone is there to type it.
