@@ -1,0 +1,51 @@
+"""Run the chosen cases and print their table. A missed target is no error; a wrong result is."""
+
+import argparse
+import os
+
+from . import latency, report, throughput
+from .server import running_server
+
+CASES = {
+    "W1": throughput.w1,
+    "W2": throughput.w2,
+    "W3": throughput.w3,
+    "W3r": latency.w3r,
+    "W4": latency.w4,
+    "W3-arrival": throughput.w3_arrival,
+    "interfaces": throughput.interfaces,
+}
+DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="cases:\n" + "\n".join(f"  {name:12}{case.__doc__}" for name, case in CASES.items()),
+    )
+    parser.add_argument(
+        "cases", nargs="*", default=DEFAULT_CASES, help=f"default: {' '.join(DEFAULT_CASES)}"
+    )
+    parser.add_argument("--runs", type=int, default=3, help="runs for each median; default: 3")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.cases if name not in CASES]:
+        parser.error(f"no case named {unknown[0]}: choose from {', '.join(CASES)}")
+    if arguments.runs < 1:
+        parser.error("--runs must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    with running_server() as server:
+        (version,) = server.row("SHOW server_version")
+        print(f"PostgreSQL {version}, {os.cpu_count()} cores, median of {arguments.runs}\n")
+        print(report.header(), flush=True)
+        for name in arguments.cases:
+            for result in CASES[name](server, arguments.runs):
+                print(result.markdown(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
