@@ -1,0 +1,8 @@
+"""Print the scenario of a seed as a script for psql."""
+
+import sys
+
+from .scenario import Scenario
+
+scenario = Scenario(int(sys.argv[1]))
+print("\n".join(step.script() for step in scenario.setup + scenario.steps))

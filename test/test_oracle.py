@@ -1,0 +1,22 @@
+"""Random scenarios against plain SQL; oracle/__init__.py says how they are made.
+
+ORACLE_SEEDS picks the scenarios: one seed (17), a range (0-499), or a list of both (3,10-12).
+"""
+
+import os
+
+import pytest
+
+from oracle.runner import Runner
+from oracle.scenario import Scenario
+
+
+def seeds():
+    for part in os.environ.get("ORACLE_SEEDS", "0-34").split(","):
+        first, _, last = part.partition("-")
+        yield from range(int(first), int(last or first) + 1)
+
+
+@pytest.mark.parametrize("seed", list(seeds()))
+def test_oracle(db, seed):
+    Runner(db, Scenario(seed)).run()
