@@ -1,0 +1,245 @@
+"""Committed rows count exactly once, through a crash of the server or of the worker."""
+
+import contextlib
+import itertools
+import os
+import signal
+import threading
+from collections import Counter
+
+import psycopg
+import pytest
+
+from conftest import PATIENCE, wait_until
+
+
+def restart_server(db, mode):
+    db.cluster.stop(mode)
+    db.cluster.start()
+    db.reconnect()
+
+
+def stop_immediately(db):
+    restart_server(db, "immediate")
+
+
+def kill_worker(db):
+    """The postmaster answers this by ending every session and recovering."""
+
+    def disconnected():
+        with contextlib.suppress(psycopg.OperationalError):
+            db.run("SELECT")
+        return db.conn.closed
+
+    os.kill(db.worker_pid(), signal.SIGKILL)
+    wait_until(disconnected, "the server restarts")
+    db.reconnect()
+
+
+def terminate_worker(db):
+    db.restart_worker()
+
+
+def write_row(session, writer, ids):
+    session.run(
+        "WITH noted AS (INSERT INTO ledger VALUES (%s, %s) RETURNING *)"
+        " INSERT INTO s SELECT * FROM noted",
+        writer,
+        next(ids),
+    )
+
+
+def write_copy(session, writer, ids):
+    batch = list(itertools.islice(ids, 101))
+    data = "".join(f"{writer}\t{row_id}\n" for row_id in batch)
+    session.run("BEGIN")
+    session.copy("COPY s FROM STDIN", data)
+    session.copy("COPY ledger FROM STDIN", data)
+    session.run("ROLLBACK" if batch[0] % 4 == 0 else "COMMIT")
+
+
+@contextlib.contextmanager
+def load(db, first_id):
+    """Four writers. The ledger, written in the same transactions, says what was committed."""
+    stop = threading.Event()
+
+    def keep_writing(session, write, writer):
+        ids = itertools.count(first_id)
+        try:
+            while not stop.is_set():
+                write(session, writer, ids)
+        except psycopg.Error:
+            with contextlib.suppress(psycopg.OperationalError):
+                session.run("SELECT")
+            if not session.conn.closed:  # only the end of the server may stop a writer
+                raise
+
+    futures = []
+    for writer, write in enumerate([write_row, write_row, write_copy, write_copy]):
+        session = db.another()
+        futures.append(session.start(keep_writing, session, write, writer))
+    try:
+        yield
+    finally:
+        stop.set()
+        for future in futures:
+            future.result(PATIENCE)
+
+
+def wait_for_more_rows(db):
+    """Until every writer has committed some more."""
+    sql = "SELECT writer, count(*) FROM ledger GROUP BY writer"
+    before = Counter(dict(db.rows(sql)))
+    wait_until(
+        lambda: sum(count >= before[writer] + 10 for writer, count in db.rows(sql)) == 4,
+        "all writers have made progress",
+    )
+
+
+def assert_matches_ledger(db):
+    totals = db.bag("SELECT writer, count(*), sum(id), max(id) FROM ledger GROUP BY writer")
+    assert db.bag("TABLE totals") == totals
+    assert db.bag("TABLE totals_mirror") == totals
+    assert db.bag("TABLE latest") == db.bag(
+        "SELECT writer, id FROM"
+        " (SELECT *, rank() OVER (PARTITION BY writer ORDER BY id DESC) FROM ledger) _"
+        " WHERE rank <= 5"
+    )
+    for copy in ("copied", "copied_table"):
+        assert db.rows(f"TABLE ledger EXCEPT ALL TABLE {copy} LIMIT 5") == [], f"lost in {copy}"
+        assert db.rows(f"TABLE {copy} EXCEPT ALL TABLE ledger LIMIT 5") == [], f"extra in {copy}"
+
+    count = db.value("SELECT count(*) FROM ledger")
+    assert db.rows(
+        "SELECT min(seq), max(seq), count(DISTINCT seq), count(DISTINCT message -> 'row')"
+        " FROM stream.read('copied', NULL, 10000000)"
+    ) == [(1, count, count, count)]
+
+    # Applying a relation's messages in order must rebuild it.
+    rebuilt = Counter()
+    for seq, message in enumerate(db.messages("totals"), 1):
+        assert message["seq"] == seq
+        row = tuple(message["row"][name] for name in ("writer", "count", "sum", "max"))
+        rebuilt[row] += 1 if message["op"] == "insert" else -1
+        assert rebuilt[row] in (0, 1), message
+    assert +rebuilt == totals
+
+
+@pytest.mark.parametrize("time", ["arrival", "event"])
+@pytest.mark.parametrize("fault", [stop_immediately, kill_worker, terminate_worker])
+def test_committed_rows_count_once(own_db, fault, time):
+    db = own_db
+    # Checkpoints trim the log at once. In event time, the slower writers' rows are all late.
+    options = "retention = '1 millisecond'" + (", time_column = 'id'" if time == "event" else "")
+    db.run(f"CREATE TABLE s (writer int, id int) USING stream WITH ({options})")
+    db.run("CREATE TABLE ledger (writer int, id int)")
+    db.create_query(
+        "totals",
+        "SELECT writer, count(*), sum(id), max(id) FROM s GROUP BY writer",
+        into_table="totals_mirror",
+        notify="totals",
+    )
+    db.create_query("latest", "SELECT writer, id FROM s [Partition By writer Rows 5]")
+    db.create_query("copied", "SELECT writer, id FROM s", into_table="copied_table")
+
+    for round_, checkpoints in enumerate([0, 2, 1]):
+        with load(db, first_id=round_ * 10**7):
+            wait_for_more_rows(db)
+            for _ in range(checkpoints):
+                db.checkpoint()
+                wait_for_more_rows(db)
+            fault(db)
+        if time == "event":
+            db.run("SELECT stream.advance('s', max(id)::bigint) FROM ledger")
+        db.sync()
+        assert_matches_ledger(db)
+
+
+def test_transaction_open_at_a_crash_counts_for_nothing(own_db):
+    db = own_db
+    db.run("CREATE TABLE s (v int) USING stream")
+    db.create_query("total", "SELECT count(*), sum(v) FROM s")
+    db.another().run("BEGIN; INSERT INTO s SELECT generate_series(1, 100000)")
+    db.run("INSERT INTO s VALUES (7)")
+    stop_immediately(db)
+    db.sync()
+    assert db.rows("TABLE total") == [(1, 7)]
+    assert db.column("TABLE s") == [7]
+
+
+def test_queries_restart_without_a_client(own_db):
+    db = own_db
+    db.run("CREATE TABLE s (v int) USING stream")
+    db.create_query("copied", "SELECT v FROM s", into_table="copies")
+    blocker = db.another()
+    blocker.run("BEGIN; LOCK copies IN SHARE MODE")
+    db.run("INSERT INTO s VALUES (1), (2)")
+    stop_immediately(db)
+    wait_until(lambda: db.column("TABLE copies ORDER BY v") == [1, 2], "the rows are delivered")
+
+
+@pytest.mark.parametrize("mode", ["fast", "immediate"])
+def test_running_totals_outlive_their_input(own_db, mode):
+    db = own_db
+    db.run("CREATE TABLE s (v int) USING stream WITH (retention = '1 millisecond')")
+    db.create_query("total", "SELECT count(*), sum(v), min(v) FROM s")
+    db.run("INSERT INTO s SELECT generate_series(1, 1000)")
+
+    def trimmed():
+        db.checkpoint()
+        return db.stream_status("s").retained_rows == 0
+
+    wait_until(trimmed, "the input is trimmed")
+    db.run("INSERT INTO s VALUES (500)")
+    restart_server(db, mode)
+    db.sync()
+    assert db.rows("TABLE total") == [(1001, 501000, 1)]
+
+
+def test_unlogged_stream_restarts_empty_after_a_crash(own_db):
+    db = own_db
+    db.run("CREATE UNLOGGED TABLE s (v int) USING stream")
+    db.create_query("total", "SELECT count(*) FROM s", into_table="mirror")
+    db.create_query("copied", "SELECT v FROM s", into_table="copies")
+    db.run("INSERT INTO s VALUES (1), (2)")
+    db.checkpoint()
+    db.run("INSERT INTO s VALUES (3)")
+
+    restart_server(db, "fast")
+    db.sync()
+    assert db.column("TABLE total") == db.column("TABLE mirror") == [3]
+
+    stop_immediately(db)
+    db.sync()
+    assert db.column("TABLE s") == []
+    assert db.column("TABLE total") == db.column("TABLE mirror") == [0]
+
+    db.run("INSERT INTO s VALUES (4)")
+    db.sync()
+    assert db.column("TABLE total") == db.column("TABLE mirror") == [1]
+    assert db.column("TABLE copies ORDER BY v") == [1, 2, 3, 4]
+    assert [(m["seq"], m["row"]) for m in db.messages("copied", after=3)] == [(4, {"v": 4})]
+
+
+def test_paused_queries_stay_paused_and_keep_their_input(own_db):
+    db = own_db
+    db.run("CREATE TABLE s (v int) USING stream WITH (retention = '1 millisecond')")
+    db.create_query("resting", "SELECT sum(v) FROM s", into_table="mirror")
+    db.create_query("broken", "SELECT 10 / v AS ratio FROM s", into_table="ratios")
+    db.run("INSERT INTO s VALUES (5)")
+    db.sync()
+    db.run("SELECT stream.pause_query('resting')")
+    db.run("INSERT INTO s VALUES (0)")
+    db.run("INSERT INTO s VALUES (2)")
+    db.checkpoint()
+
+    stop_immediately(db)
+    db.sync()
+    assert db.status("resting").state == db.status("broken").state == "paused"
+    assert "division by zero" in db.status("broken").error
+    assert db.column("TABLE mirror") == [5]
+    assert db.column("TABLE ratios") == [2]
+
+    db.run("SELECT stream.resume_query('resting')")
+    db.sync()
+    assert db.column("TABLE resting") == db.column("TABLE mirror") == [7]
