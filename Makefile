@@ -10,6 +10,9 @@ REGRESS_OPTS = --encoding=UTF8
 PG_CPPFLAGS = -Isrc
 # The sources declare variables where they are first used, as C99 allows.
 PG_CFLAGS = -Wno-declaration-after-statement -MMD -MP
+# Hidden symbols cannot clash with the server's or another extension's.
+PG_CFLAGS += -fvisibility=hidden
+PG_CPPFLAGS += -DPGDLLEXPORT='__attribute__((visibility("default")))'
 EXTRA_CLEAN = $(OBJS:.o=.d)
 
 # Bitcode would need clang, and the JIT has nothing here worth inlining.

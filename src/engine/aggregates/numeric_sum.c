@@ -1,0 +1,142 @@
+/*
+ * sum and avg of numerics. A sum is shown with the greatest scale among its values, so the
+ * values present are counted by scale.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/numeric.h"
+
+#include "engine/accumulator.h"
+#include "engine/aggregates/census.h"
+
+typedef struct ScaleCount
+{
+	int64 scale;
+	int64 count;
+} ScaleCount;
+
+typedef struct NumericSum
+{
+	Census census;
+	int64 nscales;
+	ScaleCount *scales;
+	Numeric total; /* there is one if there are scales */
+} NumericSum;
+
+static void
+count_scale(NumericSum *sum, int scale, int64 weight, MemoryContext context)
+{
+	for (int i = 0; i < sum->nscales; i++)
+		if (sum->scales[i].scale == scale)
+		{
+			sum->scales[i].count += weight;
+			return;
+		}
+
+	Size size = sizeof(ScaleCount) * (sum->nscales + 1);
+
+	sum->scales = sum->scales ? repalloc(sum->scales, size) : MemoryContextAlloc(context, size);
+	sum->scales[sum->nscales++] = (ScaleCount){scale, weight};
+}
+
+static void
+add_finite(NumericSum *sum, Numeric value, int64 weight, MemoryContext context)
+{
+	Numeric previous = sum->total ? sum->total : int64_to_numeric(0);
+	Numeric total = weight > 0 ? numeric_add_opt_error(previous, value, NULL)
+							   : numeric_sub_opt_error(previous, value, NULL);
+
+	count_scale(sum, DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value))),
+				weight, context);
+	sum->total = sum->total ? repalloc(sum->total, VARSIZE(total))
+							: MemoryContextAlloc(context, VARSIZE(total));
+	memcpy(sum->total, total, VARSIZE(total));
+	pfree(total);
+}
+
+static void
+update_numerics(Accumulator *accumulator, char **groups, const Batch *batch, int from, int end)
+{
+	Column column = batch->columns[accumulator->column];
+
+	for (int row = from; row < end; row++)
+	{
+		if (column.nulls[row])
+			continue;
+
+		NumericSum *sum = (NumericSum *) (groups[row - from] + accumulator->offset);
+		Numeric value = DatumGetNumeric(column.values[row]);
+		float8 kind = 0;
+
+		if (numeric_is_nan(value) || numeric_is_inf(value))
+			kind = DatumGetFloat8(DirectFunctionCall1(numeric_float8, NumericGetDatum(value)));
+		if (census_count(&sum->census, kind, batch->weights[row]))
+			add_finite(sum, value, batch->weights[row], accumulator->context);
+	}
+}
+
+static Datum
+finalize_sum(Accumulator *accumulator, void *state, bool *isnull)
+{
+	NumericSum *sum = state;
+	float8 special = census_verdict(&sum->census);
+	int64 scale = 0;
+
+	*isnull = sum->census.values == 0;
+	if (*isnull)
+		return 0;
+	if (special != 0)
+		return DirectFunctionCall1(float8_numeric, Float8GetDatum(special));
+	for (int i = 0; i < sum->nscales; i++)
+		if (sum->scales[i].count > 0)
+			scale = Max(scale, sum->scales[i].scale);
+	return DirectFunctionCall2(numeric_round, NumericGetDatum(sum->total), Int32GetDatum(scale));
+}
+
+static Datum
+finalize_average(Accumulator *accumulator, void *state, bool *isnull)
+{
+	Datum total = finalize_sum(accumulator, state, isnull);
+
+	if (*isnull)
+		return 0;
+	return NumericGetDatum(numeric_div_opt_error(
+		DatumGetNumeric(total), int64_to_numeric(((NumericSum *) state)->census.values), NULL));
+}
+
+static void
+release_numerics(Accumulator *accumulator, void *state)
+{
+	NumericSum *sum = state;
+
+	if (sum->nscales == 0)
+		return;
+	pfree(sum->scales);
+	pfree(sum->total);
+}
+
+static void
+persist_numerics(Accumulator *accumulator, void *state, Archive *archive)
+{
+	NumericSum *sum = state;
+	Size size = sizeof(ScaleCount) * sum->nscales;
+
+	archive_bytes(archive, sum, offsetof(NumericSum, scales));
+	if (sum->nscales == 0)
+		return;
+	sum->scales = archive_sized(archive, sum->scales, &size);
+	size = archive->loading ? 0 : VARSIZE(sum->total);
+	sum->total = archive_sized(archive, sum->total, &size);
+}
+
+AggregateCall
+numeric_sum_call(bool average)
+{
+	static const AccumulatorMethods methods = {sizeof(NumericSum), update_numerics,
+											   release_numerics, persist_numerics};
+
+	return (AggregateCall){accumulator_create(&methods, sizeof(Accumulator)),
+						   average ? finalize_average : finalize_sum};
+}

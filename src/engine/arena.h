@@ -1,0 +1,23 @@
+/*
+ * One query's share of dynamic shared memory. It knows every allocation, so an error at any
+ * point leaks nothing. Addresses are valid in the owning process only.
+ */
+#ifndef STREAM_ARENA_H
+#define STREAM_ARENA_H
+
+#include "lib/ilist.h"
+#include "utils/dsa.h"
+
+typedef struct Arena
+{
+	dsa_area *area;
+	dlist_head allocations;
+	Size bytes;
+} Arena;
+
+extern void arena_init(Arena *arena, dsa_area *area);
+extern void *arena_allocate(Arena *arena, Size size);
+extern void arena_free(Arena *arena, void *data);
+extern void arena_free_all(Arena *arena);
+
+#endif

@@ -1,0 +1,232 @@
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "port/pg_bitutils.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "engine/batch.h"
+
+Batch *
+batch_create(TupleDesc desc)
+{
+	Batch *batch = palloc0(sizeof(Batch));
+
+	batch->desc = desc;
+	batch->columns = palloc0(sizeof(Column) * desc->natts);
+	batch->context = CurrentMemoryContext;
+	return batch;
+}
+
+/* All arrays share one allocation, which starts with the instants. */
+void
+batch_reserve(Batch *batch, int rows)
+{
+	if (rows <= batch->capacity)
+		return;
+
+	int natts = batch->desc->natts;
+	Size capacity = pg_nextpower2_32(Max(rows, 8));
+	Size used = batch->rows;
+	int64 *previous = batch->instants;
+	int64 *words =
+		MemoryContextAllocHuge(batch->context, capacity * ((natts + 3) * sizeof(int64) + natts));
+	bool *flags = (bool *) (words + capacity * (natts + 3));
+	int64 **headers[] = {&batch->instants, &batch->weights, &batch->ranks};
+
+	for (int i = 0; i < lengthof(headers); i++, words += capacity)
+	{
+		if (used > 0)
+			memcpy(words, *headers[i], used * sizeof(int64));
+		*headers[i] = words;
+	}
+	for (int i = 0; i < natts; i++, words += capacity, flags += capacity)
+	{
+		if (used > 0)
+		{
+			memcpy(words, batch->columns[i].values, used * sizeof(Datum));
+			memcpy(flags, batch->columns[i].nulls, used);
+		}
+		batch->columns[i] = (Column){(Datum *) words, flags};
+	}
+	if (previous != NULL)
+		pfree(previous);
+	batch->capacity = (int) capacity;
+}
+
+void
+batch_reset(Batch *batch)
+{
+	batch->rows = 0;
+	batch->copied_bytes = 0;
+	if (batch->copies != NULL)
+		MemoryContextReset(batch->copies);
+}
+
+/* Memory that lasts until the batch is reset. */
+MemoryContext
+batch_value_context(Batch *batch)
+{
+	if (batch->copies == NULL)
+		batch->copies = GenerationContextCreate(batch->context, "stream batch values", 0,
+												ALLOCSET_DEFAULT_INITSIZE, BATCH_BYTES);
+	return batch->copies;
+}
+
+/* Returns the position of the first new row. */
+int
+batch_append(Batch *batch, const Batch *source, int from, int count)
+{
+	int natts = batch->desc->natts;
+
+	if (count == 1)
+	{
+		int row = batch_add_row(batch, source->instants[from], source->weights[from],
+								source->ranks[from]);
+
+		for (int i = 0; i < natts; i++)
+		{
+			batch->columns[i].values[row] = source->columns[i].values[from];
+			batch->columns[i].nulls[row] = source->columns[i].nulls[from];
+		}
+		return row;
+	}
+
+	int first = batch->rows;
+	Size bytes = count * sizeof(int64);
+
+	if (count == 0)
+		return first;
+	batch_reserve(batch, first + count);
+	memcpy(batch->instants + first, source->instants + from, bytes);
+	memcpy(batch->weights + first, source->weights + from, bytes);
+	memcpy(batch->ranks + first, source->ranks + from, bytes);
+	for (int i = 0; i < natts; i++)
+	{
+		memcpy(batch->columns[i].values + first, source->columns[i].values + from, bytes);
+		memcpy(batch->columns[i].nulls + first, source->columns[i].nulls + from, count);
+	}
+	batch->rows += count;
+	return first;
+}
+
+/* Appends the listed rows. */
+void
+batch_gather(Batch *batch, const Batch *source, const int *rows, int count)
+{
+	int first = batch->rows;
+
+	batch_reserve(batch, first + count);
+	for (int i = 0; i < count; i++)
+	{
+		batch->instants[first + i] = source->instants[rows[i]];
+		batch->weights[first + i] = source->weights[rows[i]];
+		batch->ranks[first + i] = source->ranks[rows[i]];
+	}
+	for (int column = 0; column < batch->desc->natts; column++)
+	{
+		Column from = source->columns[column];
+		Column to = batch->columns[column];
+
+		for (int i = 0; i < count; i++)
+		{
+			to.values[first + i] = from.values[rows[i]];
+			to.nulls[first + i] = from.nulls[rows[i]];
+		}
+	}
+	batch->rows += count;
+}
+
+/* Takes the slot's leading columns. Its values may be toasted until the batch owns them. */
+int
+batch_append_slot(Batch *batch, TupleTableSlot *slot)
+{
+	int natts = batch->desc->natts;
+	int row = batch_add_row(batch, 0, 1, 0);
+
+	slot_getallattrs(slot);
+	for (int i = 0; i < natts; i++)
+	{
+		batch->columns[i].values[row] = slot->tts_values[i];
+		batch->columns[i].nulls[row] = slot->tts_isnull[i];
+	}
+	return row;
+}
+
+/* A value that depends on no TOAST table and has one image. May return its argument. */
+Datum
+plain_value(Form_pg_attribute attribute, Datum value)
+{
+	struct varlena *stored = (struct varlena *) DatumGetPointer(value);
+
+	if (attribute->attlen == -1 && (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)))
+		return PointerGetDatum(detoast_attr(stored));
+	return value;
+}
+
+static void
+own_column(Batch *batch, Form_pg_attribute attribute, Column *column, int from)
+{
+	MemoryContext caller = MemoryContextSwitchTo(batch_value_context(batch));
+
+	for (int row = from; row < batch->rows; row++)
+	{
+		if (column->nulls[row])
+			continue;
+
+		Datum value = plain_value(attribute, column->values[row]);
+		Size size = att_addlength_datum(0, attribute->attlen, value);
+
+		if (value == column->values[row])
+			value = PointerGetDatum(memcpy(palloc(size), DatumGetPointer(value), size));
+		column->values[row] = value;
+		batch->copied_bytes += size;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Replaces the borrowed values of the rows from "from" on with copies. */
+void
+batch_own_values(Batch *batch, int from)
+{
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(batch->desc, i);
+
+		if (!attribute->attbyval)
+			own_column(batch, attribute, &batch->columns[i], from);
+	}
+}
+
+void
+batch_append_copies(Batch *batch, const Batch *source, int from, int count)
+{
+	batch_own_values(batch, batch_append(batch, source, from, count));
+}
+
+/* Makes "slice" a read-only window on some rows. "columns" is room for its column list. */
+void
+batch_slice(Batch *slice, Column *columns, const Batch *source, int from, int count)
+{
+	*slice = (Batch){.desc = source->desc,
+					 .rows = count,
+					 .columns = columns,
+					 .instants = source->instants + from,
+					 .weights = source->weights + from,
+					 .ranks = source->ranks + from};
+	for (int i = 0; i < source->desc->natts; i++)
+		columns[i] = (Column){source->columns[i].values + from, source->columns[i].nulls + from};
+}
+
+/* Fills the slot's leading columns. */
+void
+batch_store_row(const Batch *batch, int row, TupleTableSlot *slot)
+{
+	ExecClearTuple(slot);
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		slot->tts_values[i] = batch->columns[i].values[row];
+		slot->tts_isnull[i] = batch->columns[i].nulls[row];
+	}
+	ExecStoreVirtualTuple(slot);
+}

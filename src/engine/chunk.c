@@ -1,0 +1,344 @@
+/*
+ * The chunk format: a header, a directory of columns, and each column's data on an 8-byte
+ * boundary. A column with NULLs starts with a bitmap of them. By-value data is the least value
+ * and then each row's distance from it, in as few bytes as the largest needs. By-reference data
+ * is laid out as in a heap tuple.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "engine/chunk.h"
+
+#define CHUNK_VERSION 1
+#define BY_REFERENCE 0xFF
+
+typedef struct PackedColumn
+{
+	int16 attnum; /* or the negated flag of a row header */
+	uint8 width;  /* bytes for each row, or BY_REFERENCE */
+	bool has_nulls;
+	uint32 offset;
+} PackedColumn;
+
+struct Chunk
+{
+	int32 vl_len_;
+	uint16 version;
+	uint16 ncolumns;
+	uint32 rows;
+	PackedColumn columns[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/* A column on its way into a chunk. */
+typedef struct Source
+{
+	PackedColumn packed;
+	Form_pg_attribute attribute; /* NULL for a row header */
+	const int64 *values;
+	const bool *nulls;
+	int64 least;
+} Source;
+
+static Size
+bitmap_size(int rows)
+{
+	return MAXALIGN(BITMAPLEN(rows));
+}
+
+static bool
+can_shorten(Form_pg_attribute attribute, Pointer value)
+{
+	return attribute->attlen == -1 && attribute->attstorage != TYPSTORAGE_PLAIN &&
+		   VARATT_CAN_MAKE_SHORT(value);
+}
+
+/* Returns the end of the data. With no "target" it only measures. */
+static Size
+write_references(const Source *source, int rows, char *target, Size offset)
+{
+	Form_pg_attribute attribute = source->attribute;
+
+	for (int row = 0; row < rows; row++)
+	{
+		if (source->nulls[row])
+			continue;
+
+		Pointer value = DatumGetPointer(source->values[row]);
+		Size size;
+
+		if (can_shorten(attribute, value))
+		{
+			size = VARATT_CONVERTED_SHORT_SIZE(value);
+			if (target != NULL)
+			{
+				SET_VARSIZE_SHORT(target + offset, size);
+				memcpy(target + offset + 1, VARDATA(value), size - 1);
+			}
+		}
+		else
+		{
+			offset = att_align_datum(offset, attribute->attalign, attribute->attlen,
+									 PointerGetDatum(value));
+			size = att_addlength_pointer(0, attribute->attlen, value);
+			if (target != NULL)
+				memcpy(target + offset, value, size);
+		}
+		offset += size;
+	}
+	return offset;
+}
+
+static void
+choose_width(Source *source, int rows)
+{
+	int64 least = PG_INT64_MAX;
+	int64 greatest = PG_INT64_MIN;
+
+	for (int row = 0; row < rows; row++)
+	{
+		if (source->packed.has_nulls && source->nulls[row])
+			continue;
+		least = Min(least, source->values[row]);
+		greatest = Max(greatest, source->values[row]);
+	}
+	source->least = least;
+	source->packed.width =
+		least < greatest ? pg_leftmost_one_pos64((uint64) greatest - (uint64) least) / 8 + 1 : 0;
+}
+
+/* Settles the column's encoding and returns its end. */
+static Size
+lay_out(Source *source, int rows, Size offset)
+{
+	source->packed.offset = offset;
+	source->packed.has_nulls = source->nulls != NULL && memchr(source->nulls, true, rows) != NULL;
+	if (source->packed.has_nulls)
+		offset += bitmap_size(rows);
+	if (source->attribute != NULL && !source->attribute->attbyval)
+	{
+		source->packed.width = BY_REFERENCE;
+		return MAXALIGN(write_references(source, rows, NULL, offset));
+	}
+	choose_width(source, rows);
+	offset += sizeof(int64);
+	/* Distances are moved a whole word at a time, so the last one needs room for a word. */
+	if (source->packed.width > 0)
+		offset += (Size) (rows - 1) * source->packed.width + sizeof(uint64);
+	return MAXALIGN(offset);
+}
+
+static void
+write_column(const Source *source, int rows, char *chunk)
+{
+	Size offset = source->packed.offset;
+	int width = source->packed.width;
+
+	if (source->packed.has_nulls)
+	{
+		for (int row = 0; row < rows; row++)
+			((uint8 *) chunk)[offset + row / 8] |= source->nulls[row] << (row % 8);
+		offset += bitmap_size(rows);
+	}
+	if (width == BY_REFERENCE)
+	{
+		write_references(source, rows, chunk, offset);
+		return;
+	}
+
+	char *target = chunk + offset + sizeof(int64);
+	const int64 *values = source->values;
+	uint64 least = source->least;
+
+	memcpy(chunk + offset, &least, sizeof(int64));
+	for (int row = 0; width > 0 && row < rows; row++, target += width)
+	{
+		uint64 distance = source->packed.has_nulls && source->nulls[row] ? 0 : values[row] - least;
+
+		memcpy(target, &distance, sizeof(uint64));
+	}
+}
+
+static int64 *
+header_array(const Batch *batch, int flag)
+{
+	if (flag == CHUNK_INSTANTS)
+		return batch->instants;
+	return flag == CHUNK_WEIGHTS ? batch->weights : batch->ranks;
+}
+
+Chunk *
+chunk_pack(const Batch *batch, int headers)
+{
+	Source *sources = palloc0(sizeof(Source) * (batch->desc->natts + 3));
+	int count = 0;
+
+	for (int flag = CHUNK_RANKS; flag > 0; flag >>= 1)
+		if (headers & flag)
+			sources[count++] =
+				(Source){.packed.attnum = (int16) -flag, .values = header_array(batch, flag)};
+	for (int i = 0; i < batch->desc->natts; i++)
+		if (!TupleDescAttr(batch->desc, i)->attisdropped)
+			sources[count++] = (Source){.packed.attnum = (int16) (i + 1),
+										.attribute = TupleDescAttr(batch->desc, i),
+										.values = (int64 *) batch->columns[i].values,
+										.nulls = batch->columns[i].nulls};
+
+	Size size = MAXALIGN(offsetof(Chunk, columns) + count * sizeof(PackedColumn));
+
+	for (int i = 0; i < count; i++)
+		size = lay_out(&sources[i], batch->rows, size);
+	if (!AllocSizeIsValid(size))
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("row is too big for a stream: %zu bytes, maximum 1 GB", size)));
+
+	Chunk *chunk = palloc0(size);
+
+	SET_VARSIZE(chunk, size);
+	chunk->version = CHUNK_VERSION;
+	chunk->ncolumns = count;
+	chunk->rows = batch->rows;
+	for (int i = 0; i < count; i++)
+	{
+		chunk->columns[i] = sources[i].packed;
+		write_column(&sources[i], batch->rows, (char *) chunk);
+	}
+	pfree(sources);
+	return chunk;
+}
+
+int
+chunk_rows(const Chunk *chunk)
+{
+	if (chunk->version != CHUNK_VERSION)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("stream chunk has unknown format version %d", chunk->version)));
+	return (int) chunk->rows;
+}
+
+static int
+compare_attnums(const void *a, const void *b)
+{
+	return ((const PackedColumn *) a)->attnum - ((const PackedColumn *) b)->attnum;
+}
+
+static const PackedColumn *
+find_column(const Chunk *chunk, int attnum)
+{
+	PackedColumn wanted = {.attnum = (int16) attnum};
+
+	return bsearch(&wanted, chunk->columns, chunk->ncolumns, sizeof(PackedColumn), compare_attnums);
+}
+
+static Size
+data_offset(const Chunk *chunk, const PackedColumn *column)
+{
+	return column->offset + (column->has_nulls ? bitmap_size((int) chunk->rows) : 0);
+}
+
+static void
+read_integers(const Chunk *chunk, const PackedColumn *column, int64 *values)
+{
+	const char *data = (const char *) chunk + data_offset(chunk, column);
+	int64 least = *(const int64 *) data;
+	int width = column->width;
+	int rows = (int) chunk->rows;
+
+	if (width == 0)
+	{
+		fill_int64(values, rows, least);
+		return;
+	}
+
+	uint64 mask = PG_UINT64_MAX >> (64 - 8 * width);
+
+	data += sizeof(int64);
+	for (int row = 0; row < rows; row++, data += width)
+	{
+		uint64 distance;
+
+		memcpy(&distance, data, sizeof(uint64));
+		values[row] = (int64) (least + (distance & mask));
+	}
+}
+
+static void
+read_column(const Chunk *chunk, const PackedColumn *column, Form_pg_attribute attribute,
+			Column target)
+{
+	const char *base = (const char *) chunk;
+	int rows = (int) chunk->rows;
+
+	if (attribute->attbyval != (column->width != BY_REFERENCE))
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("stream chunk does not match column %d", column->attnum)));
+	memset(target.nulls, false, rows);
+	for (int row = 0; column->has_nulls && row < rows; row++)
+		target.nulls[row] = (base[column->offset + row / 8] >> (row % 8)) & 1;
+	if (attribute->attbyval)
+	{
+		read_integers(chunk, column, (int64 *) target.values);
+		return;
+	}
+
+	Size offset = data_offset(chunk, column);
+
+	for (int row = 0; row < rows; row++)
+	{
+		target.values[row] = 0;
+		if (target.nulls[row])
+			continue;
+		offset = att_align_pointer(offset, attribute->attalign, attribute->attlen, base + offset);
+		target.values[row] = PointerGetDatum(base + offset);
+		offset = att_addlength_pointer(offset, attribute->attlen, base + offset);
+	}
+}
+
+/*
+ * Appends the chunk's rows and returns the position of the first. "attnums" picks the chunk's
+ * columns, or is NULL for all. A column added since takes the descriptor's missing value.
+ */
+int
+chunk_unpack(const Chunk *chunk, Batch *batch, const AttrNumber *attnums)
+{
+	int rows = chunk_rows(chunk);
+	int first = batch->rows;
+
+	batch_reserve(batch, first + rows);
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(batch->desc, i);
+		const PackedColumn *column = find_column(chunk, attnums ? attnums[i] : i + 1);
+		Column target = {batch->columns[i].values + first, batch->columns[i].nulls + first};
+
+		if (column != NULL && !attribute->attisdropped)
+			read_column(chunk, column, attribute, target);
+		else
+		{
+			bool isnull;
+			Datum missing = getmissingattr(batch->desc, i + 1, &isnull);
+
+			fill_int64((int64 *) target.values, rows, (int64) missing);
+			memset(target.nulls, isnull, rows);
+		}
+	}
+	for (int i = 0; i < chunk->ncolumns && chunk->columns[i].attnum < 0; i++)
+		read_integers(chunk, &chunk->columns[i],
+					  header_array(batch, -chunk->columns[i].attnum) + first);
+	batch->rows += rows;
+	return first;
+}
+
+/* Reads one by-value column that has no NULLs. */
+void
+chunk_unpack_integers(const Chunk *chunk, AttrNumber attnum, int64 *values)
+{
+	const PackedColumn *column = find_column(chunk, attnum);
+
+	if (column == NULL || column->width == BY_REFERENCE)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("stream chunk lacks time column %d", attnum)));
+	read_integers(chunk, column, values);
+}

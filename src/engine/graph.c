@@ -1,0 +1,232 @@
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "engine/graph.h"
+
+Graph *
+graph_create(dsa_area *area)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "stream graph", 0, 8192, (Size) 1024 * 1024);
+	Graph *graph = MemoryContextAllocZero(context, sizeof(Graph));
+
+	graph->context = context;
+	arena_init(&graph->arena, area);
+	return graph;
+}
+
+void
+graph_destroy(Graph *graph)
+{
+	arena_free_all(&graph->arena);
+	MemoryContextDelete(graph->context);
+}
+
+Size
+graph_memory(const Graph *graph)
+{
+	return MemoryContextMemAllocated(graph->context, true) + graph->arena.bytes;
+}
+
+static Operator *
+add_operator(Graph *graph, const OperatorMethods *methods, Size size, TupleDesc desc)
+{
+	Operator *op = palloc0(size);
+
+	op->methods = methods;
+	op->graph = graph;
+	op->desc = desc;
+	op->out = batch_create(desc);
+	graph->operators = lappend(graph->operators, op);
+	return op;
+}
+
+/* Where rows enter the graph, through operator_pass(). */
+Operator *
+source_create(Graph *graph, TupleDesc desc)
+{
+	static const OperatorMethods methods = {.name = "source"};
+
+	return add_operator(graph, &methods, sizeof(Operator), desc);
+}
+
+/* "size" is that of a struct that starts with an Operator. */
+void *
+operator_create(const OperatorMethods *methods, Size size, Operator *input, TupleDesc desc)
+{
+	input->consumer = add_operator(input->graph, methods, size, desc);
+	return input->consumer;
+}
+
+/* Gives a batch to the consumer. Nothing may be waiting in op->out. */
+void
+operator_pass(Operator *op, const Batch *batch)
+{
+	if (batch->rows == 0)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	check_stack_depth();
+	op->consumer->methods->push(op->consumer, batch);
+	operator_send(op->consumer);
+}
+
+void
+operator_send(Operator *op)
+{
+	if (op->out->rows == 0)
+		return;
+	operator_pass(op, op->out);
+	batch_reset(op->out);
+}
+
+/* Queues rows for the consumer. Their values must last until the next send. */
+void
+operator_emit(Operator *op, const Batch *source, int from, int count)
+{
+	while (count > 0)
+	{
+		int step = Min(count, BATCH_ROWS - op->out->rows);
+
+		batch_append(op->out, source, from, step);
+		operator_send_if_full(op);
+		from += step;
+		count -= step;
+	}
+}
+
+void
+operator_emit_at(Operator *op, const Batch *source, int from, int count, int64 instant,
+				 int64 weight)
+{
+	while (count > 0)
+	{
+		int step = Min(count, BATCH_ROWS - op->out->rows);
+		int first = batch_append(op->out, source, from, step);
+
+		fill_int64(op->out->instants + first, step, instant);
+		fill_int64(op->out->weights + first, step, weight);
+		operator_send_if_full(op);
+		from += step;
+		count -= step;
+	}
+}
+
+/* Pops and emits the oldest rows of a queue. */
+void
+operator_drain(Operator *op, RowQueue *queue, int64 count, int64 instant, int64 weight)
+{
+	while (count > 0)
+	{
+		Batch *front = row_queue_front(queue);
+		int step = (int) Min(count, front->rows - queue->next);
+
+		operator_emit_at(op, front, queue->next, step, instant, weight);
+		row_queue_pop(queue, step);
+		if (queue->next == front->rows)
+			operator_send(op);
+		count -= step;
+	}
+}
+
+void
+report_unmatched_removal(void)
+{
+	ereport(ERROR, (errcode(ERRCODE_DATA_EXCEPTION),
+					errmsg("a row left a window with other values than it entered with"),
+					errdetail("An expression in the query gave two results for the same row."),
+					errhint("Check that the functions it calls are truly IMMUTABLE, and that it "
+							"does not cast text such as 'now' to a time.")));
+}
+
+void
+graph_advance(Graph *graph, Clock clock)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->operators)
+	{
+		Operator *op = lfirst(cell);
+
+		if (op->methods->advance != NULL)
+			op->methods->advance(op, clock);
+		operator_send(op);
+	}
+}
+
+void
+graph_flush(Graph *graph)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->operators)
+	{
+		Operator *op = lfirst(cell);
+
+		if (op->methods->flush != NULL)
+			op->methods->flush(op);
+		operator_send(op);
+	}
+}
+
+void
+graph_clear(Graph *graph, int64 instant)
+{
+	ListCell *cell;
+
+	foreach(cell, graph->operators)
+	{
+		Operator *op = lfirst(cell);
+
+		if (op->methods->clear != NULL)
+			op->methods->clear(op, instant);
+		operator_send(op);
+	}
+}
+
+int64
+graph_deadline(const Graph *graph)
+{
+	int64 earliest = TIME_NEVER;
+	ListCell *cell;
+
+	foreach(cell, graph->operators)
+	{
+		Operator *op = lfirst(cell);
+		int64 deadline = op->methods->deadline ? op->methods->deadline(op) : TIME_NEVER;
+
+		earliest = Min(earliest, deadline);
+	}
+	return earliest;
+}
+
+/* Each state is labelled, so that one saved by another plan is noticed. */
+void
+graph_persist(Graph *graph, Archive *archive)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	ListCell *cell;
+
+	if (archive->loading)
+		MemoryContextSwitchTo(graph->context);
+	foreach(cell, graph->operators)
+	{
+		Operator *op = lfirst(cell);
+
+		if (op->methods->persist == NULL)
+			continue;
+
+		const char *name = op->methods->name;
+		uint32 expected = string_hash(name, NAMEDATALEN) + op->desc->natts;
+		uint32 label = expected;
+
+		archive_field(archive, label);
+		if (label != expected)
+			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+							errmsg("checkpoint does not match the query's %s operator", name)));
+		op->methods->persist(op, archive);
+	}
+	MemoryContextSwitchTo(caller);
+}

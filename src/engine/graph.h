@@ -1,0 +1,91 @@
+/* A query's operators, and the protocol between them. src/README describes the model. */
+#ifndef STREAM_GRAPH_H
+#define STREAM_GRAPH_H
+
+#include "engine/archive.h"
+#include "engine/arena.h"
+#include "engine/row_queue.h"
+#include "engine/timeline.h"
+
+typedef struct Operator Operator;
+
+/* Only "push" is required. Output left in op->out is passed on when a method returns. */
+typedef struct OperatorMethods
+{
+	const char *name;
+
+	/* Takes changes, whose values are valid during the call only. */
+	void (*push)(Operator *op, const Batch *batch);
+
+	/* All input up to the clock has been pushed. */
+	void (*advance)(Operator *op, Clock clock);
+
+	/* Emits what it has put off, so that the views above it are current. */
+	void (*flush)(Operator *op);
+
+	/* The stream was truncated: retracts what it holds and forgets the time. */
+	void (*clear)(Operator *op, int64 instant);
+
+	/* The time at which it next has work with no further input. */
+	int64 (*deadline)(Operator *op);
+
+	/* Saves or loads its state, after a flush. */
+	void (*persist)(Operator *op, Archive *archive);
+} OperatorMethods;
+
+typedef struct Graph
+{
+	List *operators; /* each after its input */
+	MemoryContext context;
+	Arena arena;
+} Graph;
+
+struct Operator
+{
+	const OperatorMethods *methods;
+	Graph *graph;
+	Operator *consumer;
+	TupleDesc desc; /* of its output */
+	Batch *out;
+
+	/* Does anything above it see each instant? If not, only the state after a flush counts. */
+	bool every_instant;
+};
+
+extern Graph *graph_create(dsa_area *area);
+extern void graph_destroy(Graph *graph);
+extern Size graph_memory(const Graph *graph);
+extern void graph_advance(Graph *graph, Clock clock);
+extern void graph_flush(Graph *graph);
+extern void graph_clear(Graph *graph, int64 instant);
+extern int64 graph_deadline(const Graph *graph);
+extern void graph_persist(Graph *graph, Archive *archive);
+
+/* Operators are created in their graph's memory context. */
+extern Operator *source_create(Graph *graph, TupleDesc desc);
+extern void *operator_create(const OperatorMethods *methods, Size size, Operator *input,
+							 TupleDesc desc);
+
+extern void operator_pass(Operator *op, const Batch *batch);
+extern void operator_send(Operator *op);
+extern void operator_emit(Operator *op, const Batch *source, int from, int count);
+extern void operator_emit_at(Operator *op, const Batch *source, int from, int count, int64 instant,
+							 int64 weight);
+extern void operator_drain(Operator *op, RowQueue *queue, int64 count, int64 instant, int64 weight);
+extern void report_unmatched_removal(void) pg_attribute_noreturn();
+
+static inline void
+operator_send_if_full(Operator *op)
+{
+	if (batch_is_full(op->out))
+		operator_send(op);
+}
+
+/* The end of the rows from "from" on that may be applied as one change. */
+static inline int
+operator_step_end(const Operator *op, const Batch *batch, int from)
+{
+	return op->every_instant ? batch_instant_end(batch, from) : batch->rows;
+}
+
+#endif

@@ -1,0 +1,143 @@
+#include "postgres.h"
+
+#include "access/nbtree.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "engine/key.h"
+
+/* Do equal values of this type always have the same bytes? */
+bool
+equality_is_image(Oid type, Oid collation)
+{
+	TypeCacheEntry *cache = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY);
+	Oid input = cache->btree_opintype;
+
+	/* These two can claim so, yet 'a' = 'a ' and '1 day' = '24 hours'. */
+	if (!OidIsValid(cache->btree_opf) || input == BPCHAROID || input == INTERVALOID)
+		return false;
+
+	Oid test = get_opfamily_proc(cache->btree_opf, input, input, BTEQUALIMAGE_PROC);
+
+	return OidIsValid(test) &&
+		   DatumGetBool(OidFunctionCall1Coll(test, collation, ObjectIdGetDatum(input)));
+}
+
+static FmgrInfo *
+look_up_function(Oid function)
+{
+	if (!OidIsValid(function))
+		return NULL;
+
+	FmgrInfo *info = palloc(sizeof(FmgrInfo));
+
+	fmgr_info(function, info);
+	return info;
+}
+
+static void
+init_column(KeyColumn *column, KeyEquality equality)
+{
+	Form_pg_attribute attribute = column->attribute;
+
+	if (equality == KEY_BY_OPERATOR &&
+		!equality_is_image(attribute->atttypid, attribute->attcollation))
+	{
+		TypeCacheEntry *cache =
+			lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC);
+
+		if (OidIsValid(cache->eq_opr))
+		{
+			column->equal = look_up_function(get_opcode(cache->eq_opr));
+			column->hash = look_up_function(cache->hash_proc);
+			return;
+		}
+	}
+	if (attribute->attbyval)
+		column->mask = PG_UINT64_MAX >> (64 - 8 * attribute->attlen);
+}
+
+/* "columns" lists positions in "desc", from 0. */
+Key *
+key_create(TupleDesc desc, const List *columns, KeyEquality equality)
+{
+	Key *key = palloc0(offsetof(Key, columns) + sizeof(KeyColumn) * list_length(columns));
+
+	key->ncolumns = list_length(columns);
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		key->columns[i].column = list_nth_int(columns, i);
+		key->columns[i].attribute = TupleDescAttr(desc, key->columns[i].column);
+		init_column(&key->columns[i], equality);
+	}
+	return key;
+}
+
+List *
+all_columns(TupleDesc desc)
+{
+	List *columns = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+		columns = lappend_int(columns, i);
+	return columns;
+}
+
+/* The bytes of a by-reference value, less a varlena header, which has two forms. */
+static const char *
+image_of(Form_pg_attribute attribute, Datum value, Size *size)
+{
+	Pointer pointer = DatumGetPointer(value);
+
+	if (attribute->attlen == -1)
+	{
+		*size = VARSIZE_ANY_EXHDR(pointer);
+		return VARDATA_ANY(pointer);
+	}
+	*size = att_addlength_pointer(0, attribute->attlen, pointer);
+	return pointer;
+}
+
+/* A total order that has no meaning beyond telling images apart. */
+int
+compare_images(Form_pg_attribute attribute, Datum a, Datum b)
+{
+	if (attribute->attbyval)
+		return memcmp(&a, &b, attribute->attlen);
+
+	Size a_size;
+	Size b_size;
+	const char *a_image = image_of(attribute, a, &a_size);
+	const char *b_image = image_of(attribute, b, &b_size);
+
+	if (a_size != b_size)
+		return a_size < b_size ? -1 : 1;
+	return memcmp(a_image, b_image, a_size);
+}
+
+uint64
+key_hash_slowly(const KeyColumn *column, Datum value)
+{
+	if (column->hash != NULL)
+		return DatumGetUInt32(
+			FunctionCall1Coll(column->hash, column->attribute->attcollation, value));
+
+	/* Equality with no hash function leaves nothing to go by, unless images are unique. */
+	if (column->equal != NULL && column->attribute->atttypid != TSVECTOROID)
+		return 0;
+
+	Size size;
+	const char *image = image_of(column->attribute, value, &size);
+
+	return hash_bytes((const unsigned char *) image, (int) size);
+}
+
+bool
+key_equal_slowly(const KeyColumn *column, Datum a, Datum b)
+{
+	if (column->equal == NULL)
+		return compare_images(column->attribute, a, b) == 0;
+	return DatumGetBool(FunctionCall2Coll(column->equal, column->attribute->attcollation, a, b));
+}

@@ -1,0 +1,57 @@
+/* The operators. Each file under operators/ opens with the definition of one. */
+#ifndef STREAM_OPERATORS_H
+#define STREAM_OPERATORS_H
+
+#include "nodes/primnodes.h"
+
+#include "engine/accumulator.h"
+#include "engine/graph.h"
+#include "engine/key.h"
+#include "engine/view_store.h"
+
+/* When a row leaves a time-based window. */
+typedef struct Lifetime
+{
+	Oid time_type;
+	Span range; /* zero for [Now] */
+	Grid slide; /* has a zero step if the window moves continuously */
+} Lifetime;
+
+typedef enum Difference
+{
+	DIFFERENCE_INSERTED, /* IStream */
+	DIFFERENCE_DELETED,	 /* DStream */
+	DIFFERENCE_BOTH		 /* a relation's changes */
+} Difference;
+
+typedef void (*SinkReceiver)(const Batch *batch, void *arg);
+
+/* stream to stream */
+extern Operator *sample_create(Operator *input, double percent, uint64 seed);
+extern Operator *time_slide_create(Operator *input, Grid grid);
+extern Operator *row_slide_create(Operator *input, int64 step);
+
+/* stream to relation */
+extern Operator *range_window_create(Operator *input, Lifetime lifetime);
+extern Operator *rows_window_create(Operator *input, int64 size);
+extern Operator *partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetime);
+
+/* relation to relation */
+extern Operator *filter_create(Operator *input, Expr *condition, Oid time_type);
+extern Operator *project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type);
+extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
+								  Removal removal);
+
+/* relation to stream */
+extern Operator *difference_create(Operator *input, Difference wanted);
+extern Operator *restamp_create(Operator *input);
+extern Operator *pulse_create(Operator *input, Grid slide);
+extern int64 pulse_next(Operator *pulse);
+extern void pulse_consume(Operator *pulse);
+extern Operator *rstream_create(Operator *input, Operator *pulse, Removal removal);
+
+/* results */
+extern Operator *view_create(Operator *input, ViewStore *store, List *key);
+extern Operator *sink_create(Operator *input, SinkReceiver receive, void *arg);
+
+#endif

@@ -1,0 +1,216 @@
+/*
+ * IStream, DStream and a relation's changes: what is left of an instant's changes once the rows
+ * that both entered and left have cancelled. The two streams wait for the instant to close.
+ */
+#include "postgres.h"
+
+#include "port/pg_bitutils.h"
+#include "utils/memutils.h"
+
+#include "engine/operators.h"
+
+typedef struct DifferenceOperator
+{
+	Operator op;
+	Difference wanted;
+	Key *key;
+	Batch *pending; /* the changes of the last instant seen */
+	Batch *spare;
+	int netted_rows; /* how many were pending after the last netting */
+	MemoryContext scratch;
+} DifferenceOperator;
+
+/* The rows that are equal to one another. */
+typedef struct Tally
+{
+	int row; /* the first of them, counted from 1 */
+	int net;
+} Tally;
+
+/* Lists the surviving rows of [from, end), removals first, and returns their number. */
+static int
+cancel_pairs(const Key *key, const Batch *batch, int from, int end, int *survivors)
+{
+	int count = end - from;
+	Size mask = pg_nextpower2_64((uint64) count * 2) - 1;
+	Tally *table = palloc_extended(sizeof(Tally) * (mask + 1), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	Tally **tallies = palloc_extended(sizeof(Tally *) * count, MCXT_ALLOC_HUGE);
+	int kept = 0;
+
+	for (int row = from; row < end; row++)
+	{
+		Size position = key_hash_row(key, batch, row) & mask;
+
+		while (table[position].row != 0 &&
+			   !key_rows_equal(key, batch, table[position].row - 1, row))
+			position = (position + 1) & mask;
+		if (table[position].row == 0)
+			table[position].row = row + 1;
+		table[position].net += (int) batch->weights[row];
+		tallies[row - from] = &table[position];
+	}
+
+	/* Of equal rows, the first removals and the last insertions are the ones that last. */
+	for (int row = from; row < end; row++)
+		if (batch->weights[row] < 0 && tallies[row - from]->net < 0)
+		{
+			tallies[row - from]->net++;
+			survivors[kept++] = row;
+		}
+
+	int first_insertion = count;
+
+	for (int row = end - 1; row >= from; row--)
+		if (batch->weights[row] > 0 && tallies[row - from]->net > 0)
+		{
+			tallies[row - from]->net--;
+			survivors[--first_insertion] = row;
+		}
+	memmove(survivors + kept, survivors + first_insertion, sizeof(int) * (count - first_insertion));
+	return kept + count - first_insertion;
+}
+
+/* The result lasts until the next call. */
+static int *
+net_changes(DifferenceOperator *difference, const Batch *batch, int from, int end, int *count)
+{
+	MemoryContextReset(difference->scratch);
+
+	MemoryContext caller = MemoryContextSwitchTo(difference->scratch);
+	int *survivors = palloc_extended(sizeof(int) * (end - from), MCXT_ALLOC_HUGE);
+	bool mixed = false;
+
+	for (int row = from; row < end; row++)
+	{
+		survivors[row - from] = row;
+		mixed |= batch->weights[row] != batch->weights[from];
+	}
+	*count = mixed ? cancel_pairs(difference->key, batch, from, end, survivors) : end - from;
+	MemoryContextSwitchTo(caller);
+	return survivors;
+}
+
+static void
+emit_instant(DifferenceOperator *difference, const Batch *batch, int from, int end)
+{
+	Operator *op = &difference->op;
+	int64 instant = batch->instants[from];
+	int64 unwanted = difference->wanted == DIFFERENCE_INSERTED ? -1 : 1;
+	int count;
+
+	/* What a relation holds before its first instant is no change. */
+	if (instant == TIME_BEGINNING)
+		return;
+
+	int *survivors = net_changes(difference, batch, from, end, &count);
+
+	for (int i = 0; i < count; i++)
+	{
+		int64 weight = batch->weights[survivors[i]];
+
+		if (difference->wanted != DIFFERENCE_BOTH && weight == unwanted)
+			continue;
+
+		int row = batch_append(op->out, batch, survivors[i], 1);
+
+		op->out->weights[row] = difference->wanted == DIFFERENCE_BOTH ? weight : 1;
+		op->out->ranks[row] = instant;
+		operator_send_if_full(op);
+	}
+}
+
+static void
+emit_pending(DifferenceOperator *difference)
+{
+	if (difference->pending->rows == 0)
+		return;
+	emit_instant(difference, difference->pending, 0, difference->pending->rows);
+	operator_send(&difference->op);
+	batch_reset(difference->pending);
+	difference->netted_rows = 0;
+}
+
+/* Nets as it goes, so that a huge instant costs memory only for what it really changes. */
+static void
+add_pending(DifferenceOperator *difference, const Batch *batch, int from, int end)
+{
+	Batch *pending = difference->pending;
+	int count;
+
+	batch_append_copies(pending, batch, from, end - from);
+	if (pending->rows / 2 < difference->netted_rows + 8 * BATCH_ROWS)
+		return;
+
+	int *survivors = net_changes(difference, pending, 0, pending->rows, &count);
+
+	difference->netted_rows = count;
+	if (count == pending->rows)
+		return;
+	batch_gather(difference->spare, pending, survivors, count);
+	batch_own_values(difference->spare, 0);
+	difference->pending = difference->spare;
+	difference->spare = pending;
+	batch_reset(pending);
+}
+
+static void
+difference_push(Operator *op, const Batch *batch)
+{
+	DifferenceOperator *difference = (DifferenceOperator *) op;
+
+	for (int from = 0, end; from < batch->rows; from = end)
+	{
+		end = batch_instant_end(batch, from);
+		if (difference->pending->rows > 0 &&
+			difference->pending->instants[0] != batch->instants[from])
+			emit_pending(difference);
+		if (difference->pending->rows == 0 && end < batch->rows)
+			emit_instant(difference, batch, from, end);
+		else
+			add_pending(difference, batch, from, end);
+	}
+}
+
+static void
+difference_advance(Operator *op, Clock clock)
+{
+	DifferenceOperator *difference = (DifferenceOperator *) op;
+
+	if (difference->pending->rows > 0 && (clock.closed || difference->wanted == DIFFERENCE_BOTH ||
+										  difference->pending->instants[0] < clock.time))
+		emit_pending(difference);
+}
+
+static void
+difference_clear(Operator *op, int64 instant)
+{
+	emit_pending((DifferenceOperator *) op);
+}
+
+static void
+difference_persist(Operator *op, Archive *archive)
+{
+	archive_batch(archive, ((DifferenceOperator *) op)->pending);
+}
+
+Operator *
+difference_create(Operator *input, Difference wanted)
+{
+	static const OperatorMethods methods = {.name = "difference",
+											.push = difference_push,
+											.advance = difference_advance,
+											.clear = difference_clear,
+											.persist = difference_persist};
+	DifferenceOperator *difference =
+		operator_create(&methods, sizeof(DifferenceOperator), input, input->desc);
+
+	difference->wanted = wanted;
+	/* A copy of a relation must follow even a change from 1.0 to 1.00. */
+	difference->key = key_create(input->desc, all_columns(input->desc),
+								 wanted == DIFFERENCE_BOTH ? KEY_BY_IMAGE : KEY_BY_OPERATOR);
+	difference->pending = batch_create(input->desc);
+	difference->spare = batch_create(input->desc);
+	difference->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream netting", ALLOCSET_DEFAULT_SIZES);
+	return &difference->op;
+}

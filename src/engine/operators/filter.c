@@ -1,0 +1,148 @@
+/* Filter: the changes whose rows satisfy a condition. */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "engine/expression.h"
+#include "engine/operators.h"
+
+/* A comparison of an integer column with a constant: low <= column <= high. */
+typedef struct Bound
+{
+	int column;
+	int64 low;
+	int64 high;
+} Bound;
+
+typedef struct Filter
+{
+	Operator op;
+	List *bounds;	 /* tested first, a column at a time */
+	ExprState *rest; /* NULL if the bounds are all of the condition */
+	Evaluator evaluator;
+} Filter;
+
+static bool
+same_scale(Oid a, Oid b)
+{
+	if (!is_integer_type(a) || !is_integer_type(b))
+		return false;
+	return a == b ||
+		   (TypeCategory(a) == TYPCATEGORY_NUMERIC && TypeCategory(b) == TYPCATEGORY_NUMERIC);
+}
+
+static Bound *
+as_bound(Expr *clause, TupleDesc input)
+{
+	if (!is_opclause(clause) || !IsA(get_leftop(clause), Var) || get_rightop(clause) == NULL ||
+		!IsA(get_rightop(clause), Const))
+		return NULL;
+
+	Var *var = (Var *) get_leftop(clause);
+	Const *constant = (Const *) get_rightop(clause);
+	int64 value = DatumGetInt64(constant->constvalue);
+	Bound bound = {plain_column((Expr *) var, input), PG_INT64_MIN, PG_INT64_MAX};
+
+	if (bound.column < 0 || constant->constisnull ||
+		!same_scale(var->vartype, constant->consttype) || value == PG_INT64_MIN ||
+		value == PG_INT64_MAX)
+		return NULL;
+
+	Oid family = lookup_type_cache(var->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	int strategy = get_op_opfamily_strategy(((OpExpr *) clause)->opno, family);
+
+	if (strategy == InvalidStrategy)
+		return NULL;
+	if (strategy <= BTEqualStrategyNumber)
+		bound.high = value - (strategy == BTLessStrategyNumber);
+	if (strategy >= BTEqualStrategyNumber)
+		bound.low = value + (strategy == BTGreaterStrategyNumber);
+	return memcpy(palloc(sizeof(Bound)), &bound, sizeof(Bound));
+}
+
+/* Narrows the list of rows in place and returns its new length. */
+static int
+select_rows(Filter *filter, const Batch *batch, int *rows, int count)
+{
+	ListCell *cell;
+	int kept;
+
+	foreach(cell, filter->bounds)
+	{
+		Bound bound = *(Bound *) lfirst(cell);
+		Column column = batch->columns[bound.column];
+
+		kept = 0;
+		for (int i = 0; i < count; i++)
+		{
+			int row = rows[i];
+			int64 value = DatumGetInt64(column.values[row]);
+
+			rows[kept] = row;
+			kept += !column.nulls[row] & (value >= bound.low) & (value <= bound.high);
+		}
+		count = kept;
+	}
+	if (filter->rest == NULL)
+		return count;
+
+	kept = 0;
+	for (int i = 0; i < count; i++)
+	{
+		evaluator_load(&filter->evaluator, batch, rows[i]);
+		if (ExecQualAndReset(filter->rest, filter->evaluator.context))
+			rows[kept++] = rows[i];
+	}
+	return kept;
+}
+
+static void
+filter_push(Operator *op, const Batch *batch)
+{
+	int rows[BATCH_ROWS];
+
+	for (int from = 0; from < batch->rows; from += BATCH_ROWS)
+	{
+		int count = Min(batch->rows - from, BATCH_ROWS);
+
+		for (int i = 0; i < count; i++)
+			rows[i] = from + i;
+		count = select_rows((Filter *) op, batch, rows, count);
+		if (count == batch->rows)
+			operator_pass(op, batch);
+		else
+		{
+			batch_gather(op->out, batch, rows, count);
+			operator_send(op);
+		}
+	}
+}
+
+Operator *
+filter_create(Operator *input, Expr *condition, Oid time_type)
+{
+	static const OperatorMethods methods = {.name = "filter", .push = filter_push};
+	Filter *filter = operator_create(&methods, sizeof(Filter), input, input->desc);
+	List *rest = NIL;
+	ListCell *cell;
+
+	foreach(cell, make_ands_implicit(expression_planner(condition)))
+	{
+		Bound *bound = as_bound(lfirst(cell), input->desc);
+
+		if (bound != NULL)
+			filter->bounds = lappend(filter->bounds, bound);
+		else
+			rest = lappend(rest, lfirst(cell));
+	}
+	filter->rest = ExecInitQual(rest, NULL);
+	if (rest != NIL)
+		evaluator_init(&filter->evaluator, input->desc, time_type);
+	return &filter->op;
+}

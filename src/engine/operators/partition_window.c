@@ -1,0 +1,172 @@
+/*
+ * [Partition By key Rows N] and [... Rows N Range T]: the last N rows of each partition, less
+ * those that the range has let go.
+ */
+#include "postgres.h"
+
+#include "engine/held_row.h"
+#include "engine/operators.h"
+#include "engine/row_set.h"
+
+typedef struct Partition
+{
+	int64 arrivals;
+	int64 nrows;
+	dlist_head rows; /* oldest first; zeroes are an empty list */
+} Partition;
+
+typedef struct PartitionWindow
+{
+	Operator op;
+	int64 size;
+	Lifetime lifetime; /* a zero range for none */
+	RowSet *partitions;
+	HeldRows rows;
+} PartitionWindow;
+
+static HeldRow *
+oldest(Partition *partition)
+{
+	return dlist_head_element(HeldRow, link, &partition->rows);
+}
+
+static void
+attach(Partition *partition, HeldRow *row)
+{
+	row->owner = partition;
+	dlist_push_tail(&partition->rows, &row->link);
+	partition->nrows++;
+}
+
+static void
+retract(PartitionWindow *window, HeldRow *row, int64 instant)
+{
+	((Partition *) row->owner)->nrows--;
+	dlist_delete(&row->link);
+	held_rows_retract(&window->rows, row, instant);
+}
+
+static void
+drop_if_empty(PartitionWindow *window, Partition *partition)
+{
+	if (partition->nrows == 0)
+		row_set_remove(window->partitions, partition);
+}
+
+static void
+expire(PartitionWindow *window, int64 through)
+{
+	while (held_rows_deadline(&window->rows) <= through)
+	{
+		HeldRow *row = held_rows_first(&window->rows);
+		Partition *partition = row->owner;
+
+		retract(window, row, row->leaves_at);
+		drop_if_empty(window, partition);
+	}
+}
+
+/* A late row that is past the range still counts as one of the last N. */
+static void
+admit(PartitionWindow *window, const Batch *batch, int row)
+{
+	const Lifetime *lifetime = &window->lifetime;
+	Partition *partition = row_set_enter(window->partitions, batch, row);
+	int64 instant = batch->instants[row];
+	int64 leaves_at = span_is_zero(lifetime->range)
+						  ? TIME_NEVER
+						  : time_add_span(lifetime->time_type, batch->ranks[row], lifetime->range);
+
+	partition->arrivals++;
+	if (partition->nrows > 0 && oldest(partition)->number <= partition->arrivals - window->size)
+		retract(window, oldest(partition), instant);
+	if (leaves_at > instant)
+	{
+		HeldRow *held = held_rows_add(&window->rows, batch, row, leaves_at);
+
+		held->number = partition->arrivals;
+		attach(partition, held);
+		operator_emit(&window->op, batch, row, 1);
+	}
+	drop_if_empty(window, partition);
+}
+
+static void
+partition_window_push(Operator *op, const Batch *batch)
+{
+	for (int row = 0; row < batch->rows; row++)
+	{
+		expire((PartitionWindow *) op, batch->instants[row]);
+		admit((PartitionWindow *) op, batch, row);
+	}
+}
+
+static void
+partition_window_advance(Operator *op, Clock clock)
+{
+	expire((PartitionWindow *) op, clock.time);
+}
+
+static void
+partition_window_clear(Operator *op, int64 instant)
+{
+	PartitionWindow *window = (PartitionWindow *) op;
+	Partition *partition;
+	uint32 cursor = 0;
+
+	while ((partition = row_set_next(window->partitions, &cursor)) != NULL)
+	{
+		while (partition->nrows > 0)
+			retract(window, oldest(partition), instant);
+		drop_if_empty(window, partition);
+	}
+}
+
+static int64
+partition_window_deadline(Operator *op)
+{
+	return held_rows_deadline(&((PartitionWindow *) op)->rows);
+}
+
+static void
+persist_partition(void *payload, Archive *archive, void *rows)
+{
+	Partition *partition = payload;
+	int64 nrows = partition->nrows;
+	dlist_iter iter;
+
+	archive_field(archive, partition->arrivals);
+	archive_field(archive, nrows);
+	dlist_foreach(iter, &partition->rows)
+		held_rows_persist_one(rows, dlist_container(HeldRow, link, iter.cur), archive);
+	while (partition->nrows < nrows)
+		attach(partition, held_rows_persist_one(rows, NULL, archive));
+}
+
+static void
+partition_window_persist(Operator *op, Archive *archive)
+{
+	PartitionWindow *window = (PartitionWindow *) op;
+
+	row_set_persist(window->partitions, archive, persist_partition, &window->rows);
+}
+
+Operator *
+partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetime)
+{
+	static const OperatorMethods methods = {.name = "partition window",
+											.push = partition_window_push,
+											.advance = partition_window_advance,
+											.clear = partition_window_clear,
+											.deadline = partition_window_deadline,
+											.persist = partition_window_persist};
+	PartitionWindow *window =
+		operator_create(&methods, sizeof(PartitionWindow), input, input->desc);
+
+	window->size = size;
+	window->lifetime = lifetime;
+	window->partitions =
+		row_set_create(key_create(input->desc, key, KEY_BY_OPERATOR), sizeof(Partition));
+	held_rows_init(&window->rows, &window->op);
+	return &window->op;
+}

@@ -1,0 +1,249 @@
+/*
+ * [Range T], [Now] and, above a time slide, [Range T Slide L]: each row enters at its instant
+ * and leaves at a time that follows from its timestamp. That time is its rank.
+ */
+#include "postgres.h"
+
+#include "engine/held_row.h"
+#include "engine/operators.h"
+
+typedef struct RangeWindow
+{
+	Operator op;
+	Lifetime lifetime;
+	RowQueue *in_order;
+	int64 last_departure; /* of the rows in order */
+	HeldRows stragglers;  /* rows that leave before an earlier arrival does */
+	dlist_head straggler_list;
+	int64 nstragglers;
+	int64 closed_time; /* of the instant that closed last, until more rows come */
+	Batch *entering;
+
+	/* Under a slide, timestamps in [pane_start, pane_end) leave at pane_departure. */
+	int64 pane_start;
+	int64 pane_end;
+	int64 pane_departure;
+} RangeWindow;
+
+static void
+find_pane(RangeWindow *window, int64 stamp)
+{
+	const Grid *grid = &window->lifetime.slide;
+	Span range = window->lifetime.range;
+	int64 index = grid_index(grid, stamp + span_estimate(range)) + 1;
+
+	while ((window->pane_start = grid_window_start(grid, index - 1, range)) > stamp)
+		index--;
+	while ((window->pane_end = grid_window_start(grid, index, range)) <= stamp)
+	{
+		window->pane_start = window->pane_end;
+		index++;
+	}
+	window->pane_departure = grid_boundary(grid, index);
+}
+
+static void
+set_departures(RangeWindow *window, Batch *batch)
+{
+	const Lifetime *lifetime = &window->lifetime;
+	int64 *ranks = batch->ranks;
+
+	if (span_is_zero(lifetime->range))
+		for (int row = 0; row < batch->rows; row++)
+			ranks[row] = batch->instants[row] + 1;
+	else if (!span_is_zero(lifetime->slide.step))
+		for (int row = 0; row < batch->rows; row++)
+		{
+			if (ranks[row] < window->pane_start || ranks[row] >= window->pane_end)
+				find_pane(window, ranks[row]);
+			ranks[row] = window->pane_departure;
+		}
+	else
+		for (int row = 0; row < batch->rows; row++)
+			ranks[row] = time_add_span(lifetime->time_type, ranks[row], lifetime->range);
+}
+
+static inline bool
+enters(const Batch *batch, int row)
+{
+	return batch->ranks[row] > batch->instants[row];
+}
+
+static void
+add_straggler(RangeWindow *window, HeldRow *row)
+{
+	dlist_push_tail(&window->straggler_list, &row->link);
+	window->nstragglers++;
+}
+
+static void
+retract_straggler(RangeWindow *window, HeldRow *row, int64 instant)
+{
+	dlist_delete(&row->link);
+	window->nstragglers--;
+	held_rows_retract(&window->stragglers, row, instant);
+}
+
+static void
+store(RangeWindow *window, const Batch *batch)
+{
+	for (int from = 0, end; from < batch->rows; from = end + 1)
+	{
+		for (end = from;
+			 end < batch->rows && enters(batch, end) && batch->ranks[end] >= window->last_departure;
+			 end++)
+			window->last_departure = batch->ranks[end];
+		row_queue_append(window->in_order, batch, from, end - from);
+		if (end < batch->rows && enters(batch, end))
+			add_straggler(window,
+						  held_rows_add(&window->stragglers, batch, end, batch->ranks[end]));
+	}
+}
+
+static inline int64
+first_in_order(RangeWindow *window)
+{
+	RowQueue *queue = window->in_order;
+
+	if (queue->rows == 0)
+		return TIME_NEVER;
+
+	Batch *front = row_queue_front(queue);
+
+	return front->ranks[queue->next];
+}
+
+static int64
+range_window_deadline(Operator *op)
+{
+	int64 in_order = first_in_order((RangeWindow *) op);
+	int64 straggler = held_rows_deadline(&((RangeWindow *) op)->stragglers);
+
+	return Min(in_order, straggler);
+}
+
+/* Retracts a run of the oldest rows, all due by "limit", as one step. */
+static void
+expire_in_order(RangeWindow *window, int64 limit)
+{
+	RowQueue *queue = window->in_order;
+	Batch *front = row_queue_front(queue);
+	int end = queue->next + 1;
+
+	if (window->op.every_instant)
+		limit = front->ranks[queue->next];
+	while (end < front->rows && front->ranks[end] <= limit)
+		end++;
+	operator_drain(&window->op, queue, end - queue->next, front->ranks[end - 1], -1);
+}
+
+static void
+expire(RangeWindow *window, int64 through)
+{
+	for (;;)
+	{
+		int64 in_order = first_in_order(window);
+		int64 straggler = held_rows_deadline(&window->stragglers);
+
+		if (Min(in_order, straggler) > through)
+			return;
+		if (straggler < in_order)
+			retract_straggler(window, held_rows_first(&window->stragglers), straggler);
+		else
+			expire_in_order(window, Min(straggler, through));
+	}
+}
+
+static void
+range_window_clear(Operator *op, int64 instant)
+{
+	RangeWindow *window = (RangeWindow *) op;
+
+	operator_drain(op, window->in_order, window->in_order->rows, instant, -1);
+	while (window->nstragglers > 0)
+		retract_straggler(window, held_rows_first(&window->stragglers), instant);
+	window->last_departure = window->closed_time = TIME_BEGINNING;
+}
+
+static void
+range_window_push(Operator *op, const Batch *input)
+{
+	RangeWindow *window = (RangeWindow *) op;
+	Batch *batch = window->entering;
+
+	/* A further instant at the same time empties [Now] first. */
+	if (span_is_zero(window->lifetime.range) && input->instants[0] == window->closed_time)
+		range_window_clear(op, window->closed_time);
+	window->closed_time = TIME_BEGINNING;
+
+	batch_reset(batch);
+	batch_append(batch, input, 0, input->rows);
+	set_departures(window, batch);
+	store(window, batch);
+
+	for (int from = 0, end; from < batch->rows; from = end)
+	{
+		int64 next_departure = TIME_NEVER;
+
+		end = from + 1;
+		if (!enters(batch, from))
+			continue;
+		if (op->every_instant)
+		{
+			expire(window, batch->instants[from]);
+			next_departure = range_window_deadline(op);
+		}
+		while (end < batch->rows && batch->instants[end] < next_departure && enters(batch, end))
+			end++;
+		operator_emit(op, batch, from, end - from);
+	}
+	expire(window, batch->instants[batch->rows - 1]);
+}
+
+static void
+range_window_advance(Operator *op, Clock clock)
+{
+	RangeWindow *window = (RangeWindow *) op;
+
+	expire(window, clock.time);
+	if (clock.closed)
+		window->closed_time = clock.time;
+}
+
+static void
+range_window_persist(Operator *op, Archive *archive)
+{
+	RangeWindow *window = (RangeWindow *) op;
+	int64 nstragglers = window->nstragglers;
+	dlist_iter iter;
+
+	archive_field(archive, window->last_departure);
+	archive_field(archive, window->closed_time);
+	row_queue_persist(window->in_order, archive);
+	archive_field(archive, nstragglers);
+	dlist_foreach(iter, &window->straggler_list)
+		held_rows_persist_one(&window->stragglers, dlist_container(HeldRow, link, iter.cur),
+							  archive);
+	while (window->nstragglers < nstragglers)
+		add_straggler(window, held_rows_persist_one(&window->stragglers, NULL, archive));
+}
+
+Operator *
+range_window_create(Operator *input, Lifetime lifetime)
+{
+	static const OperatorMethods methods = {.name = "range window",
+											.push = range_window_push,
+											.advance = range_window_advance,
+											.clear = range_window_clear,
+											.deadline = range_window_deadline,
+											.persist = range_window_persist};
+	RangeWindow *window = operator_create(&methods, sizeof(RangeWindow), input, input->desc);
+
+	window->lifetime = lifetime;
+	window->in_order = row_queue_create(input->desc, CHUNK_RANKS, &input->graph->arena);
+	window->last_departure = window->closed_time = TIME_BEGINNING;
+	window->entering = batch_create(input->desc);
+	held_rows_init(&window->stragglers, &window->op);
+	dlist_init(&window->straggler_list);
+	return &window->op;
+}

@@ -1,0 +1,49 @@
+/*
+ * A first-in, first-out store of rows: the body of a window. Only the two ends are unpacked; the
+ * rows between them are chunks in shared memory.
+ */
+#ifndef STREAM_ROW_QUEUE_H
+#define STREAM_ROW_QUEUE_H
+
+#include "engine/archive.h"
+#include "engine/arena.h"
+#include "engine/chunk.h"
+
+typedef struct RowQueue
+{
+	int64 rows;
+	Batch *head;
+	int next; /* the oldest row's position in "head" */
+	struct QueuedChunk *head_chunk;
+	dlist_head chunks;
+	Batch *tail;
+	int headers; /* the row headers that survive */
+	Arena *arena;
+} RowQueue;
+
+extern RowQueue *row_queue_create(TupleDesc desc, int headers, Arena *arena);
+extern void row_queue_append(RowQueue *queue, const Batch *batch, int from, int count);
+extern void row_queue_refill(RowQueue *queue);
+extern void row_queue_clear(RowQueue *queue);
+extern void row_queue_persist(RowQueue *queue, Archive *archive);
+
+/*
+ * The batch in which the oldest row stands at queue->next. The queue must not be empty. Popped
+ * rows stay valid until this is called on a used-up head.
+ */
+static inline Batch *
+row_queue_front(RowQueue *queue)
+{
+	if (queue->next == queue->head->rows)
+		row_queue_refill(queue);
+	return queue->head;
+}
+
+static inline void
+row_queue_pop(RowQueue *queue, int count)
+{
+	queue->next += count;
+	queue->rows -= count;
+}
+
+#endif

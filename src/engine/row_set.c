@@ -1,0 +1,359 @@
+/*
+ * Records lie in pages and are found through an open-addressed index. A record is the payload,
+ * the key's values, a header and the key's NULL flags.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "engine/row_set.h"
+
+#define PAGE_RECORDS 128
+#define FIRST_BUCKETS 16
+#define MAX_BUCKETS ((uint32) 1 << 31)
+
+typedef struct Bucket
+{
+	uint32 hash;
+	uint32 record; /* counted from 1; 0 in an empty bucket */
+} Bucket;
+
+typedef struct RecordHeader
+{
+	uint32 link; /* the hash, or in a free record the next free one */
+	bool in_use;
+	bool nulls[FLEXIBLE_ARRAY_MEMBER];
+} RecordHeader;
+
+struct RowSet
+{
+	Key *key;
+	Size payload_size;
+	Size record_size;
+	Bucket *buckets;
+	uint32 mask;
+	uint32 count;
+	uint32 records; /* in use or free */
+	uint32 first_free;
+	char **pages;
+	MemoryContext context;
+};
+
+static inline char *
+record_at(const RowSet *set, uint32 number)
+{
+	return set->pages[(number - 1) / PAGE_RECORDS] + (number - 1) % PAGE_RECORDS * set->record_size;
+}
+
+static inline Datum *
+values_of(const RowSet *set, const void *record)
+{
+	return (Datum *) ((const char *) record + set->payload_size);
+}
+
+static inline RecordHeader *
+header_of(const RowSet *set, const void *record)
+{
+	return (RecordHeader *) (values_of(set, record) + set->key->ncolumns);
+}
+
+RowSet *
+row_set_create(Key *key, Size payload_size)
+{
+	RowSet *set = palloc0(sizeof(RowSet));
+
+	set->key = key;
+	set->payload_size = MAXALIGN(payload_size);
+	set->record_size = set->payload_size + MAXALIGN(offsetof(RecordHeader, nulls) +
+													key->ncolumns * (sizeof(Datum) + sizeof(bool)));
+	set->buckets = palloc0(sizeof(Bucket) * FIRST_BUCKETS);
+	set->mask = FIRST_BUCKETS - 1;
+	set->pages = palloc(sizeof(char *));
+	set->context = CurrentMemoryContext;
+	return set;
+}
+
+int64
+row_set_count(const RowSet *set)
+{
+	return set->count;
+}
+
+static void
+place(RowSet *set, Bucket bucket)
+{
+	uint32 position = bucket.hash & set->mask;
+
+	while (set->buckets[position].record != 0)
+		position = (position + 1) & set->mask;
+	set->buckets[position] = bucket;
+}
+
+static void
+grow_index(RowSet *set)
+{
+	Bucket *previous = set->buckets;
+	Size count = (Size) set->mask + 1;
+
+	if (count == MAX_BUCKETS)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("a continuous query cannot hold more than %u keys", set->count)));
+	set->buckets = MemoryContextAllocExtended(set->context, sizeof(Bucket) * count * 2,
+											  MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	set->mask = count * 2 - 1;
+	for (Size i = 0; i < count; i++)
+		if (previous[i].record != 0)
+			place(set, previous[i]);
+	pfree(previous);
+}
+
+static uint32
+take_free_record(RowSet *set)
+{
+	uint32 number = set->first_free;
+
+	if (number != 0)
+	{
+		set->first_free = header_of(set, record_at(set, number))->link;
+		return number;
+	}
+	if (set->records % PAGE_RECORDS == 0)
+	{
+		Size page = set->records / PAGE_RECORDS;
+
+		if (page > 0 && (page & (page - 1)) == 0)
+			set->pages = repalloc(set->pages, sizeof(char *) * page * 2);
+		set->pages[page] = MemoryContextAlloc(set->context, set->record_size * PAGE_RECORDS);
+	}
+	return ++set->records;
+}
+
+/* The caller fills in the key. */
+static char *
+add_record(RowSet *set, uint32 hash)
+{
+	if (set->count >= set->mask / 8 * 5)
+		grow_index(set);
+
+	uint32 number = take_free_record(set);
+	char *record = record_at(set, number);
+
+	memset(record, 0, set->record_size);
+	header_of(set, record)->link = hash;
+	header_of(set, record)->in_use = true;
+	place(set, (Bucket){hash, number});
+	set->count++;
+	return record;
+}
+
+static char *
+add_row(RowSet *set, uint32 hash, const Batch *batch, int row)
+{
+	char *record = add_record(set, hash);
+	MemoryContext caller = MemoryContextSwitchTo(set->context);
+
+	for (int i = 0; i < set->key->ncolumns; i++)
+	{
+		const KeyColumn *key = &set->key->columns[i];
+		const Column *column = &batch->columns[key->column];
+
+		header_of(set, record)->nulls[i] = column->nulls[row];
+		if (!column->nulls[row])
+			values_of(set, record)[i] =
+				datumCopy(column->values[row], key->attribute->attbyval, key->attribute->attlen);
+	}
+	MemoryContextSwitchTo(caller);
+	return record;
+}
+
+static inline bool
+record_matches(const RowSet *set, const char *record, const Batch *batch, int row)
+{
+	const Datum *values = values_of(set, record);
+	const bool *nulls = header_of(set, record)->nulls;
+
+	for (int i = 0; i < set->key->ncolumns; i++)
+	{
+		const KeyColumn *key = &set->key->columns[i];
+		const Column *column = &batch->columns[key->column];
+
+		if (!key_values_equal(key, values[i], nulls[i], column->values[row], column->nulls[row]))
+			return false;
+	}
+	return true;
+}
+
+static inline char *
+probe(const RowSet *set, uint32 hash, const Batch *batch, int row)
+{
+	for (uint32 position = hash & set->mask;; position = (position + 1) & set->mask)
+	{
+		Bucket bucket = set->buckets[position];
+
+		if (bucket.record == 0)
+			return NULL;
+		if (bucket.hash == hash && record_matches(set, record_at(set, bucket.record), batch, row))
+			return record_at(set, bucket.record);
+	}
+}
+
+void *
+row_set_find(RowSet *set, const Batch *batch, int row)
+{
+	return probe(set, key_hash_row(set->key, batch, row), batch, row);
+}
+
+void *
+row_set_enter(RowSet *set, const Batch *batch, int row)
+{
+	char *payload;
+
+	row_set_enter_all(set, batch, row, 1, &payload);
+	return payload;
+}
+
+/* Works in strides, so that the cache misses of neighbouring rows overlap. */
+void
+row_set_enter_all(RowSet *set, const Batch *batch, int from, int count, char **payloads)
+{
+	uint32 hashes[32];
+
+	for (int done = 0; done < count; done += lengthof(hashes))
+	{
+		int stride = Min(count - done, (int) lengthof(hashes));
+
+		for (int i = 0; i < stride; i++)
+		{
+			hashes[i] = key_hash_row(set->key, batch, from + done + i);
+			__builtin_prefetch(&set->buckets[hashes[i] & set->mask]);
+		}
+		for (int i = 0; i < stride; i++)
+		{
+			uint32 likely_record = set->buckets[hashes[i] & set->mask].record;
+
+			if (likely_record != 0)
+				__builtin_prefetch(values_of(set, record_at(set, likely_record)));
+		}
+		for (int i = 0; i < stride; i++)
+		{
+			char *record = probe(set, hashes[i], batch, from + done + i);
+
+			payloads[done + i] = record ? record : add_row(set, hashes[i], batch, from + done + i);
+		}
+	}
+}
+
+/* Start with a cursor of 0. The returned record may be removed. */
+void *
+row_set_next(const RowSet *set, uint32 *cursor)
+{
+	while (*cursor < set->records)
+	{
+		char *record = record_at(set, ++*cursor);
+
+		if (header_of(set, record)->in_use)
+			return record;
+	}
+	return NULL;
+}
+
+/* Empties a bucket, and moves back those that probed past it. */
+static void
+vacate(RowSet *set, uint32 hole)
+{
+	for (uint32 next = (hole + 1) & set->mask; set->buckets[next].record != 0;
+		 next = (next + 1) & set->mask)
+	{
+		if (((next - set->buckets[next].hash) & set->mask) >= ((next - hole) & set->mask))
+		{
+			set->buckets[hole] = set->buckets[next];
+			hole = next;
+		}
+	}
+	set->buckets[hole].record = 0;
+}
+
+void
+row_set_remove(RowSet *set, void *payload)
+{
+	RecordHeader *header = header_of(set, payload);
+	uint32 position = header->link & set->mask;
+
+	while (record_at(set, set->buckets[position].record) != payload)
+		position = (position + 1) & set->mask;
+	for (int i = 0; i < set->key->ncolumns; i++)
+		if (!header->nulls[i] && !set->key->columns[i].attribute->attbyval)
+			pfree(DatumGetPointer(values_of(set, payload)[i]));
+	header->in_use = false;
+	header->link = set->first_free;
+	set->first_free = set->buckets[position].record;
+	set->count--;
+	vacate(set, position);
+}
+
+/* Lends the key's values to the leading columns of a row. */
+void
+row_set_read_key(const RowSet *set, const void *payload, Batch *batch, int row)
+{
+	for (int i = 0; i < set->key->ncolumns; i++)
+	{
+		batch->columns[i].values[row] = values_of(set, payload)[i];
+		batch->columns[i].nulls[row] = header_of(set, payload)->nulls[i];
+	}
+}
+
+static void
+persist_key(const Key *key, Archive *archive, Datum *values, bool *nulls)
+{
+	archive_bytes(archive, nulls, key->ncolumns);
+	for (int i = 0; i < key->ncolumns; i++)
+		if (!nulls[i])
+			archive_datum(archive, key->columns[i].attribute, &values[i]);
+}
+
+/* Hashes are not stored, as a collation or a hash function may change between runs. */
+static char *
+load_record(RowSet *set, Archive *archive, Datum *values, bool *nulls)
+{
+	const Key *key = set->key;
+	uint64 hash = 0;
+
+	persist_key(key, archive, values, nulls);
+	for (int i = 0; i < key->ncolumns; i++)
+		hash = key_hash_step(hash, &key->columns[i], values[i], nulls[i]);
+
+	char *record = add_record(set, (uint32) hash);
+
+	memcpy(values_of(set, record), values, sizeof(Datum) * key->ncolumns);
+	memcpy(header_of(set, record)->nulls, nulls, key->ncolumns);
+	return record;
+}
+
+/* Loads into an empty set, whose memory context must be the current one. */
+void
+row_set_persist(RowSet *set, Archive *archive, PayloadPersister persist, void *arg)
+{
+	Datum *values = palloc0(sizeof(Datum) * set->key->ncolumns);
+	bool *nulls = palloc0(set->key->ncolumns);
+	uint32 count = set->count;
+	uint32 cursor = 0;
+
+	archive_field(archive, count);
+	for (uint32 i = 0; i < count; i++)
+	{
+		char *record;
+
+		if (archive->loading)
+			record = load_record(set, archive, values, nulls);
+		else
+		{
+			record = row_set_next(set, &cursor);
+			persist_key(set->key, archive, values_of(set, record), header_of(set, record)->nulls);
+		}
+		persist(record, archive, arg);
+	}
+	pfree(values);
+	pfree(nulls);
+}

@@ -1,0 +1,43 @@
+/*
+ * A relation in shared memory, with one writer and any number of readers. The writer's changes
+ * become visible together when it publishes. A reader pins the version it finds, and keeps it
+ * without holding the writer up.
+ */
+#ifndef STREAM_VIEW_STORE_H
+#define STREAM_VIEW_STORE_H
+
+#include "access/htup.h"
+#include "nodes/pg_list.h"
+#include "utils/dsa.h"
+
+typedef struct ViewStore ViewStore; /* the writer's side */
+typedef struct ViewReader ViewReader;
+
+typedef struct ViewRow
+{
+	int64 copies;
+	char tuple[FLEXIBLE_ARRAY_MEMBER]; /* a MinimalTuple */
+} ViewRow;
+
+typedef struct ViewChange
+{
+	MinimalTuple tuple;
+	uint32 hash; /* of the view's key, or of the row if it has none */
+	int64 copies;
+} ViewChange;
+
+extern ViewStore *view_store_create(dsa_area *area, int lock_tranche);
+extern dsa_pointer view_store_handle(const ViewStore *store);
+extern bool view_store_apply(ViewStore *store, const ViewChange *changes, int count);
+extern void view_store_publish(ViewStore *store);
+extern const ViewRow *view_store_next(const ViewStore *store, uint32 *cursor);
+extern int64 view_store_rows(const ViewStore *store);
+extern Size view_store_bytes(const ViewStore *store);
+extern void view_store_release(ViewStore *store);
+
+/* The pin lasts as long as the current memory context. So do the rows that these return. */
+extern ViewReader *view_reader_open(dsa_area *area, dsa_pointer handle);
+extern int view_reader_scan(ViewReader *reader, uint32 *cursor, const ViewRow **rows, int limit);
+extern List *view_reader_lookup(ViewReader *reader, uint32 hash);
+
+#endif
