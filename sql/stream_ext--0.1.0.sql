@@ -1,0 +1,157 @@
+\echo Use "CREATE EXTENSION stream_ext" to load this file. \quit
+
+GRANT USAGE ON SCHEMA stream TO PUBLIC;
+
+CREATE FUNCTION stream.handler(internal) RETURNS table_am_handler
+AS 'MODULE_PATHNAME', 'stream_handler' LANGUAGE c;
+
+CREATE ACCESS METHOD stream TYPE TABLE HANDLER stream.handler;
+
+-- Internal tables. The C structs named here mirror their fixed-width columns.
+
+-- LogEntry
+CREATE TABLE stream.log (
+    relation oid NOT NULL,
+    kind "char" NOT NULL,
+    flags smallint NOT NULL,
+    key bigint NOT NULL,
+    part bigint NOT NULL,
+    written_at bigint NOT NULL,
+    row_count bigint NOT NULL,
+    byte_count bigint NOT NULL,
+    spill bigint NOT NULL,
+    clock bigint NOT NULL,
+    idle bigint NOT NULL,
+    data bytea,
+    PRIMARY KEY (relation, kind, key, part)
+) USING heap WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05,
+                   toast.autovacuum_vacuum_scale_factor = 0.05);
+ALTER TABLE stream.log ALTER data SET STORAGE EXTERNAL;
+
+CREATE UNLOGGED TABLE stream.unlogged_log (LIKE stream.log INCLUDING ALL)
+USING heap WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05,
+                 toast.autovacuum_vacuum_scale_factor = 0.05);
+
+-- QueryDefinition: written by users' transactions.
+CREATE TABLE stream.definitions (
+    query regclass PRIMARY KEY,
+    input regclass NOT NULL,
+    into_table regclass NOT NULL,
+    attempt integer NOT NULL,
+    time_type regtype NOT NULL,
+    emits_after bigint NOT NULL,
+    retention bigint NOT NULL,
+    yields_stream boolean NOT NULL,
+    notify_rows boolean NOT NULL,
+    paused boolean NOT NULL,
+    channel name NOT NULL,
+    key_columns smallint[],
+    settings text[] NOT NULL,
+    complete_since text,
+    source text NOT NULL
+) USING heap;
+
+-- Progress: written by the worker alone.
+CREATE TABLE stream.progress (
+    query oid PRIMARY KEY,
+    stopped_attempt integer NOT NULL,
+    position bigint NOT NULL,
+    beyond bigint NOT NULL,
+    last_seq bigint NOT NULL,
+    table_seq bigint NOT NULL,
+    channel_seq bigint NOT NULL,
+    sqlstate integer NOT NULL,
+    failed boolean NOT NULL,
+    mirror_filled boolean NOT NULL,
+    error text
+) USING heap WITH (fillfactor = 50);
+
+-- What CQL is translated to. They mark a stored query, and are never run.
+
+CREATE FUNCTION stream.in_window(size text, sample float8, VARIADIC "any") RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
+
+CREATE FUNCTION stream.emit(operator text) RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
+
+CREATE FUNCTION stream.instant(anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
+
+-- Queries
+
+CREATE FUNCTION stream.create_query(
+    name text, query text, into_table text DEFAULT NULL, notify text DEFAULT NULL,
+    notify_rows boolean DEFAULT true, replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_create_query' LANGUAGE c;
+
+CREATE FUNCTION stream.drop_query(name regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_drop_query' LANGUAGE c STRICT;
+
+CREATE FUNCTION stream.pause_query(name regclass) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_pause_query' LANGUAGE c STRICT;
+
+CREATE FUNCTION stream.resume_query(name regclass, skip boolean DEFAULT false) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_resume_query' LANGUAGE c STRICT;
+
+CREATE FUNCTION stream.read(name regclass, after bigint DEFAULT NULL, max_rows integer DEFAULT 1000)
+RETURNS TABLE (seq bigint, message jsonb) AS 'MODULE_PATHNAME', 'stream_read' LANGUAGE c;
+
+-- Time
+
+CREATE FUNCTION stream.sync(timeout interval DEFAULT '1 minute') RETURNS void
+AS 'MODULE_PATHNAME', 'stream_sync' LANGUAGE c;
+
+CREATE FUNCTION stream.checkpoint() RETURNS void
+AS 'MODULE_PATHNAME', 'stream_checkpoint' LANGUAGE c;
+
+CREATE FUNCTION stream.mock_clock(now timestamptz) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_mock_clock' LANGUAGE c;
+
+REVOKE ALL ON FUNCTION stream.checkpoint, stream.mock_clock FROM PUBLIC;
+
+CREATE FUNCTION stream.advance(stream regclass, up_to timestamptz) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
+
+CREATE FUNCTION stream.advance(stream regclass, up_to timestamp) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
+
+CREATE FUNCTION stream.advance(stream regclass, up_to bigint) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
+
+-- Takes a quoted literal, and reads it in the stream's own time type.
+CREATE FUNCTION stream.advance(stream regclass, up_to text) RETURNS void
+AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
+
+-- Monitoring. The two functions give NULLs to a role that may not read the relation.
+
+CREATE FUNCTION stream.stream_status(
+    regclass, OUT time_column name, OUT clock text, OUT idle interval, OUT max_skew interval,
+    OUT retention interval, OUT retained_rows bigint, OUT retained_bytes bigint)
+AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
+
+CREATE FUNCTION stream.query_status(
+    regclass, OUT state text, OUT error text, OUT rows_in bigint, OUT rows_out bigint,
+    OUT lag interval, OUT memory_bytes bigint)
+AS 'MODULE_PATHNAME', 'stream_query_status' LANGUAGE c STRICT;
+
+CREATE VIEW stream.streams WITH (security_barrier) AS
+SELECT c.oid::regclass AS name, c.relpersistence = 'u' AS unlogged, s.*
+FROM pg_catalog.pg_class c
+JOIN pg_catalog.pg_am a ON a.oid = c.relam
+CROSS JOIN LATERAL stream.stream_status(CASE WHEN a.amname = 'stream' THEN c.oid END) s
+WHERE c.relkind = 'r' AND a.amname = 'stream' AND s.retention IS NOT NULL;
+
+CREATE VIEW stream.queries WITH (security_barrier) AS
+SELECT d.query AS name,
+       CASE WHEN d.yields_stream THEN 'stream' ELSE 'relation' END AS kind,
+       s.state, s.error, s.rows_in, s.rows_out, 0::bigint AS rows_shed, s.lag, s.memory_bytes,
+       d.complete_since,
+       nullif(d.into_table::oid, 0)::regclass AS into_table,
+       nullif(d.channel, '') AS notify,
+       d.source AS query
+FROM stream.definitions d
+CROSS JOIN LATERAL stream.query_status(d.query) s
+WHERE s.state IS NOT NULL;
+
+GRANT SELECT ON stream.streams, stream.queries TO PUBLIC;

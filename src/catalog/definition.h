@@ -1,0 +1,60 @@
+/*
+ * What a continuous query is, beyond its SELECT, which is the rule of the materialized view that
+ * bears its name.
+ */
+#ifndef STREAM_DEFINITION_H
+#define STREAM_DEFINITION_H
+
+#include "nodes/parsenodes.h"
+#include "utils/array.h"
+#include "utils/relcache.h"
+
+typedef struct QueryDefinition
+{
+	Oid query;
+	Oid input;
+	Oid into_table; /* or invalid */
+	int32 attempt;	/* from 1; resuming starts another */
+	Oid time_type;
+	int64 emits_after; /* commits up to this ticket only fill its windows */
+	int64 retention;
+	bool yields_stream;
+	bool notify_rows;
+	bool paused;
+	NameData channel; /* or empty */
+
+	/* The fields above are stored as they stand. */
+	bool has_key; /* with no columns, there is one row at most */
+	List *key;	  /* positions, from 0 */
+	ArrayType *settings;
+} QueryDefinition;
+
+extern void definition_insert(const QueryDefinition *definition, const char *complete_since,
+							  const char *source);
+extern void definition_update(const QueryDefinition *definition);
+extern void definition_delete(Oid query);
+extern QueryDefinition *definition_find(Oid query);
+extern QueryDefinition *definition_get(Oid query);
+extern List *definition_list(void);
+extern Query *stored_select(Relation query);
+
+static inline bool
+definition_notifies(const QueryDefinition *definition)
+{
+	return NameStr(definition->channel)[0] != '\0';
+}
+
+/* Are its changes numbered and kept, for users to read? */
+static inline bool
+definition_has_messages(const QueryDefinition *definition)
+{
+	return definition->yields_stream || definition_notifies(definition);
+}
+
+static inline bool
+definition_has_output(const QueryDefinition *definition)
+{
+	return definition_has_messages(definition) || OidIsValid(definition->into_table);
+}
+
+#endif

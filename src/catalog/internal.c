@@ -1,0 +1,85 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_class.h"
+#include "commands/defrem.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "catalog/internal.h"
+
+Relation
+internal_table_open(const char *name, LOCKMODE lock)
+{
+	Oid relid = get_relname_relid(name, get_namespace_oid(SCHEMA_NAME, false));
+
+	if (!OidIsValid(relid))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("internal table \"%s.%s\" does not exist", SCHEMA_NAME, name)));
+	return table_open(relid, lock);
+}
+
+bool
+is_stream_method(Oid access_method)
+{
+	return OidIsValid(access_method) && access_method != HEAP_TABLE_AM_OID &&
+		   access_method == get_am_oid(ACCESS_METHOD_NAME, true);
+}
+
+/* The relation's pg_class row, or zeroes if there is none. It takes no lock. */
+static FormData_pg_class
+class_of(Oid relid)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+	FormData_pg_class class = {0};
+
+	if (HeapTupleIsValid(tuple))
+	{
+		memcpy(&class, GETSTRUCT(tuple), CLASS_TUPLE_SIZE);
+		ReleaseSysCache(tuple);
+	}
+	return class;
+}
+
+/* A stream is a table with our access method, and a query a materialized view. Else 0. */
+char
+stream_relkind(Oid relid)
+{
+	FormData_pg_class class = class_of(relid);
+
+	return is_stream_method(class.relam) ? class.relkind : '\0';
+}
+
+bool
+is_stream(Oid relid)
+{
+	return stream_relkind(relid) == RELKIND_RELATION;
+}
+
+bool
+is_query(Oid relid)
+{
+	return stream_relkind(relid) == RELKIND_MATVIEW;
+}
+
+Oid
+relation_owner(Oid relid)
+{
+	return class_of(relid).relowner;
+}
+
+char *
+qualified_name(Oid relid)
+{
+	FormData_pg_class class = class_of(relid);
+
+	if (!OidIsValid(class.oid))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", relid)));
+	return quote_qualified_identifier(get_namespace_name(class.relnamespace),
+									  NameStr(class.relname));
+}

@@ -1,0 +1,20 @@
+/* The extension's own database objects. */
+#ifndef STREAM_INTERNAL_H
+#define STREAM_INTERNAL_H
+
+#include "storage/lockdefs.h"
+#include "utils/relcache.h"
+
+#define EXTENSION_NAME "stream_ext"
+#define SCHEMA_NAME "stream"
+#define ACCESS_METHOD_NAME "stream"
+
+extern Relation internal_table_open(const char *name, LOCKMODE lock);
+extern bool is_stream_method(Oid access_method);
+extern char stream_relkind(Oid relid);
+extern bool is_stream(Oid relid);
+extern bool is_query(Oid relid);
+extern Oid relation_owner(Oid relid);
+extern char *qualified_name(Oid relid);
+
+#endif

@@ -1,0 +1,82 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/internal.h"
+#include "catalog/progress.h"
+#include "catalog/record.h"
+
+#define TABLE_NAME "progress"
+#define FIXED_SIZE (offsetof(Progress, mirror_filled) + sizeof(bool))
+#define COLUMN_ERROR 11
+
+/* A query has no row until it has output, an error or a checkpoint. */
+Progress
+progress_as_of(const QueryDefinition *definition, Snapshot snapshot)
+{
+	Relation table = internal_table_open(TABLE_NAME, AccessShareLock);
+	HeapTuple tuple = record_find(table, definition->query, snapshot);
+	Progress progress = {.query = definition->query, .position = definition->emits_after};
+
+	if (tuple != NULL)
+	{
+		bool isnull;
+		Datum error = heap_getattr(tuple, COLUMN_ERROR, RelationGetDescr(table), &isnull);
+
+		memcpy(&progress, GETSTRUCT(tuple), FIXED_SIZE);
+		progress.error = isnull ? NULL : TextDatumGetCString(error);
+	}
+	table_close(table, AccessShareLock);
+	return progress;
+}
+
+void
+progress_store(const Progress *progress)
+{
+	Relation table = internal_table_open(TABLE_NAME, RowExclusiveLock);
+	HeapTuple previous = record_find(table, progress->query, NULL);
+	Datum error = progress->error ? CStringGetTextDatum(progress->error) : 0;
+	HeapTuple tuple = record_form(table, progress, &error);
+
+	if (previous != NULL)
+		CatalogTupleUpdate(table, &previous->t_self, tuple);
+	else
+		CatalogTupleInsert(table, tuple);
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+}
+
+void
+progress_drop_orphans(void)
+{
+	Relation table = internal_table_open(TABLE_NAME, RowExclusiveLock);
+	ListCell *cell;
+
+	foreach(cell, record_list(table, NULL))
+	{
+		HeapTuple tuple = lfirst(cell);
+
+		if (definition_find(((Progress *) GETSTRUCT(tuple))->query) == NULL)
+			CatalogTupleDelete(table, &tuple->t_self);
+	}
+	table_close(table, NoLock);
+}
+
+int64
+progress_latest_position(void)
+{
+	Relation table = internal_table_open(TABLE_NAME, AccessShareLock);
+	int64 latest = 0;
+	ListCell *cell;
+
+	foreach(cell, record_list(table, SnapshotAny))
+		latest = Max(latest, ((Progress *) GETSTRUCT((HeapTuple) lfirst(cell)))->position);
+	table_close(table, AccessShareLock);
+	return latest;
+}

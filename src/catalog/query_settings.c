@@ -1,0 +1,100 @@
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/internal.h"
+#include "catalog/query_settings.h"
+
+/* All that the permitted STABLE functions depend on. */
+static const char *const stored_settings[] = {
+	"TimeZone",		"timezone_abbreviations",	  "DateStyle",	 "IntervalStyle",
+	"bytea_output", "extra_float_digits",		  "lc_monetary", "lc_numeric",
+	"lc_time",		"default_text_search_config", "array_nulls", "xmlbinary",
+	"xmloption"};
+
+/* The schemas now in the path, by name, so that no later one can slip in. */
+static char *
+fixed_search_path(void)
+{
+	StringInfoData path;
+	ListCell *cell;
+
+	initStringInfo(&path);
+	foreach(cell, fetch_search_path(true))
+		if (!isAnyTempNamespace(lfirst_oid(cell)))
+			appendStringInfo(&path, "%s, ", quote_identifier(get_namespace_name(lfirst_oid(cell))));
+	appendStringInfoString(&path, "pg_temp");
+	return path.data;
+}
+
+static ArrayBuildState *
+add_setting(ArrayBuildState *settings, const char *name, const char *value)
+{
+	return accumArrayResult(settings, CStringGetTextDatum(psprintf("%s=%s", name, value)), false,
+							TEXTOID, CurrentMemoryContext);
+}
+
+ArrayType *
+query_settings_capture(void)
+{
+	ArrayBuildState *settings = add_setting(NULL, "search_path", fixed_search_path());
+
+	for (int i = 0; i < lengthof(stored_settings); i++)
+		settings = add_setting(settings, stored_settings[i],
+							   GetConfigOption(stored_settings[i], false, false));
+	return DatumGetArrayTypeP(makeArrayResult(settings, CurrentMemoryContext));
+}
+
+static Caller
+query_settings_apply(const QueryDefinition *definition)
+{
+	Caller caller = {.nest_level = NewGUCNestLevel()};
+	Datum *settings;
+	int count;
+
+	GetUserIdAndSecContext(&caller.user, &caller.security);
+	deconstruct_array(definition->settings, TEXTOID, -1, false, TYPALIGN_INT, &settings, NULL,
+					  &count);
+	for (int i = 0; i < count; i++)
+	{
+		char *name = TextDatumGetCString(settings[i]);
+		char *value = strchr(name, '=');
+
+		*value++ = '\0';
+		/* Some settings are slow to assign, and most are the same as the server's. */
+		if (strcmp(GetConfigOption(name, false, false), value) != 0)
+			set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0,
+							  false);
+	}
+	return caller;
+}
+
+Caller
+become_query_owner(const QueryDefinition *definition)
+{
+	Oid owner = relation_owner(definition->query);
+
+	if (!OidIsValid(owner))
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("the continuous query has been dropped")));
+
+	Caller caller = query_settings_apply(definition);
+
+	SetUserIdAndSecContext(owner, caller.security | SECURITY_LOCAL_USERID_CHANGE |
+									  SECURITY_RESTRICTED_OPERATION);
+	return caller;
+}
+
+/* Also undoes any setting that users' functions changed. */
+void
+return_to_caller(Caller caller)
+{
+	AtEOXact_GUC(false, caller.nest_level);
+	SetUserIdAndSecContext(caller.user, caller.security);
+}

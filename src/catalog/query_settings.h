@@ -1,0 +1,19 @@
+/* The settings and the role that a query runs under. */
+#ifndef STREAM_QUERY_SETTINGS_H
+#define STREAM_QUERY_SETTINGS_H
+
+#include "catalog/definition.h"
+
+/* What to go back to. An aborted transaction goes back by itself. */
+typedef struct Caller
+{
+	Oid user;
+	int security;
+	int nest_level;
+} Caller;
+
+extern ArrayType *query_settings_capture(void);
+extern Caller become_query_owner(const QueryDefinition *definition);
+extern void return_to_caller(Caller caller);
+
+#endif

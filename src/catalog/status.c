@@ -1,0 +1,106 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "catalog/shared.h"
+#include "catalog/status.h"
+
+static dshash_table *
+status_table(void)
+{
+	static dshash_table *table;
+
+	if (table != NULL)
+		return table;
+
+	dshash_parameters parameters = {.key_size = offsetof(QueryStatus, input),
+									.entry_size = sizeof(QueryStatus),
+									.compare_function = dshash_memcmp,
+									.hash_function = dshash_memhash,
+									.tranche_id = shared->tranche};
+	dsa_area *area = shared_area();
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	LWLockAcquire(shared->lock, LW_EXCLUSIVE);
+	if (DsaPointerIsValid(shared->statuses))
+		table = dshash_attach(area, &parameters, shared->statuses, NULL);
+	else
+	{
+		table = dshash_create(area, &parameters, NULL);
+		shared->statuses = dshash_get_hash_table_handle(table);
+	}
+	LWLockRelease(shared->lock);
+	MemoryContextSwitchTo(caller);
+	return table;
+}
+
+void
+status_publish(const QueryStatus *status)
+{
+	bool found;
+	QueryStatus *entry = dshash_find_or_insert(status_table(), status, &found);
+
+	*entry = *status;
+	dshash_release_lock(status_table(), entry);
+}
+
+void
+status_withdraw(Oid query)
+{
+	Oid key[] = {MyDatabaseId, query};
+
+	dshash_delete_key(status_table(), key);
+}
+
+static QueryStatus *
+lock_status(Oid query)
+{
+	Oid key[] = {MyDatabaseId, query};
+
+	return dshash_find(status_table(), key, false);
+}
+
+/* False, and zeroes, until the worker has taken the query up. */
+bool
+status_read(Oid query, QueryStatus *status)
+{
+	QueryStatus *entry = lock_status(query);
+
+	*status = entry ? *entry : (QueryStatus){0};
+	if (entry != NULL)
+		dshash_release_lock(status_table(), entry);
+	return entry != NULL;
+}
+
+/* Pins the query's view if that reflects all commits up to a ticket. */
+ViewReader *
+status_open_view(Oid query, int64 through)
+{
+	QueryStatus *entry = lock_status(query);
+	ViewReader *reader = NULL;
+
+	if (entry == NULL)
+		return NULL;
+	if (DsaPointerIsValid(entry->view) && entry->visible_through >= through)
+		reader = view_reader_open(shared_area(), entry->view);
+	dshash_release_lock(status_table(), entry);
+	return reader;
+}
+
+/* Copies of this database's. */
+List *
+status_list(void)
+{
+	dshash_seq_status scan;
+	QueryStatus *entry;
+	List *statuses = NIL;
+
+	dshash_seq_init(&scan, status_table(), false);
+	while ((entry = dshash_seq_next(&scan)) != NULL)
+		if (entry->database == MyDatabaseId)
+			statuses =
+				lappend(statuses, memcpy(palloc(sizeof(QueryStatus)), entry, sizeof(QueryStatus)));
+	dshash_seq_term(&scan);
+	return statuses;
+}

@@ -1,0 +1,32 @@
+/* What the worker tells backends about each of its queries. */
+#ifndef STREAM_STATUS_H
+#define STREAM_STATUS_H
+
+#include "nodes/pg_list.h"
+
+#include "engine/view_store.h"
+
+#define STATUS_ERROR_LENGTH 512
+
+typedef struct QueryStatus
+{
+	Oid database; /* these two are the key */
+	Oid query;
+	Oid input;
+	bool halted;		   /* paused, or stopped by an error */
+	bool overflowing;	   /* what is kept for it has passed stream.max_retained */
+	dsa_pointer view;	   /* invalid until the view has caught up */
+	int64 visible_through; /* the ticket up to which its results are published */
+	int64 rows_in;
+	int64 view_rows;
+	int64 memory_bytes;
+	char output_error[STATUS_ERROR_LENGTH];
+} QueryStatus;
+
+extern void status_publish(const QueryStatus *status);
+extern void status_withdraw(Oid query);
+extern bool status_read(Oid query, QueryStatus *status);
+extern ViewReader *status_open_view(Oid query, int64 through);
+extern List *status_list(void);
+
+#endif

@@ -1,0 +1,304 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_type.h"
+#include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/stream_options.h"
+#include "engine/timeline.h"
+
+typedef enum OptionKind
+{
+	OPTION_COLUMN,
+	OPTION_ZONE,
+	OPTION_DURATION,
+	OPTION_PLANNED /* only zero is accepted, if that */
+} OptionKind;
+
+typedef struct Option
+{
+	const char *name;
+	OptionKind kind;
+	Size field;
+	int64 least;
+} Option;
+
+static const Option known_options[] = {
+	{"time_column", OPTION_COLUMN},
+	{"time_zone", OPTION_ZONE},
+	{"time_unit", OPTION_DURATION, offsetof(StreamOptions, time_unit), 1},
+	{"idle", OPTION_DURATION, offsetof(StreamOptions, idle)},
+	{"max_skew", OPTION_DURATION, offsetof(StreamOptions, max_skew)},
+	{"retention", OPTION_DURATION, offsetof(StreamOptions, retention)},
+	{"lateness", OPTION_PLANNED},
+	{"max_delay", OPTION_PLANNED, 0, 1},
+	{"max_jump", OPTION_PLANNED, 0, 1},
+};
+
+static const StreamOptions default_options = {.time_type = TIMESTAMPTZOID,
+											  .time_zone = "UTC",
+											  .time_unit = USECS_PER_SEC,
+											  .idle = USECS_PER_SEC,
+											  .max_skew = 5 * USECS_PER_MINUTE,
+											  .retention = USECS_PER_HOUR};
+
+/* In microseconds, with months of 30 days. A length past MAX_SPAN is cut to that. */
+int64
+interval_duration(const Interval *interval)
+{
+	int128 length = ((int128) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY +
+					interval->time;
+
+	return (int64) Max(Min(length, MAX_SPAN), -MAX_SPAN);
+}
+
+int64
+checked_duration(const char *name, const Interval *interval)
+{
+	int64 duration = interval_duration(interval);
+
+	if (duration < 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s must not be negative", name)));
+	return duration;
+}
+
+static const Option *
+find_option(const DefElem *setting)
+{
+	for (int i = 0; setting->defnamespace == NULL && i < lengthof(known_options); i++)
+		if (strcmp(known_options[i].name, setting->defname) == 0)
+			return &known_options[i];
+	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("unknown stream option \"%s\"", setting->defname),
+					errhint("The options are time_column, time_zone, time_unit, idle, max_skew and "
+							"retention.")));
+}
+
+static void
+set_time_column(StreamOptions *options, Oid relid, const char *name)
+{
+	AttrNumber attnum = get_attnum(relid, name);
+
+	/* A name in a string may be spelled as it was in the column list, where case is folded. */
+	if (attnum <= 0)
+		attnum = get_attnum(relid, downcase_truncate_identifier(name, (int) strlen(name), false));
+	if (attnum <= 0)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("time column \"%s\" of stream \"%s\" does not exist", name,
+							   get_rel_name(relid))));
+
+	Oid type = getBaseType(get_atttype(relid, attnum));
+
+	if (type == INT2OID || type == INT4OID)
+		type = INT8OID;
+	if (type != TIMESTAMPTZOID && type != TIMESTAMPOID && type != INT8OID)
+		ereport(ERROR, (errcode(ERRCODE_DATATYPE_MISMATCH),
+						errmsg("time column \"%s\" has type %s", name, format_type_be(type)),
+						errhint("Use a timestamptz, timestamp or integer column.")));
+	options->time_column = attnum;
+	options->time_type = type;
+}
+
+static void
+name_option_in_error(void *name)
+{
+	errcontext("stream option \"%s\"", (char *) name);
+}
+
+static int64
+parse_duration(const Option *option, const char *text)
+{
+	ErrorContextCallback context = {error_context_stack, name_option_in_error,
+									(void *) option->name};
+
+	error_context_stack = &context;
+
+	Datum interval = DirectFunctionCall3(interval_in, CStringGetDatum(text),
+										 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+
+	error_context_stack = context.previous;
+	return checked_duration(option->name, DatumGetIntervalP(interval));
+}
+
+static void
+apply_option(StreamOptions *options, Oid relid, DefElem *setting)
+{
+	const Option *option = find_option(setting);
+	const char *text = defGetString(setting);
+
+	switch (option->kind)
+	{
+		case OPTION_COLUMN:
+			set_time_column(options, relid, text);
+			break;
+		case OPTION_ZONE:
+			strlcpy(options->time_zone, text, sizeof(options->time_zone));
+			stream_local_time(options, 0);
+			break;
+		case OPTION_DURATION:
+			*(int64 *) ((char *) options + option->field) = parse_duration(option, text);
+			if (*(int64 *) ((char *) options + option->field) < option->least)
+				ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+								errmsg("%s must be more than zero", option->name)));
+			break;
+		case OPTION_PLANNED:
+			if (option->least > 0 || parse_duration(option, text) > 0)
+				ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+								errmsg("stream option \"%s\" is not supported yet", option->name),
+								errhint("Send rows in time order, and move the clock with "
+										"stream.advance().")));
+			break;
+	}
+}
+
+/* The relation's reloptions array, or 0. */
+static Datum
+stored_options(Oid relid)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	bool isnull = true;
+	Datum stored = tuple ? SysCacheGetAttr(RELOID, tuple, Anum_pg_class_reloptions, &isnull) : 0;
+
+	return isnull ? 0 : stored;
+}
+
+static StreamOptions
+parse_options(Oid relid, Datum stored)
+{
+	StreamOptions options = default_options;
+	ListCell *cell;
+
+	foreach(cell, untransformRelOptions(stored))
+		apply_option(&options, relid, lfirst(cell));
+	return options;
+}
+
+static DefElem *
+find_setting(Datum stored, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, untransformRelOptions(stored))
+		if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+			return lfirst(cell);
+	return NULL;
+}
+
+StreamOptions
+stream_options_of(Relation stream)
+{
+	if (stream->rd_amcache == NULL)
+	{
+		Oid relid = RelationGetRelid(stream);
+		StreamOptions options = parse_options(relid, stored_options(relid));
+
+		stream->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(StreamOptions));
+		*(StreamOptions *) stream->rd_amcache = options;
+	}
+	return *(StreamOptions *) stream->rd_amcache;
+}
+
+/* Needs no lock on the stream. */
+int64
+stream_retention(Oid relid)
+{
+	StreamOptions options = default_options;
+	DefElem *setting = find_setting(stored_options(relid), "retention");
+
+	if (setting != NULL)
+		apply_option(&options, relid, setting);
+	return options.retention;
+}
+
+static void
+store_options(Oid relid, Datum stored)
+{
+	Relation classes = table_open(RelationRelationId, RowExclusiveLock);
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	int column = Anum_pg_class_reloptions;
+	bool isnull = stored == 0;
+
+	tuple =
+		heap_modify_tuple_by_cols(tuple, RelationGetDescr(classes), 1, &column, &stored, &isnull);
+	CatalogTupleUpdate(classes, &tuple->t_self, tuple);
+	table_close(classes, RowExclusiveLock);
+	CommandCounterIncrement();
+}
+
+static Datum
+with_setting(Datum stored, char *name, const char *value)
+{
+	DefElem *setting = makeDefElem(name, (Node *) makeString(pstrdup(value)), -1);
+
+	return transformRelOptions(stored, list_make1(setting), NULL, NULL, false, false);
+}
+
+/* Sets or resets options, and checks the outcome. The stream must be locked exclusively. */
+void
+stream_options_change(Relation stream, List *changes, bool reset)
+{
+	Oid relid = RelationGetRelid(stream);
+	List *seen = NIL;
+	ListCell *cell;
+
+	foreach(cell, changes)
+	{
+		const Option *option = find_option(lfirst(cell));
+
+		if (list_member_ptr(seen, option))
+			ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+							errmsg("stream option \"%s\" is given twice", option->name)));
+		seen = lappend(seen, (void *) option);
+	}
+
+	Datum stored = transformRelOptions(stored_options(relid), changes, NULL, NULL, false, reset);
+	StreamOptions options = parse_options(relid, stored);
+
+	if (options.time_column != InvalidAttrNumber)
+		stored =
+			with_setting(stored, "time_column", get_attname(relid, options.time_column, false));
+	if (options.time_type == TIMESTAMPOID && find_setting(stored, "time_zone") == NULL)
+		stored = with_setting(stored, "time_zone", pg_get_timezone_name(session_timezone));
+	store_options(relid, stored);
+}
+
+void
+stream_options_rename_column(Oid stream, const char *from, const char *to)
+{
+	Datum stored = stored_options(stream);
+	DefElem *setting = find_setting(stored, "time_column");
+
+	if (setting != NULL && strcmp(defGetString(setting), from) == 0)
+		store_options(stream, with_setting(stored, "time_column", to));
+}
+
+/* The reading of a clock in the stream's time zone. */
+int64
+stream_local_time(const StreamOptions *options, TimestampTz time)
+{
+	return DatumGetTimestamp(DirectFunctionCall2(
+		timestamptz_zone, CStringGetTextDatum(options->time_zone), TimestampTzGetDatum(time)));
+}
+
+char *
+time_to_text(Oid time_type, int64 time)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(time_type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, Int64GetDatum(time));
+}

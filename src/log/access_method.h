@@ -1,0 +1,11 @@
+/* The table access method of streams and of queries' results. */
+#ifndef STREAM_ACCESS_METHOD_H
+#define STREAM_ACCESS_METHOD_H
+
+#include "utils/relcache.h"
+
+extern void refuse_on_stream(Oid relid, const char *operation, const char *hint)
+	pg_attribute_noreturn();
+extern void refuse_row_change(Oid relid, const char *operation) pg_attribute_noreturn();
+
+#endif

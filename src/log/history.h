@@ -1,0 +1,28 @@
+/* What is left of a stream in the log, and trimming it. */
+#ifndef STREAM_HISTORY_H
+#define STREAM_HISTORY_H
+
+#include "log/log.h"
+
+typedef struct HistoryStart
+{
+	int64 position; /* the retained commits have greater tickets */
+	bool trimmed;	/* rows are missing before them */
+	int64 clock;	/* the event time that those reached */
+} HistoryStart;
+
+typedef struct History
+{
+	HistoryStart start;
+	int64 clock;
+	int64 rows;
+	int64 bytes;
+} History;
+
+extern HistoryStart history_start(Log *log, Oid stream);
+extern History history_summarize(Oid stream);
+extern void history_hold(Oid stream);
+extern bool history_claim(Oid stream);
+extern void history_trim(Log *log, Oid stream, int64 through, int64 *budget);
+
+#endif

@@ -1,0 +1,209 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "catalog/indexing.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/internal.h"
+#include "catalog/record.h"
+#include "log/log.h"
+
+#define COLUMN_RELATION 1
+#define COLUMN_KIND 2
+#define COLUMN_KEY 4
+#define COLUMN_DATA 12
+
+bool
+log_is_unlogged(Oid relation)
+{
+	return get_rel_persistence(relation) == RELPERSISTENCE_UNLOGGED;
+}
+
+/* Only a log that is read needs a snapshot. */
+Log
+log_open(bool unlogged, LOCKMODE lock, Snapshot snapshot)
+{
+	Relation table = internal_table_open(unlogged ? "unlogged_log" : "log", lock);
+
+	return (Log){table, index_open(RelationGetPrimaryKeyIndex(table), lock), snapshot};
+}
+
+void
+log_close(Log *log)
+{
+	index_close(log->index, NoLock);
+	table_close(log->table, NoLock);
+}
+
+/* "data" is a varlena value, or NULL. */
+void
+log_append(Log *log, const LogEntry *entry, const void *data)
+{
+	Datum varlena = PointerGetDatum(data);
+	HeapTuple tuple = record_form(log->table, entry, &varlena);
+
+	CatalogTupleInsert(log->table, tuple);
+	heap_freetuple(tuple);
+}
+
+LogScan
+log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key)
+{
+	ScanKeyData keys[4];
+
+	ScanKeyInit(&keys[0], COLUMN_RELATION, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	ScanKeyInit(&keys[1], COLUMN_KIND, BTEqualStrategyNumber, F_CHAREQ, CharGetDatum(kind));
+	ScanKeyInit(&keys[2], COLUMN_KEY, BTGreaterEqualStrategyNumber, F_INT8GE,
+				Int64GetDatum(first_key));
+	ScanKeyInit(&keys[3], COLUMN_KEY, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(last_key));
+	return (LogScan){log, systable_beginscan_ordered(log->table, log->index, log->snapshot,
+													 lengthof(keys), keys)};
+}
+
+static const LogEntry *
+step(LogScan *scan, ScanDirection direction)
+{
+	CHECK_FOR_INTERRUPTS();
+	scan->tuple = systable_getnext_ordered(scan->scan, direction);
+	return scan->tuple ? (const LogEntry *) GETSTRUCT(scan->tuple) : NULL;
+}
+
+/* The entry lasts until the scan moves. */
+const LogEntry *
+log_next(LogScan *scan)
+{
+	return step(scan, ForwardScanDirection);
+}
+
+/* An aligned copy of the current entry's data, or NULL. */
+void *
+log_data(const LogScan *scan)
+{
+	bool isnull;
+	Datum data =
+		heap_getattr(scan->tuple, COLUMN_DATA, RelationGetDescr(scan->log->table), &isnull);
+
+	return isnull ? NULL : PG_DETOAST_DATUM_COPY(data);
+}
+
+void
+log_delete_current(LogScan *scan)
+{
+	CatalogTupleDelete(scan->log->table, &scan->tuple->t_self);
+}
+
+void
+log_scan_end(LogScan *scan)
+{
+	if (scan->scan != NULL)
+		systable_endscan_ordered(scan->scan);
+	scan->scan = NULL;
+}
+
+/* The least key from "from" on, or the greatest integer. */
+int64
+log_first_key(Log *log, Oid relation, LogKind kind, int64 from)
+{
+	LogScan scan = log_scan(log, relation, kind, from, PG_INT64_MAX);
+	const LogEntry *entry = log_next(&scan);
+	int64 key = entry != NULL ? entry->key : PG_INT64_MAX;
+
+	log_scan_end(&scan);
+	return key;
+}
+
+/* Zeroes the entry if there is none. */
+bool
+log_last(Log *log, Oid relation, LogKind kind, LogEntry *entry)
+{
+	LogScan scan = log_scan(log, relation, kind, PG_INT64_MIN, PG_INT64_MAX);
+	const LogEntry *last = step(&scan, BackwardScanDirection);
+
+	*entry = last ? *last : (LogEntry){0};
+	log_scan_end(&scan);
+	return last != NULL;
+}
+
+/* Stops once it has deleted "max_bytes", and returns how many it has. */
+int64
+log_delete(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key, int64 max_bytes)
+{
+	LogScan scan = log_scan(log, relation, kind, first_key, last_key);
+	const LogEntry *entry;
+	int64 bytes = 0;
+
+	while (bytes < max_bytes && (entry = log_next(&scan)) != NULL)
+	{
+		bytes += entry->byte_count + LOG_ENTRY_BYTES;
+		log_delete_current(&scan);
+	}
+	log_scan_end(&scan);
+	return bytes;
+}
+
+/* The OIDs that have entries, found by skipping through the index. */
+List *
+log_relations(Log *log)
+{
+	List *relations = NIL;
+
+	for (Oid previous = InvalidOid;;)
+	{
+		ScanKeyData key;
+
+		ScanKeyInit(&key, COLUMN_RELATION, BTGreaterStrategyNumber, F_OIDGT,
+					ObjectIdGetDatum(previous));
+
+		LogScan scan = {log,
+						systable_beginscan_ordered(log->table, log->index, log->snapshot, 1, &key)};
+		const LogEntry *entry = log_next(&scan);
+
+		if (entry != NULL)
+			previous = entry->relation;
+		log_scan_end(&scan);
+		if (entry == NULL)
+			return relations;
+		relations = lappend_oid(relations, previous);
+	}
+}
+
+/* Starts on the current entry of a scan, which must then stay where it is. */
+ChunkScan
+chunk_scan(LogScan *entries)
+{
+	const LogEntry *entry = (const LogEntry *) GETSTRUCT(entries->tuple);
+	ChunkScan scan = {.entries = entries, .first_part = entry->part};
+
+	if (entry->spill != 0)
+		scan.parts = log_scan(entries->log, entry->relation, LOG_PART, entry->spill, entry->spill);
+	return scan;
+}
+
+/* A copy of the next chunk, or NULL at the end. */
+Chunk *
+chunk_scan_next(ChunkScan *scan)
+{
+	const LogEntry *part;
+
+	if (scan->finished)
+		return NULL;
+	while (scan->parts.scan != NULL && (part = log_next(&scan->parts)) != NULL)
+		if (part->part >= scan->first_part)
+			return log_data(&scan->parts);
+	chunk_scan_end(scan);
+	return log_data(scan->entries);
+}
+
+void
+chunk_scan_end(ChunkScan *scan)
+{
+	log_scan_end(&scan->parts);
+	scan->finished = true;
+}

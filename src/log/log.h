@@ -1,0 +1,102 @@
+/*
+ * The log: ordinary heap rows that hold streams' rows, queries' output and checkpoints. There are
+ * two tables of the same shape, one of them unlogged.
+ */
+#ifndef STREAM_LOG_H
+#define STREAM_LOG_H
+
+#include "access/genam.h"
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+#include "engine/chunk.h"
+
+typedef enum LogKind
+{
+	/* A stream's rows in one transaction, keyed by ticket. Its data is their last chunk. */
+	LOG_COMMIT = 'c',
+
+	/* An earlier chunk, keyed by its commit's "spill". "part" numbers its first row. */
+	LOG_PART = 'p',
+
+	/* Marks the commit with this key as one that truncated the stream. */
+	LOG_TRUNCATION = 't',
+
+	/* Stands for the commits up to this key, which have been trimmed. */
+	LOG_BASE = 'b',
+
+	/* A chunk of a query's output, keyed by its last seq. */
+	LOG_OUTPUT = 'o',
+
+	/* A block of a query's state as of the ticket in the key. With no data, the empty state. */
+	LOG_CHECKPOINT = 'k'
+} LogKind;
+
+#define LOG_UNSORTED 0x1  /* the rows are not in timestamp order */
+#define LOG_ADVANCES 0x2  /* the instant at "clock" is closed after the rows */
+#define LOG_TRUNCATES 0x4 /* the stream is cleared before the rows */
+
+/* What an entry costs beside its data, for backpressure and retention. */
+#define LOG_ENTRY_BYTES 128
+
+typedef struct LogEntry
+{
+	Oid relation;
+	char kind;
+	int16 flags;
+	int64 key;
+	int64 part;		  /* in a commit, the first row that outlived a truncation */
+	int64 written_at; /* a ticket */
+	int64 row_count;
+	int64 byte_count; /* with its parts */
+	int64 spill;	  /* or 0 if it has no parts */
+	int64 clock;	  /* the greatest event time, or TIME_BEGINNING */
+	int64 idle;		  /* the stream's option when it was written */
+} LogEntry;
+
+typedef struct Log
+{
+	Relation table;
+	Relation index;
+	Snapshot snapshot;
+} Log;
+
+typedef struct LogScan
+{
+	Log *log;
+	SysScanDesc scan;
+	HeapTuple tuple;
+} LogScan;
+
+/* Walks the chunks of one entry. */
+typedef struct ChunkScan
+{
+	LogScan *entries;
+	LogScan parts;
+	int64 first_part;
+	bool finished;
+} ChunkScan;
+
+extern bool log_is_unlogged(Oid relation);
+extern Log log_open(bool unlogged, LOCKMODE lock, Snapshot snapshot);
+extern void log_close(Log *log);
+extern void log_append(Log *log, const LogEntry *entry, const void *data);
+
+/* Keys are inclusive. */
+extern LogScan log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key);
+extern const LogEntry *log_next(LogScan *scan);
+extern void *log_data(const LogScan *scan);
+extern void log_delete_current(LogScan *scan);
+extern void log_scan_end(LogScan *scan);
+
+extern int64 log_first_key(Log *log, Oid relation, LogKind kind, int64 from);
+extern bool log_last(Log *log, Oid relation, LogKind kind, LogEntry *entry);
+extern int64 log_delete(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key,
+						int64 max_bytes);
+extern List *log_relations(Log *log);
+
+extern ChunkScan chunk_scan(LogScan *entries);
+extern Chunk *chunk_scan_next(ChunkScan *scan);
+extern void chunk_scan_end(ChunkScan *scan);
+
+#endif

@@ -1,0 +1,167 @@
+/*
+ * A transaction takes a ticket as it commits: the time, raised so that tickets rise and are never
+ * adjacent. In arrival time the ticket is the commit's instant. The frontier is a time up to which
+ * every ticket's transaction has ended and no new ticket can fall, so the log is final up to it.
+ */
+#include "postgres.h"
+
+#include "storage/backendid.h"
+#include "storage/spin.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/progress.h"
+#include "catalog/shared.h"
+#include "log/log.h"
+#include "log/sequencer.h"
+
+static int64 own_ticket;
+static int64 own_last_commit;
+
+static int64
+latest_ticket_in(bool unlogged)
+{
+	static const LogKind kinds[] = {LOG_COMMIT, LOG_BASE, LOG_CHECKPOINT};
+	Log log = log_open(unlogged, AccessShareLock, SnapshotAny);
+	int64 latest = 0;
+	ListCell *cell;
+
+	foreach(cell, log_relations(&log))
+		for (int i = 0; i < lengthof(kinds); i++)
+		{
+			LogEntry entry;
+
+			log_last(&log, lfirst_oid(cell), kinds[i], &entry);
+			latest = Max(latest, entry.written_at);
+		}
+	log_close(&log);
+	return latest;
+}
+
+/* Must come before the rest. The system clock may have gone back since the server last ran. */
+void
+sequencer_prepare(void)
+{
+	Database *database = my_database();
+
+	if (database->floor_known)
+		return;
+
+	int64 stored[] = {latest_ticket_in(false), latest_ticket_in(true), progress_latest_position()};
+
+	SpinLockAcquire(&database->mutex);
+	for (int i = 0; i < lengthof(stored); i++)
+		database->floor = Max(database->floor, stored[i] + 1);
+	database->floor_known = true;
+	SpinLockRelease(&database->mutex);
+}
+
+TimestampTz
+sequencer_now(void)
+{
+	Database *database = my_database();
+
+	return database->clock_is_mocked ? database->mock_time : GetCurrentTimestamp();
+}
+
+/* Until there is something in the log, the clock may go back too. */
+void
+sequencer_mock_clock(bool mocked, TimestampTz time)
+{
+	Database *database = my_database();
+	bool unused = latest_ticket_in(false) == 0 && latest_ticket_in(true) == 0;
+
+	SpinLockAcquire(&database->mutex);
+	database->mock_time = time;
+	database->clock_is_mocked = mocked;
+	if (mocked && (unused || time > database->floor))
+		database->floor = time;
+	SpinLockRelease(&database->mutex);
+	database_wake_worker(database);
+}
+
+/*
+ * Takes the mutex, and returns the floor as of now. The clock is read outside the mutex, so a
+ * reading from before it was mocked is dropped.
+ */
+static int64
+lock_floor(Database *database, int64 slack)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	SpinLockAcquire(&database->mutex);
+	if (!database->clock_is_mocked)
+		database->floor = Max(database->floor, now - slack);
+	return database->floor;
+}
+
+/* Commits that have returned have tickets up to this, and those yet to start will be above it. */
+int64
+sequencer_floor(void)
+{
+	Database *database = my_database();
+	int64 floor = lock_floor(database, 0);
+
+	SpinLockRelease(&database->mutex);
+	return floor;
+}
+
+/* A snapshot taken after this call sees every commit up to the result. */
+int64
+sequencer_frontier(void)
+{
+	Database *database = my_database();
+	int64 frontier = lock_floor(database, 0);
+
+	if (!dlist_is_empty(&database->committers))
+		frontier = dlist_head_element(Committer, link, &database->committers)->ticket - 1;
+	SpinLockRelease(&database->mutex);
+	return frontier;
+}
+
+int64
+sequencer_take_ticket(void)
+{
+	Database *database = my_database();
+	Committer *committer = &shared->committers[MyBackendId];
+
+	own_ticket = lock_floor(database, 1) + 1;
+	database->floor = own_ticket + 1;
+	committer->ticket = own_ticket;
+	dlist_push_tail(&database->committers, &committer->link);
+	SpinLockRelease(&database->mutex);
+	return own_ticket;
+}
+
+/* Called once other sessions can see how the transaction ended. */
+void
+sequencer_return_ticket(bool committed, int64 bytes)
+{
+	if (own_ticket == 0)
+		return;
+
+	Database *database = my_database();
+
+	SpinLockAcquire(&database->mutex);
+	dlist_delete(&shared->committers[MyBackendId].link);
+	database->tickets_returned++;
+	if (committed)
+	{
+		database->last_commit = Max(database->last_commit, own_ticket);
+		database->committed_bytes += bytes;
+		own_last_commit = own_ticket;
+	}
+
+	bool wake = !database->napping;
+
+	SpinLockRelease(&database->mutex);
+	own_ticket = 0;
+	if (wake)
+		database_wake_worker(database);
+}
+
+int64
+sequencer_own_last_commit(void)
+{
+	return own_last_commit;
+}

@@ -1,0 +1,15 @@
+/* SELECT on a stream or a derived stream: its retained rows, oldest commit first. */
+#ifndef STREAM_STREAM_SCAN_H
+#define STREAM_STREAM_SCAN_H
+
+#include "access/skey.h"
+#include "access/tableam.h"
+
+extern TableScanDesc stream_scan_begin(Relation relation, Snapshot snapshot, int nkeys,
+									   ScanKey keys, ParallelTableScanDesc parallel, uint32 flags);
+extern void stream_scan_restart(TableScanDesc scan, ScanKey keys, bool set_params, bool allow_strat,
+								bool allow_sync, bool allow_pagemode);
+extern bool stream_scan_next(TableScanDesc scan, ScanDirection direction, TupleTableSlot *slot);
+extern void stream_scan_end(TableScanDesc scan);
+
+#endif

@@ -1,0 +1,488 @@
+/*
+ * Rows collect in a buffer, across statements. A full buffer goes to the log as a part; the last
+ * one goes with the commit entry, so a small transaction writes one heap row. A subtransaction's
+ * parts vanish with it, so a savepoint holds on to the buffer that it started with.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "storage/spin.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/shared.h"
+#include "engine/timeline.h"
+#include "log/backpressure.h"
+#include "log/event_time.h"
+#include "log/log.h"
+#include "log/sequencer.h"
+#include "log/writer.h"
+
+typedef struct RowBuffer
+{
+	Batch *batch; /* its context holds the buffer too */
+	int users;
+} RowBuffer;
+
+/* All that a rollback restores. */
+typedef struct Writes
+{
+	int64 first_row;
+	int64 rows; /* written, whether truncated since or not */
+	int64 spilled_bytes;
+	int64 latest;
+	int64 advance_to;
+	bool unsorted;
+	bool truncated;
+	int nruns;
+	RowBuffer *buffer; /* or NULL */
+	int buffered_rows;
+} Writes;
+
+typedef struct Savepoint
+{
+	int level;
+	Writes writes;
+} Savepoint;
+
+typedef struct Writer
+{
+	Oid stream;
+	bool unlogged;
+	int64 idle;
+	Writes now;
+	List *savepoints; /* innermost last */
+	CommandRun *runs;
+	int run_capacity;
+} Writer;
+
+static List *writers;
+static int64 committed_bytes;
+static bool catalog_changed;
+static List *halted_queries;
+
+static void
+release_buffer(RowBuffer *buffer)
+{
+	if (buffer != NULL && --buffer->users == 0)
+		MemoryContextDelete(buffer->batch->context);
+}
+
+static Writer *
+find_writer(Oid stream)
+{
+	ListCell *cell;
+
+	foreach(cell, writers)
+		if (((Writer *) lfirst(cell))->stream == stream)
+			return lfirst(cell);
+	return NULL;
+}
+
+static Savepoint *
+last_savepoint(const Writer *writer)
+{
+	return writer->savepoints != NIL ? llast(writer->savepoints) : NULL;
+}
+
+/* The stream's writer, ready for a change at the current level. */
+static Writer *
+open_writer(Relation stream, const StreamOptions *options)
+{
+	Writer *writer = find_writer(RelationGetRelid(stream));
+	int level = GetCurrentTransactionNestLevel();
+
+	if (writer == NULL)
+		sequencer_prepare();
+
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	if (writer == NULL)
+	{
+		writer = palloc0(sizeof(Writer));
+		writer->stream = RelationGetRelid(stream);
+		writer->unlogged = stream->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
+		writer->now.latest = writer->now.advance_to = TIME_BEGINNING;
+		writer->run_capacity = 4;
+		writer->runs = palloc(sizeof(CommandRun) * writer->run_capacity);
+		writers = lappend(writers, writer);
+	}
+	if (level > 1 && (writer->savepoints == NIL || last_savepoint(writer)->level < level))
+	{
+		Savepoint *savepoint = palloc(sizeof(Savepoint));
+
+		*savepoint = (Savepoint){level, writer->now};
+		writer->savepoints = lappend(writer->savepoints, savepoint);
+		if (writer->now.buffer != NULL)
+			writer->now.buffer->users++;
+	}
+	MemoryContextSwitchTo(caller);
+	writer->idle = options->idle;
+	return writer;
+}
+
+static int64
+spill_key(void)
+{
+	return (int64) U64FromFullTransactionId(GetTopFullTransactionId());
+}
+
+static void
+empty_buffer(Writes *writes)
+{
+	if (writes->buffer != NULL && writes->buffer->users == 1)
+		batch_reset(writes->buffer->batch);
+	else
+	{
+		release_buffer(writes->buffer);
+		writes->buffer = NULL;
+	}
+	writes->buffered_rows = 0;
+}
+
+static Chunk *
+pack_buffer(const Writes *writes)
+{
+	return writes->buffered_rows > 0 ? chunk_pack(writes->buffer->batch, 0) : NULL;
+}
+
+static void
+spill_buffer(Writer *writer)
+{
+	Writes *writes = &writer->now;
+	Chunk *chunk = pack_buffer(writes);
+
+	if (chunk == NULL)
+		return;
+
+	Log log = log_open(writer->unlogged, RowExclusiveLock, NULL);
+	LogEntry part = {.relation = writer->stream,
+					 .kind = LOG_PART,
+					 .key = spill_key(),
+					 .part = writes->rows - writes->buffered_rows,
+					 .row_count = writes->buffered_rows,
+					 .byte_count = VARSIZE(chunk)};
+
+	log_append(&log, &part, chunk);
+	log_close(&log);
+	pfree(chunk);
+	writes->spilled_bytes += part.byte_count;
+	empty_buffer(writes);
+}
+
+/* The batch that takes the next row. A column added in mid-transaction starts a new one. */
+static Batch *
+buffer_for(Writer *writer, TupleDesc desc)
+{
+	Writes *writes = &writer->now;
+
+	if (writes->buffer != NULL && writes->buffer->batch->desc->natts != desc->natts)
+	{
+		spill_buffer(writer);
+		release_buffer(writes->buffer);
+		writes->buffer = NULL;
+	}
+	if (writes->buffer == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(
+			AllocSetContextCreate(TopTransactionContext, "stream buffer", ALLOCSET_DEFAULT_SIZES));
+		RowBuffer *buffer = palloc(sizeof(RowBuffer));
+
+		*buffer = (RowBuffer){batch_create(CreateTupleDescCopy(desc)), 1};
+		writes->buffer = buffer;
+		MemoryContextSwitchTo(caller);
+	}
+	return writes->buffer->batch;
+}
+
+static void
+note_command(Writer *writer, CommandId command)
+{
+	int count = writer->now.nruns;
+
+	if (count > 0 && writer->runs[count - 1].command == command)
+		return;
+	if (count == writer->run_capacity)
+	{
+		writer->runs = repalloc_huge(writer->runs, sizeof(CommandRun) * count * 2);
+		writer->run_capacity = count * 2;
+	}
+	writer->runs[writer->now.nruns++] = (CommandRun){writer->now.rows, command};
+}
+
+static void
+note_times(Writes *writes, Relation stream, const StreamOptions *options, int first)
+{
+	const Batch *batch = writes->buffer->batch;
+	Column times = batch->columns[options->time_column - 1];
+	/* A time at or below one that passed needs no second look at the clock. */
+	int64 limit = writes->latest;
+
+	for (int row = first; row < batch->rows; row++)
+	{
+		int64 time = DatumGetInt64(times.values[row]);
+
+		if (unlikely(times.nulls[row] || time > limit || time < -MAX_TIME))
+			limit = check_event_time(stream, options, times.values[row], times.nulls[row]);
+		writes->unsorted |= time < writes->latest;
+		writes->latest = Max(writes->latest, time);
+	}
+}
+
+static bool
+has_references(TupleDesc desc)
+{
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attbyval)
+			return true;
+	return false;
+}
+
+void
+writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId command)
+{
+	StreamOptions options = stream_options_of(stream);
+	Writer *writer = open_writer(stream, &options);
+	Writes *writes = &writer->now;
+	bool copies = has_references(RelationGetDescr(stream));
+
+	if (writes->rows == 0)
+		wait_for_log_space(writer->stream);
+	note_command(writer, command);
+	for (int done = 0; done < count;)
+	{
+		Batch *batch = buffer_for(writer, RelationGetDescr(stream));
+		int first = batch->rows;
+
+		do
+		{
+			int row = batch_append_slot(batch, slots[done]);
+
+			if (copies)
+				batch_own_values(batch, row);
+			slots[done]->tts_tableOid = writer->stream;
+		} while (++done < count && !batch_is_full(batch));
+		if (options.time_column != InvalidAttrNumber)
+			note_times(writes, stream, &options, first);
+		writes->rows += batch->rows - first;
+		writes->buffered_rows = batch->rows;
+		if (batch_is_full(batch))
+			spill_buffer(writer);
+	}
+}
+
+void
+writer_advance(Relation stream, int64 time)
+{
+	StreamOptions options = stream_options_of(stream);
+	Writes *writes = &open_writer(stream, &options)->now;
+
+	writes->advance_to = Max(writes->advance_to, time);
+}
+
+void
+writer_truncate(Relation stream)
+{
+	StreamOptions options = stream_options_of(stream);
+	Writes *writes = &open_writer(stream, &options)->now;
+
+	empty_buffer(writes);
+	writes->first_row = writes->rows;
+	writes->latest = writes->advance_to = TIME_BEGINNING;
+	writes->unsorted = false;
+	writes->truncated = true;
+}
+
+bool
+writer_has_written(Oid stream)
+{
+	return find_writer(stream) != NULL;
+}
+
+OwnWrites
+writer_own_writes(Oid stream)
+{
+	Writer *writer = find_writer(stream);
+
+	if (writer == NULL)
+		return (OwnWrites){0};
+
+	const Writes *writes = &writer->now;
+	Size run_bytes = sizeof(CommandRun) * writes->nruns;
+
+	return (OwnWrites){
+		.truncated = writes->truncated,
+		.spill = writes->spilled_bytes > 0 ? spill_key() : 0,
+		.first_row = writes->first_row,
+		.first_buffered_row = writes->rows - writes->buffered_rows,
+		.buffered = pack_buffer(writes),
+		.runs = memcpy(palloc_extended(run_bytes, MCXT_ALLOC_HUGE), writer->runs, run_bytes),
+		.nruns = writes->nruns};
+}
+
+/*
+ * After this transaction commits, the worker reads the definitions and options again. If it is
+ * busy with "halted_query", it gives up.
+ */
+void
+writer_note_catalog_change(Oid halted_query)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	my_database();
+	catalog_changed = true;
+	if (OidIsValid(halted_query))
+		halted_queries = lappend_oid(halted_queries, halted_query);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+has_writes(const Writes *writes)
+{
+	return writes->rows > 0 || writes->truncated || writes->advance_to != TIME_BEGINNING;
+}
+
+static void
+write_commit(Writer *writer, int64 ticket)
+{
+	const Writes *writes = &writer->now;
+	Chunk *chunk = pack_buffer(writes);
+	Log log = log_open(writer->unlogged, RowExclusiveLock, NULL);
+	bool advances = writes->advance_to != TIME_BEGINNING && writes->advance_to >= writes->latest;
+	LogEntry entry = {.relation = writer->stream,
+					  .kind = LOG_COMMIT,
+					  .flags = (int16) ((writes->unsorted ? LOG_UNSORTED : 0) |
+										(advances ? LOG_ADVANCES : 0) |
+										(writes->truncated ? LOG_TRUNCATES : 0)),
+					  .key = ticket,
+					  .part = writes->first_row,
+					  .written_at = ticket,
+					  .row_count = writes->rows - writes->first_row,
+					  .byte_count = writes->spilled_bytes + (chunk ? VARSIZE(chunk) : 0),
+					  .spill = writes->spilled_bytes > 0 ? spill_key() : 0,
+					  .clock = Max(writes->latest, writes->advance_to),
+					  .idle = writer->idle};
+
+	log_append(&log, &entry, chunk);
+	if (writes->truncated)
+		log_append(&log, &(LogEntry){writer->stream, LOG_TRUNCATION, .key = ticket}, NULL);
+	log_close(&log);
+	/* Rows that pack into nothing are still work. */
+	committed_bytes += Max(entry.byte_count, entry.row_count) + LOG_ENTRY_BYTES;
+}
+
+static List *
+writers_with_writes(void)
+{
+	List *active = NIL;
+	ListCell *cell;
+
+	foreach(cell, writers)
+		if (has_writes(&((Writer *) lfirst(cell))->now))
+			active = lappend(active, lfirst(cell));
+	return active;
+}
+
+/* Locks are taken before the ticket, as waiting with a ticket would hold up the worker. */
+static void
+write_commits(void)
+{
+	List *active = writers_with_writes();
+	ListCell *cell;
+
+	if (active == NIL)
+		return;
+	foreach(cell, active)
+	{
+		Log log = log_open(((Writer *) lfirst(cell))->unlogged, RowExclusiveLock, NULL);
+
+		log_close(&log);
+	}
+
+	int64 ticket = sequencer_take_ticket();
+
+	foreach(cell, active)
+		write_commit(lfirst(cell), ticket);
+}
+
+static void
+finish(bool committed)
+{
+	sequencer_return_ticket(committed, committed_bytes);
+	if (committed && catalog_changed)
+	{
+		Database *database = my_database();
+
+		SpinLockAcquire(&database->mutex);
+		database->catalog_version++;
+		database->running_query_unwanted |=
+			list_member_oid(halted_queries, database->running_query);
+		SpinLockRelease(&database->mutex);
+		database_wake_worker(database);
+	}
+	writers = halted_queries = NIL;
+	committed_bytes = 0;
+	catalog_changed = false;
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT)
+		write_commits();
+	else if (event == XACT_EVENT_PRE_PREPARE && (catalog_changed || writers_with_writes() != NIL))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot PREPARE a transaction that has changed a stream or a "
+							   "continuous query"),
+						errhint("Two-phase commit is not supported yet. Use COMMIT.")));
+	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
+		finish(event == XACT_EVENT_COMMIT);
+}
+
+static void
+end_savepoint(Writer *writer, int level, bool committed)
+{
+	Savepoint *savepoint = last_savepoint(writer);
+	int count = list_length(writer->savepoints);
+
+	if (savepoint == NULL || savepoint->level < level)
+		return;
+
+	int outer_level =
+		count > 1 ? ((Savepoint *) list_nth(writer->savepoints, count - 2))->level : 1;
+
+	if (committed && outer_level < level - 1)
+	{
+		savepoint->level = level - 1;
+		return;
+	}
+	release_buffer(committed ? savepoint->writes.buffer : writer->now.buffer);
+	if (!committed)
+	{
+		writer->now = savepoint->writes;
+		if (writer->now.buffer != NULL)
+			writer->now.buffer->batch->rows = writer->now.buffered_rows;
+	}
+	writer->savepoints = list_delete_last(writer->savepoints);
+	pfree(savepoint);
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransactionId parent,
+						void *arg)
+{
+	ListCell *cell;
+
+	if (event == SUBXACT_EVENT_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
+		foreach(cell, writers)
+			end_savepoint(lfirst(cell), GetCurrentTransactionNestLevel(),
+						  event == SUBXACT_EVENT_COMMIT_SUB);
+}
+
+void
+writer_install(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}

@@ -1,0 +1,37 @@
+/* What the current transaction does to streams, on its way to the log. */
+#ifndef STREAM_WRITER_H
+#define STREAM_WRITER_H
+
+#include "executor/tuptable.h"
+#include "utils/relcache.h"
+
+#include "engine/chunk.h"
+
+/* The rows, numbered within the transaction, from "first_row" on were written by one command. */
+typedef struct CommandRun
+{
+	int64 first_row;
+	CommandId command;
+} CommandRun;
+
+/* A copy of what the transaction has written to one stream so far. */
+typedef struct OwnWrites
+{
+	bool truncated;
+	int64 spill;	 /* the key of its parts in the log */
+	int64 first_row; /* those before it were truncated */
+	int64 first_buffered_row;
+	Chunk *buffered; /* or NULL */
+	CommandRun *runs;
+	int nruns;
+} OwnWrites;
+
+extern void writer_install(void);
+extern void writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId command);
+extern void writer_advance(Relation stream, int64 time);
+extern void writer_truncate(Relation stream);
+extern bool writer_has_written(Oid stream);
+extern OwnWrites writer_own_writes(Oid stream);
+extern void writer_note_catalog_change(Oid halted_query);
+
+#endif
