@@ -1,0 +1,117 @@
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "access/table.h"
+#include "mb/pg_wchar.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+
+#include "catalog/internal.h"
+#include "catalog/stream_options.h"
+#include "cql/analyze.h"
+
+#define MAX_QUERY_BYTES (1024 * 1024)
+
+static void
+move_error_position(void *arg)
+{
+	Cql *cql = arg;
+	int position = geterrposition();
+
+	if (position == 0)
+		return;
+	if (cql->translation != NULL)
+	{
+		StringInfo sql = &cql->translation->sql;
+		int offset = pg_mbcharcliplen(sql->data, sql->len, position - 1);
+
+		offset = translation_source_offset(cql->translation, offset);
+		position = pg_mbstrlen_with_len(cql->source, offset) + 1;
+	}
+	errposition(0);
+	internalerrposition(position);
+	internalerrquery(cql->source);
+}
+
+static bool
+collect_relations(Node *node, List **relations)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeVar))
+		*relations = lappend(*relations, node);
+	return raw_expression_tree_walker(node, collect_relations, relations);
+}
+
+static RawStmt *
+parse(Cql *cql, const Tokens *tokens, Oid time_type)
+{
+	cql->translation = NULL;
+	cql->translation = translate_cql(tokens, format_type_be_qualified(time_type));
+
+	List *statements = raw_parser(cql->translation->sql.data, RAW_PARSE_DEFAULT);
+	RawStmt *raw = statements != NIL ? linitial(statements) : NULL;
+
+	if (raw == NULL || !IsA(raw->stmt, SelectStmt) || ((SelectStmt *) raw->stmt)->intoClause)
+		ereport(ERROR,
+				(errcode(ERRCODE_SYNTAX_ERROR), errmsg("a continuous query must be a SELECT"),
+				 errhint("To keep its results in a table, pass into_table."), errposition(1)));
+	cql->relations = NIL;
+	collect_relations(raw->stmt, &cql->relations);
+	return raw;
+}
+
+static Oid
+first_time_type(List *relations)
+{
+	ListCell *cell;
+
+	foreach(cell, relations)
+	{
+		Oid relid = RangeVarGetRelid(lfirst(cell), AccessShareLock, true);
+
+		if (is_stream(relid))
+		{
+			Relation stream = table_open(relid, NoLock);
+			Oid type = stream_options_of(stream).time_type;
+
+			table_close(stream, NoLock);
+			return type;
+		}
+	}
+	return TIMESTAMPTZOID;
+}
+
+Cql *
+cql_begin(const char *source)
+{
+	Cql *cql = palloc0(sizeof(Cql));
+
+	if (strlen(source) > MAX_QUERY_BYTES)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("a continuous query can be 1 MB long at most")));
+	cql->source = source;
+	cql->error_context = (ErrorContextCallback){error_context_stack, move_error_position, cql};
+	error_context_stack = &cql->error_context;
+
+	/* The type of Instant() is known only once the streams' names have been parsed. */
+	Tokens *tokens = tokenize(source);
+
+	parse(cql, tokens, TIMESTAMPTZOID);
+
+	RawStmt *raw = parse(cql, tokens, first_time_type(cql->relations));
+
+	cql->pstate = make_parsestate(NULL);
+	cql->pstate->p_sourcetext = cql->translation->sql.data;
+	cql->query = transformTopLevelStmt(cql->pstate, raw);
+	return cql;
+}
+
+void
+cql_end(Cql *cql)
+{
+	error_context_stack = cql->error_context.previous;
+}

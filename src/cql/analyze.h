@@ -1,0 +1,23 @@
+/* From a user's CQL text to a query tree. */
+#ifndef STREAM_ANALYZE_H
+#define STREAM_ANALYZE_H
+
+#include "parser/parse_node.h"
+
+#include "cql/translate.h"
+
+typedef struct Cql
+{
+	const char *source;
+	Translation *translation;
+	ParseState *pstate; /* for error positions */
+	List *relations;	/* the RangeVars in it */
+	Query *query;
+	ErrorContextCallback error_context;
+} Cql;
+
+/* Between these two, positions in errors are put in terms of the user's text. */
+extern Cql *cql_begin(const char *source);
+extern void cql_end(Cql *cql);
+
+#endif

@@ -1,0 +1,428 @@
+/*
+ * The three things that CQL adds to SQL become calls of marker functions:
+ *
+ *   s x Sample(30) [Partition By k Rows 5 Where c]
+ *       (SELECT * FROM s AS x WHERE stream.in_window('Rows 5', 30, (c) IS TRUE, k)) AS x
+ *   SELECT IStream(list) FROM ...    and    IStream(SELECT list FROM ...)
+ *       SELECT * FROM (SELECT list FROM ...) AS istream WHERE stream.emit('istream')
+ *   Instant()
+ *       stream.instant(NULL::time type)
+ *
+ * It follows just enough of SQL's grammar to know where a FROM item stands.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "cql/translate.h"
+#include "cql/window_clause.h"
+
+typedef struct Piece
+{
+	int sql_offset;
+	int source_offset;
+	bool verbatim;
+} Piece;
+
+typedef struct Translator
+{
+	const Tokens *tokens;
+	const char *time_type;
+	Translation *result;
+} Translator;
+
+/* An item of a FROM clause. Parts that it lacks are 0. */
+typedef struct FromItem
+{
+	TokenRange body;
+	int alias;
+	int alias_columns; /* the opening parenthesis */
+	int sample;		   /* likewise */
+	int window;		   /* the opening bracket */
+	int end;
+} FromItem;
+
+static const char *const stream_operators[] = {"istream", "dstream", "rstream", NULL};
+static const char *const set_operators[] = {"union", "intersect", "except", NULL};
+static const char *const query_starts[] = {"select", "with", "values", "table", NULL};
+
+static void translate_range(Translator *translator, TokenRange range, bool at_from_item);
+
+static void
+add_piece(Translator *translator, int token, bool verbatim)
+{
+	Piece *piece = palloc(sizeof(Piece));
+
+	*piece = (Piece){translator->result->sql.len, translator->tokens->items[token].start, verbatim};
+	translator->result->pieces = lappend(translator->result->pieces, piece);
+}
+
+static char *
+source_text(const Tokens *tokens, TokenRange range)
+{
+	int start = tokens->items[range.first].start;
+
+	return pnstrdup(tokens->source + start, tokens->items[range.end].start - start);
+}
+
+static void
+copy(Translator *translator, int first, int end)
+{
+	add_piece(translator, first, true);
+	appendStringInfoString(&translator->result->sql,
+						   source_text(translator->tokens, (TokenRange){first, end}));
+}
+
+/* Errors in this text are laid at a token's door. It starts a line, to end any comment. */
+static void
+generate(Translator *translator, int token, const char *text)
+{
+	add_piece(translator, token, false);
+	appendStringInfo(&translator->result->sql, "\n%s ", text);
+}
+
+static TokenRange
+inside(const Tokens *tokens, int opening)
+{
+	return (TokenRange){opening + 1, tokens->items[opening].partner};
+}
+
+static bool
+is_call(const Tokens *tokens, int index, const char *const *names)
+{
+	return token_is_any(tokens, index, names) && token_is(tokens, index + 1, "(") &&
+		   !token_is(tokens, index - 1, ".");
+}
+
+/* IStream(SELECT ...), as against IStream(a, b). */
+static bool
+wraps_query(const Tokens *tokens, int index)
+{
+	return is_call(tokens, index, stream_operators) &&
+		   !token_is(tokens, token_after(tokens, index + 1), "from");
+}
+
+static void
+close_stream_operator(Translator *translator, int operator)
+{
+	const char *name = translator->tokens->items[operator].text;
+
+	generate(translator, operator, psprintf(") AS %s WHERE stream.emit('%s')", name, name));
+}
+
+static void
+translate_wrapped_query(Translator *translator, int operator)
+{
+	generate(translator, operator, "SELECT * FROM (");
+	translate_range(translator, inside(translator->tokens, operator+ 1), false);
+	close_stream_operator(translator, operator);
+}
+
+/* The IStream, DStream or RStream that holds this SELECT's list, or 0. */
+static int
+list_operator(const Tokens *tokens, int select)
+{
+	int next = select + 1;
+
+	if (token_is(tokens, next, "all") || token_is(tokens, next, "distinct"))
+		next++;
+	if (token_is(tokens, next, "on") && token_is(tokens, next + 1, "("))
+		next = token_after(tokens, next + 1);
+	return is_call(tokens, next, stream_operators) ? next : 0;
+}
+
+static bool
+is_sample(const Tokens *tokens, int index)
+{
+	static const char *const sample[] = {"sample", NULL};
+
+	return is_call(tokens, index, sample) && tokens->items[index + 2].kind != TOKEN_NAME;
+}
+
+static int
+end_of_body(const Tokens *tokens, int first)
+{
+	int end = token_after(tokens, first);
+
+	if (token_is(tokens, first, "("))
+		return end;
+	while (token_is(tokens, end, ".") && end + 1 < tokens->count)
+		end = token_after(tokens, end + 1);
+	return token_is(tokens, end, "(") ? token_after(tokens, end) : end;
+}
+
+static FromItem
+parse_from_item(const Tokens *tokens, int first, int limit)
+{
+	FromItem item = {.body = {first, Min(end_of_body(tokens, first), limit)}};
+
+	for (item.end = item.body.end; item.end < limit;)
+	{
+		int next = item.end;
+
+		if (token_is(tokens, next, "["))
+		{
+			if (item.window != 0)
+				refuse_token(tokens, next, "a stream can have only one window",
+							 "Put IStream, DStream or RStream of the first in a subquery.");
+			item.window = next;
+		}
+		else if (item.sample == 0 && is_sample(tokens, next))
+			item.sample = ++next;
+		else if (item.alias == 0 &&
+				 (tokens->items[next].kind == TOKEN_NAME ||
+				  (token_is(tokens, next, "as") && tokens->items[next + 1].kind == TOKEN_NAME)))
+		{
+			next += token_is(tokens, next, "as");
+			item.alias = next;
+			if (token_is(tokens, next + 1, "("))
+				item.alias_columns = ++next;
+		}
+		else
+			break;
+		item.end = token_after(tokens, next);
+	}
+	return item;
+}
+
+static void
+translate_body(Translator *translator, TokenRange body)
+{
+	const Tokens *tokens = translator->tokens;
+
+	if (wraps_query(tokens, body.first))
+	{
+		generate(translator, body.first, "(");
+		translate_wrapped_query(translator, body.first);
+		generate(translator, body.first, ")");
+	}
+	else if (token_is(tokens, body.first, "("))
+	{
+		copy(translator, body.first, body.first + 1);
+		translate_range(translator, inside(tokens, body.first),
+						!token_is_any(tokens, body.first + 1, query_starts) &&
+							!(wraps_query(tokens, body.first + 1) &&
+							  token_after(tokens, body.first + 2) == body.end - 1));
+		copy(translator, body.end - 1, body.end);
+	}
+	else
+		translate_range(translator, body, false);
+}
+
+/* The item's alias, else its own name, else one made up. */
+static void
+write_alias(Translator *translator, const FromItem *item)
+{
+	int name = item->alias != 0 ? item->alias : item->body.end - 1;
+
+	generate(translator, name, "AS");
+	if (token_is(translator->tokens, name, ")"))
+		generate(translator, name, psprintf("subquery_%d", name));
+	else
+		copy(translator, name, name + 1);
+}
+
+static double
+sample_percent(const Tokens *tokens, int opening)
+{
+	const Token *number = &tokens->items[opening + 1];
+	int end = opening + 2 + token_is(tokens, opening + 2, "%");
+	double percent = number->kind == TOKEN_NUMBER ? strtod(number->text, NULL) : -1;
+
+	if (percent < 0 || percent > 100 || end != tokens->items[opening].partner)
+		refuse_token(tokens, opening + 1, "Sample takes a number from 0 to 100",
+					 "Sample(30) keeps 30 percent of the rows.");
+	return percent;
+}
+
+static void
+write_window_marker(Translator *translator, const FromItem *item)
+{
+	const Tokens *tokens = translator->tokens;
+	int anchor = item->window != 0 ? item->window : item->sample;
+	WindowClauseParts parts = {0};
+
+	if (item->window != 0)
+		parts = split_window_clause(tokens, inside(tokens, item->window));
+	generate(translator, anchor,
+			 psprintf("WHERE stream.in_window(%s, %.17g, (",
+					  quote_literal_cstr(source_text(tokens, parts.size)),
+					  item->sample != 0 ? sample_percent(tokens, item->sample) : 100));
+	if (parts.condition.end == 0)
+		generate(translator, anchor, "true");
+	translate_range(translator, parts.condition, false);
+	generate(translator, anchor, parts.keys.end == 0 ? ") IS TRUE" : ") IS TRUE,");
+	translate_range(translator, parts.keys, false);
+	generate(translator, parts.keys.end == 0 ? anchor : parts.keys.end, ")");
+}
+
+/* Returns the item's end. */
+static int
+translate_from_item(Translator *translator, int first, int limit)
+{
+	const Tokens *tokens = translator->tokens;
+	FromItem item = parse_from_item(tokens, first, limit);
+	bool windowed = item.window != 0 || item.sample != 0;
+
+	if (windowed)
+		generate(translator, first, "(SELECT * FROM");
+	translate_body(translator, item.body);
+	if (!windowed && (item.alias != 0 || !wraps_query(tokens, first)))
+		return item.body.end;
+	write_alias(translator, &item);
+	if (item.alias_columns != 0)
+		copy(translator, item.alias_columns, token_after(tokens, item.alias_columns));
+	if (windowed)
+	{
+		write_window_marker(translator, &item);
+		generate(translator, first, ")");
+		write_alias(translator, &item);
+	}
+	return item.end;
+}
+
+/* Translates a token, or a group that it opens, and returns the next. */
+static int
+translate_token(Translator *translator, int index)
+{
+	static const char *const instant[] = {"instant", NULL};
+	const Tokens *tokens = translator->tokens;
+	int end = token_after(tokens, index);
+
+	if (is_call(tokens, index, instant) && token_is(tokens, index + 2, ")"))
+	{
+		generate(translator, index, psprintf("stream.instant(NULL::%s)", translator->time_type));
+		return index + 3;
+	}
+	copy(translator, index, index + 1);
+	if (end > index + 1)
+	{
+		translate_range(translator, inside(tokens, index), false);
+		copy(translator, end - 1, end);
+	}
+	return end;
+}
+
+/* Opens the wrapper, writes SELECT and its list, and returns the position of FROM. */
+static int
+translate_operator_list(Translator *translator, int select, int operator)
+{
+	const Tokens *tokens = translator->tokens;
+	int from = token_after(tokens, operator+ 1);
+
+	if (!token_is(tokens, from, "from"))
+		refuse_token(tokens, from, "IStream, DStream and RStream must hold the whole select list",
+					 "Write SELECT IStream(a, b AS c) FROM ..., or IStream(SELECT ...).");
+	generate(translator, operator, "SELECT * FROM (");
+	for (int next = select; next < operator;)
+		next = translate_token(translator, next);
+	generate(translator, operator, "");
+	translate_range(translator, inside(tokens, operator+ 1), false);
+	generate(translator, from, "");
+	return from;
+}
+
+static bool
+starts_query(const Tokens *tokens, int index, TokenRange range)
+{
+	return index == range.first || token_is(tokens, index - 1, ")") ||
+		   token_is_any(tokens, index - 1, set_operators) ||
+		   (token_is_any(tokens, index - 2, set_operators) &&
+			!token_is(tokens, index - 1, "select"));
+}
+
+/* Translates tokens at one depth. */
+static void
+translate_range(Translator *translator, TokenRange range, bool at_from_item)
+{
+	static const char *const after_from[] = {"where", "group",	"having", "window", "order",
+											 "limit", "offset", "fetch",  "for",	NULL};
+	static const char *const item_prefixes[] = {"lateral", "only", NULL};
+	const Tokens *tokens = translator->tokens;
+	bool in_select = false;
+	bool in_from = at_from_item;
+	int operator= 0;
+
+	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	for (int next = range.first; next < range.end;)
+	{
+		bool is_keyword = !token_is(tokens, next - 1, ".") && !token_is(tokens, next - 1, "as");
+
+		if (at_from_item && !token_is_any(tokens, next, item_prefixes))
+		{
+			at_from_item = false;
+			next = translate_from_item(translator, next, range.end);
+			continue;
+		}
+		if (is_call(tokens, next, stream_operators))
+		{
+			if (in_select || !starts_query(tokens, next, range))
+				refuse_token(tokens, next,
+							 "IStream, DStream and RStream must enclose a whole result",
+							 "Write SELECT IStream(a, b AS c) FROM ..., or IStream(SELECT ...).");
+			translate_wrapped_query(translator, next);
+			next = token_after(tokens, next + 1);
+			continue;
+		}
+		if (is_keyword && token_is_any(tokens, next, set_operators))
+		{
+			if (operator!= 0)
+				close_stream_operator(translator, operator);
+			operator= 0;
+			in_select = in_from = false;
+		}
+		else if (is_keyword && token_is(tokens, next, "select"))
+		{
+			in_select = true;
+			if ((operator= list_operator(tokens, next)) != 0)
+			{
+				next = translate_operator_list(translator, next, operator);
+				continue;
+			}
+		}
+		else if (is_keyword && in_select && token_is(tokens, next, "from") &&
+				 !token_is(tokens, next - 1, "distinct") && !in_from)
+			in_from = at_from_item = true;
+		else if (is_keyword && token_is_any(tokens, next, after_from))
+			in_from = false;
+		else if (in_from &&
+				 (token_is(tokens, next, ",") || (is_keyword && token_is(tokens, next, "join"))))
+			at_from_item = true;
+		next = translate_token(translator, next);
+	}
+	if (operator!= 0)
+		close_stream_operator(translator, operator);
+}
+
+/* "time_type" is the SQL name of the type that Instant() gives. */
+Translation *
+translate_cql(const Tokens *tokens, const char *time_type)
+{
+	Translator translator = {tokens, time_type, palloc0(sizeof(Translation))};
+	int end = tokens->count;
+
+	while (token_is(tokens, end - 1, ";"))
+		end--;
+	for (int i = 0; i < end; i++)
+		if (token_is(tokens, i, ";"))
+			refuse_token(tokens, i, "a continuous query must be a single SELECT",
+						 "Call stream.create_query() once for each.");
+	initStringInfo(&translator.result->sql);
+	translate_range(&translator, (TokenRange){0, end}, false);
+	generate(&translator, end, "");
+	return translator.result;
+}
+
+int
+translation_source_offset(const Translation *translation, int sql_offset)
+{
+	const Piece *found = linitial(translation->pieces);
+	ListCell *cell;
+
+	foreach(cell, translation->pieces)
+		if (((Piece *) lfirst(cell))->sql_offset <= sql_offset)
+			found = lfirst(cell);
+	return found->source_offset + (found->verbatim ? sql_offset - found->sql_offset : 0);
+}

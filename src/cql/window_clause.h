@@ -1,0 +1,43 @@
+/* What stands between a window's brackets. */
+#ifndef STREAM_WINDOW_CLAUSE_H
+#define STREAM_WINDOW_CLAUSE_H
+
+#include "cql/tokens.h"
+#include "engine/timeline.h"
+
+/* Tokens [first, end). */
+typedef struct TokenRange
+{
+	int first;
+	int end;
+} TokenRange;
+
+/* A length of time as written. It is zero if it was not. */
+typedef struct Length
+{
+	Span span;
+	bool has_unit;
+	bool in_weeks;
+} Length;
+
+/* All zeroes is the unbounded window. */
+typedef struct WindowSize
+{
+	bool now;
+	int64 rows;
+	int64 row_slide;
+	Length range;
+	Length slide;
+} WindowSize;
+
+typedef struct WindowClauseParts
+{
+	TokenRange keys;
+	TokenRange size;
+	TokenRange condition;
+} WindowClauseParts;
+
+extern WindowClauseParts split_window_clause(const Tokens *tokens, TokenRange clause);
+extern WindowSize parse_window_size(const char *text);
+
+#endif

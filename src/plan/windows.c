@@ -1,0 +1,175 @@
+/* Plans a window: puts its size in terms of the stream's time, and adds its steps. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/timestamp.h"
+
+#include "cql/window_clause.h"
+#include "plan/planner.h"
+
+#define UNIX_EPOCH ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
+#define EPOCH_DAYS_AFTER_MONDAY 3
+
+typedef struct Resolver
+{
+	const Planner *planner;
+	const StreamOptions *options;
+	int location;
+} Resolver;
+
+static pg_attribute_noreturn() void malformed(const Resolver *resolver, const char *problem,
+											  const char *hint)
+{
+	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("malformed window: %s", problem),
+					errhint("%s", hint),
+					parser_errposition(resolver->planner->pstate, resolver->location)));
+}
+
+static Span
+with_fixed_days(Span span)
+{
+	return (Span){span.months, 0, span.days * USECS_PER_DAY + span.ticks};
+}
+
+static Span
+resolve_length(const Resolver *resolver, Length length)
+{
+	int64 unit = resolver->options->time_unit;
+	int64 microseconds = with_fixed_days(length.span).ticks;
+
+	if (span_is_zero(length.span) || length.has_unit != (resolver->options->time_type == INT8OID))
+		return length.span;
+	if (!length.has_unit)
+		malformed(resolver, "a length of time needs a unit",
+				  "Write [Range 5 Minutes], or [Rows 5] to count rows.");
+	if (length.span.months != 0 || microseconds % unit != 0)
+		malformed(resolver, "the length is not a whole number of the stream's time_unit",
+				  "Over an integer time column, a bare number counts ticks.");
+	return (Span){.ticks = microseconds / unit};
+}
+
+/* Days count as 24 hours unless the slide follows the calendar. */
+static Lifetime
+resolve_lifetime(const Resolver *resolver, const WindowSize *size)
+{
+	Oid type = resolver->options->time_type;
+	Span range = resolve_length(resolver, size->range);
+	Span step = resolve_length(resolver, size->slide);
+	int64 origin = type == INT8OID ? 0 : UNIX_EPOCH;
+
+	if (step.months != 0 && (step.days != 0 || step.ticks != 0))
+		malformed(resolver, "a slide in months cannot have smaller units too",
+				  "Slide by whole months, or by days.");
+	if (step.ticks != 0)
+		step = with_fixed_days(step);
+	if (step.ticks != 0 && range.months != 0)
+		malformed(resolver, "a range in months must slide by days, weeks or months",
+				  "Give the range in days.");
+	if (step.months == 0 && step.days == 0)
+		range = with_fixed_days(range);
+	if (size->slide.in_weeks && step.days != 0)
+		origin -= EPOCH_DAYS_AFTER_MONDAY * USECS_PER_DAY;
+	return (Lifetime){type, range, {step, origin, type}};
+}
+
+static Datum
+constant_argument(const Planner *planner, const FuncExpr *marker, int position)
+{
+	Node *argument = eval_const_expressions(NULL, list_nth(marker->args, position));
+
+	if (!IsA(argument, Const) || ((Const *) argument)->constisnull)
+		refuse(planner, marker->location, "a window that is not constant",
+			   "Write the window in brackets after the stream's name.");
+	return ((Const *) argument)->constvalue;
+}
+
+Step *
+add_unbounded_window(Step *input)
+{
+	Step *step = step_create(STEP_WINDOW, input);
+
+	step->is_stream = false;
+	return step;
+}
+
+static Stage
+add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *marker)
+{
+	double percent = DatumGetFloat8(constant_argument(planner, marker, 1));
+	BooleanTest *test = lthird(marker->args);
+
+	if (!IsA(test, BooleanTest))
+		refuse(planner, marker->location, "a call of stream.in_window()",
+			   "Write the window in brackets after the stream's name.");
+	if (percent < 100)
+	{
+		stage.step = step_create(STEP_SAMPLE, stage.step);
+		stage.step->percent = percent;
+	}
+	if (equal(test->arg, makeBoolConst(true, false)))
+		return stage;
+	return add_filter(planner, stage, (Node *) test->arg);
+}
+
+/* The window holds only "outputs" and its partition key. */
+Stage
+add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
+{
+	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
+	Resolver resolver = {planner, &planner->plan->options, marker->location};
+	Window window = {.timed = size.now || !span_is_zero(size.range.span),
+					 .lifetime = resolve_lifetime(&resolver, &size),
+					 .rows = size.rows,
+					 .row_slide = size.row_slide};
+	List *keys = window.rows > 0 ? list_copy_tail(marker->args, 3) : NIL;
+	List *held = list_concat_unique(list_copy(outputs), keys);
+	ListCell *cell;
+
+	foreach(cell, keys)
+		window.partition = lappend_int(window.partition, position_of(held, lfirst(cell)));
+	stage = add_projection(planner, add_sample_and_condition(planner, stage, marker), held);
+	stage.step = add_unbounded_window(stage.step);
+	stage.step->window = window;
+	if (window.rows > 0 && (window.timed || keys != NIL))
+		stage.step->removal = REMOVAL_ANY;
+	else if (window.rows > 0 || window.timed)
+		stage.step->removal = REMOVAL_RANKED;
+	stage.step->has_key = window.rows == 1;
+	stage.step->key = window.rows == 1 ? window.partition : NIL;
+	return stage;
+}
+
+static bool
+window_reaches_beyond(const Step *step, int64 span, int64 rows)
+{
+	const Window *window = &step->window;
+	const Step *source = step->input->kind == STEP_PROJECT ? step->input->input : step->input;
+
+	if (window->timed &&
+		span_estimate(window->lifetime.range) + span_estimate(window->lifetime.slide.step) <= span)
+		return false;
+	return window->rows == 0 || window->partition != NIL || source->kind != STEP_SOURCE ||
+		   rows < window->rows + window->row_slide;
+}
+
+/* Could the result depend on more than the stream's last "span" of time, with its "rows" rows? */
+bool
+plan_reaches_beyond(const QueryPlan *plan, int64 span, int64 rows)
+{
+	bool remembers = !plan->root->is_stream;
+
+	for (const Step *step = plan->root; step != NULL; step = step->input)
+	{
+		remembers |= step->kind == STEP_AGGREGATE || step->kind == STEP_RSTREAM;
+		if (step->kind != STEP_WINDOW)
+			continue;
+		if ((remembers || step->removal != REMOVAL_NONE) && window_reaches_beyond(step, span, rows))
+			return true;
+		remembers = false;
+	}
+	return false;
+}
