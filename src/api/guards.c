@@ -1,0 +1,138 @@
+/*
+ * Watches objects being created and dropped. It refuses what a stream cannot do by whatever
+ * route the command takes, such as through a partitioned parent.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/objectaccess.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_publication_rel.h"
+#include "catalog/pg_trigger.h"
+#include "commands/extension.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "api/api.h"
+#include "catalog/internal.h"
+#include "catalog/record.h"
+#include "catalog/stream_options.h"
+#include "log/access_method.h"
+#include "log/writer.h"
+
+static object_access_hook_type next_hook;
+static bool rewrite_allowed;
+
+/* VACUUM FULL moves a stream to a new empty file, which changes nothing. */
+void
+guards_allow_rewrite(bool allow)
+{
+	rewrite_allowed = allow;
+}
+
+/* The new relation is not in the catalog caches yet, but it is open. */
+static void
+check_new_relation(Oid relid)
+{
+	Relation relation = RelationIdGetRelation(relid);
+
+	if (relation == NULL)
+		return;
+
+	Oid original = relation->rd_rel->relrewrite;
+	bool is_ours = is_stream_method(relation->rd_rel->relam);
+	bool is_temporary = relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP;
+
+	RelationClose(relation);
+	if (OidIsValid(original) && stream_relkind(original) && !rewrite_allowed)
+		refuse_on_stream(original, "a command that rewrites the table",
+						 "Create a new one. A column can be added if its default is constant.");
+	if (is_ours && OidIsValid(original) && !stream_relkind(original))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("\"%s\" cannot be turned into a stream", get_rel_name(original)),
+						errhint("Create a stream, and fill it with INSERT ... SELECT.")));
+	if (is_ours && is_temporary)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a stream cannot be temporary"),
+				 errhint("An UNLOGGED stream is as cheap.")));
+}
+
+static void *
+new_catalog_row(Oid catalog_id, Oid oid)
+{
+	Relation catalog = table_open(catalog_id, AccessShareLock);
+	HeapTuple tuple = record_find(catalog, oid, SnapshotSelf);
+
+	table_close(catalog, AccessShareLock);
+	if (tuple == NULL)
+		elog(ERROR, "could not find object %u in catalog %u", oid, catalog_id);
+	return GETSTRUCT(tuple);
+}
+
+static void
+check_new_trigger(const FormData_pg_trigger *trigger)
+{
+	if (!is_stream(trigger->tgrelid) || !TRIGGER_FOR_ROW(trigger->tgtype) ||
+		!TRIGGER_FOR_AFTER(trigger->tgtype))
+		return;
+	refuse_on_stream(trigger->tgrelid,
+					 OidIsValid(trigger->tgconstrrelid) ? "a foreign key" : "an AFTER ROW trigger",
+					 "Use a BEFORE trigger, or put it on a query's into_table.");
+}
+
+static void
+check_new_publication_member(const FormData_pg_publication_rel *member)
+{
+	if (is_stream(member->prrelid))
+		refuse_on_stream(member->prrelid, "publication", "Publish a query's into_table.");
+}
+
+static void
+check_dropped_column(Oid relid, int attnum)
+{
+	Relation stream = table_open(relid, NoLock);
+
+	if (stream_options_of(stream).time_column == attnum)
+		refuse_on_stream(relid, "dropping the time column", "Create a new stream.");
+	table_close(stream, NoLock);
+}
+
+/* The worker clears the log of whatever is gone. */
+static void
+note_dropped_relation(Oid relid)
+{
+	if (is_query(relid))
+		definition_delete(relid);
+	writer_note_catalog_change(relid);
+}
+
+static void
+watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *arg)
+{
+	if (next_hook != NULL)
+		next_hook(access, catalog, oid, column, arg);
+	if (access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0)
+		check_new_relation(oid);
+	else if (access == OAT_POST_CREATE && catalog == TriggerRelationId)
+		check_new_trigger(new_catalog_row(catalog, oid));
+	else if (access == OAT_POST_CREATE && catalog == PublicationRelRelationId)
+		check_new_publication_member(new_catalog_row(catalog, oid));
+	else if (access == OAT_DROP && catalog == RelationRelationId && column > 0 && is_stream(oid))
+		check_dropped_column(oid, column);
+	else if (access == OAT_DROP && catalog == RelationRelationId && stream_relkind(oid))
+		note_dropped_relation(oid);
+	else if (access == OAT_DROP && catalog == ExtensionRelationId &&
+			 oid == get_extension_oid(EXTENSION_NAME, true))
+		writer_note_catalog_change(InvalidOid);
+}
+
+void
+guards_install(void)
+{
+	next_hook = object_access_hook;
+	object_access_hook = watch_object;
+}

@@ -1,0 +1,102 @@
+/* Creates or checks a new query's into_table. */
+#include "postgres.h"
+
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "api/api.h"
+#include "catalog/internal.h"
+#include "output/mirror.h"
+#include "output/target.h"
+
+static void
+create_table(Relation query, QueryDefinition *definition, RangeVar *name)
+{
+	const char *schema = get_namespace_name(RangeVarGetCreationNamespace(name));
+
+	/* Free space lets a mirror's rows be updated without touching its index. */
+	run_sql(psprintf(
+		"CREATE TABLE %s (LIKE %s) USING heap%s", quote_qualified_identifier(schema, name->relname),
+		qualified_name(definition->query), definition->has_key ? " WITH (fillfactor = 45)" : ""));
+	definition->into_table = RangeVarGetRelid(name, AccessShareLock, false);
+	if (!definition->yields_stream)
+		mirror_create_index(query, definition);
+}
+
+static void
+check_kind(Oid table)
+{
+	char kind = get_rel_relkind(table);
+
+	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) || is_stream(table) ||
+		get_rel_persistence(table) == RELPERSISTENCE_TEMP)
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("into_table \"%s\" is not an ordinary table", get_rel_name(table)),
+				 errhint("Name a table that is neither temporary nor a stream, or a new one.")));
+}
+
+static void
+check_privileges(const QueryDefinition *definition)
+{
+	AclMode needed =
+		ACL_INSERT | (definition->yields_stream ? 0 : ACL_SELECT | ACL_UPDATE | ACL_DELETE);
+
+	if (pg_class_aclmask(definition->into_table, GetUserId(), needed, ACLMASK_ALL) != needed)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(definition->into_table));
+}
+
+static void
+check_not_shared(const QueryDefinition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, definition_list())
+	{
+		QueryDefinition *other = lfirst(cell);
+
+		if (other->into_table == definition->into_table &&
+			!(other->yields_stream && definition->yields_stream))
+			ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+							errmsg("continuous query %s already writes to table \"%s\"",
+								   qualified_name(other->query), get_rel_name(other->into_table)),
+							errhint("A table that mirrors a relation can have no other writer.")));
+	}
+}
+
+void
+prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name)
+{
+	TupleDesc desc = RelationGetDescr(query);
+	ObjectAddress writer;
+	ObjectAddress table;
+
+	if (desc->natts == 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+						errmsg("a query with no columns cannot have an into_table")));
+	SPI_connect();
+	definition->into_table = RangeVarGetRelid(name, AccessShareLock, true);
+	if (!OidIsValid(definition->into_table))
+		create_table(query, definition, name);
+	check_kind(definition->into_table);
+	check_privileges(definition);
+	/* Two such transactions must not both find the table free. */
+	LockRelationOid(definition->into_table, ShareUpdateExclusiveLock);
+	check_not_shared(definition);
+
+	Changes none = changes_create(desc);
+
+	changes_check(&none, target_insert_sql(target_describe(definition->into_table, desc)));
+	SPI_finish();
+
+	ObjectAddressSet(writer, RelationRelationId, definition->query);
+	ObjectAddressSet(table, RelationRelationId, definition->into_table);
+	recordDependencyOn(&writer, &table, DEPENDENCY_NORMAL);
+}

@@ -1,0 +1,135 @@
+/* The functions behind the views stream.streams and stream.queries. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/internal.h"
+#include "catalog/progress.h"
+#include "catalog/shared.h"
+#include "catalog/status.h"
+#include "catalog/stream_options.h"
+#include "compat.h"
+#include "engine/timeline.h"
+#include "log/history.h"
+#include "log/sequencer.h"
+
+static bool
+may_read(Oid relid)
+{
+	bool missing = false;
+
+	return pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK;
+}
+
+static Datum
+interval_of(int64 microseconds)
+{
+	Interval *interval = palloc0(sizeof(Interval));
+
+	interval->time = microseconds;
+	return DirectFunctionCall1(interval_justify_hours, IntervalPGetDatum(interval));
+}
+
+static Datum
+text_or_zero(const char *string)
+{
+	return string != NULL ? CStringGetTextDatum(string) : 0;
+}
+
+/* A by-reference value of 0 is NULL. */
+static Datum
+result_row(FunctionCallInfo fcinfo, Datum *values)
+{
+	TupleDesc desc;
+
+	get_call_result_type(fcinfo, NULL, &desc);
+
+	bool *nulls = palloc(desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+		nulls[i] = !TupleDescAttr(desc, i)->attbyval && values[i] == 0;
+	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
+}
+
+SQL_FUNCTION(stream_stream_status)
+{
+	Oid relid = PG_GETARG_OID(0);
+	Relation stream =
+		is_stream(relid) && may_read(relid) ? try_table_open(relid, AccessShareLock) : NULL;
+
+	if (stream == NULL)
+		PG_RETURN_NULL();
+
+	StreamOptions options = stream_options_of(stream);
+	History history = history_summarize(relid);
+	bool by_arrival = options.time_column == InvalidAttrNumber;
+	int64 clock = by_arrival ? sequencer_now() : history.clock;
+	Datum row = result_row(
+		fcinfo,
+		(Datum[]){
+			by_arrival
+				? 0
+				: NameGetDatum(
+					  &TupleDescAttr(RelationGetDescr(stream), options.time_column - 1)->attname),
+			text_or_zero(clock != TIME_BEGINNING ? time_to_text(options.time_type, clock) : NULL),
+			interval_of(options.idle), interval_of(options.max_skew),
+			interval_of(options.retention), Int64GetDatum(history.rows),
+			Int64GetDatum(history.bytes)});
+
+	table_close(stream, AccessShareLock);
+	return row;
+}
+
+/* How long ago the oldest commit that the results lack was made. */
+static int64
+lag_of(const QueryDefinition *definition, int64 visible_through)
+{
+	Log log = log_open(log_is_unlogged(definition->input), AccessShareLock, SnapshotSelf);
+	int64 first = log_first_key(&log, definition->input, LOG_COMMIT, visible_through + 1);
+
+	log_close(&log);
+	return first == TIME_NEVER ? 0 : Max(sequencer_now() - first, 0);
+}
+
+SQL_FUNCTION(stream_query_status)
+{
+	Oid query = PG_GETARG_OID(0);
+	QueryDefinition *definition = may_read(query) ? definition_find(query) : NULL;
+
+	if (definition == NULL)
+		PG_RETURN_NULL();
+
+	Progress progress = progress_get(definition);
+	const char *state = definition->paused ? "paused" : "running";
+	QueryStatus status;
+
+	status_read(query, &status);
+
+	const char *error = status.output_error[0] != '\0' ? status.output_error : NULL;
+
+	if (progress_is_stopped(&progress, definition))
+	{
+		state = progress.failed ? "failed" : "paused";
+		error = progress.error;
+	}
+	else if (my_database()->no_worker_slot)
+	{
+		state = "failed";
+		error = "no background worker slot is free: raise max_worker_processes";
+	}
+	return result_row(
+		fcinfo,
+		(Datum[]){text_or_zero(state), text_or_zero(error), Int64GetDatum(status.rows_in),
+				  Int64GetDatum(definition_has_messages(definition) ? progress.last_seq
+																	: status.view_rows),
+				  interval_of(lag_of(definition, Max(status.visible_through, progress.position))),
+				  Int64GetDatum(status.memory_bytes)});
+}

@@ -1,0 +1,118 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/pg_type.h"
+#include "commands/async.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/json.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "catalog/internal.h"
+#include "output/message.h"
+
+/* The longest payload that NOTIFY takes. */
+#define MAX_PAYLOAD_BYTES (BLCKSZ - NAMEDATALEN - 128 - 1)
+
+/* A transaction keeps its notifications in memory until it commits. */
+#define MESSAGES_PER_TRANSACTION 8192
+
+struct MessageFormat
+{
+	Oid time_type;
+	StringInfoData text;
+	int prefix_length; /* every message starts the same */
+	TupleTableSlot *slot;
+	MemoryContext scratch;
+};
+
+MessageFormat *
+message_format_create(Relation query, const QueryDefinition *definition)
+{
+	MessageFormat *format = palloc0(sizeof(MessageFormat));
+
+	format->time_type = definition->time_type;
+	format->slot =
+		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(query)), &TTSOpsVirtual);
+	format->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream message", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&format->text);
+	appendStringInfoString(&format->text, "{\"query\": ");
+	escape_json(&format->text, qualified_name(definition->query));
+	appendStringInfoString(&format->text, ", \"seq\": ");
+	format->prefix_length = format->text.len;
+	return format;
+}
+
+static StringInfo
+start_message(MessageFormat *format, int64 seq)
+{
+	format->text.len = format->prefix_length;
+	appendStringInfo(&format->text, INT64_FORMAT, seq);
+	return &format->text;
+}
+
+const char *
+message_for_batch(MessageFormat *format, int64 last_seq)
+{
+	appendStringInfoChar(start_message(format, last_seq), '}');
+	return format->text.data;
+}
+
+/* The row is left out of a message that would be longer than "max_bytes". */
+const char *
+message_for_row(MessageFormat *format, const OutputReader *reader, int row, int max_bytes)
+{
+	const Batch *batch = reader->batch;
+	StringInfo message = start_message(format, output_seq(reader, row));
+	MemoryContext caller = MemoryContextSwitchTo(format->scratch);
+
+	if (format->time_type == INT8OID)
+		appendStringInfo(message, ", \"instant\": " INT64_FORMAT, batch->instants[row]);
+	else
+		appendStringInfo(
+			message, ", \"instant\": \"%s\"",
+			JsonEncodeDateTime(NULL, Int64GetDatum(batch->instants[row]), format->time_type, NULL));
+	appendStringInfoString(message, batch->weights[row] > 0 ? ", \"op\": \"insert\""
+															: ", \"op\": \"delete\"");
+	batch_store_row(batch, row, format->slot);
+
+	text *json =
+		DatumGetTextPP(DirectFunctionCall1(row_to_json, ExecFetchSlotHeapTupleDatum(format->slot)));
+	const char *label = ", \"row\": ";
+
+	if (message->len + strlen(label) + VARSIZE_ANY_EXHDR(json) + 1 > (Size) max_bytes)
+		appendStringInfoString(message, ", \"truncated\": true");
+	else
+	{
+		appendStringInfoString(message, label);
+		appendBinaryStringInfo(message, VARDATA_ANY(json), (int) VARSIZE_ANY_EXHDR(json));
+	}
+	appendStringInfoChar(message, '}');
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(format->scratch);
+	return message->data;
+}
+
+/* Sends messages from the one after "after" on, and returns the last seq that it got to. */
+int64
+notify_channel(Relation query, const QueryDefinition *definition, int64 after, int64 last_seq)
+{
+	MessageFormat *format = message_format_create(query, definition);
+	const char *channel = NameStr(definition->channel);
+
+	if (!definition->notify_rows)
+	{
+		Async_Notify(channel, message_for_batch(format, last_seq));
+		return last_seq;
+	}
+
+	OutputReader *reader = output_open(definition->query, RelationGetDescr(query), after);
+
+	while (reader->last_seq - after < MESSAGES_PER_TRANSACTION && output_next(reader))
+		for (int row = reader->first_row; row < reader->batch->rows; row++)
+			Async_Notify(channel, message_for_row(format, reader, row, MAX_PAYLOAD_BYTES));
+	output_close(reader);
+	return reader->last_seq;
+}

@@ -1,0 +1,237 @@
+/*
+ * All pending changes are netted first. Rows with a key are then merged by it, so that a changed
+ * group is an UPDATE. Others are inserted, or found by their whole value and deleted.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "engine/row_set.h"
+#include "output/mirror.h"
+#include "output/output_log.h"
+#include "output/target.h"
+
+#define EQUALS "OPERATOR(pg_catalog.=)"
+
+/* The changes' columns as a row, or with a prefix the table's. */
+static char *
+row_sql(const Target *target, const char *prefix, bool hashable_only)
+{
+	StringInfoData fields;
+
+	initStringInfo(&fields);
+	for (int i = 0; i < target->ncolumns; i++)
+	{
+		const TargetColumn *column = &target->columns[i];
+
+		if (hashable_only &&
+			!OidIsValid(
+				lookup_type_cache(column->type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc))
+			continue;
+		appendStringInfo(&fields, "%s%s%s", fields.len > 0 ? ", " : "", prefix ? prefix : "",
+						 prefix ? column->name : column->change);
+		if (hashable_only && OidIsValid(column->collation))
+			appendStringInfoString(&fields, " COLLATE pg_catalog.\"C\"");
+	}
+	return psprintf("ROW(%s)", fields.data);
+}
+
+static char *
+hash_sql(const char *row)
+{
+	return psprintf("pg_catalog.hash_record_extended(%s, 0)", row);
+}
+
+/* Deletes just as many copies of each row as have left. */
+static char *
+delete_sql(const Target *target)
+{
+	return psprintf(
+		"DELETE FROM %s t USING (SELECT m.tableoid AS holder, m.ctid AS place, c.copies, "
+		"pg_catalog.row_number() OVER (PARTITION BY c.number) AS copy "
+		"FROM (SELECT *, pg_catalog.row_number() OVER () AS number FROM changes) c JOIN %s m "
+		"ON %s " EQUALS " %s AND pg_catalog.record_image_eq(%s, %s)) found "
+		"WHERE t.ctid " EQUALS " found.place AND t.tableoid " EQUALS " found.holder "
+		"AND found.copy OPERATOR(pg_catalog.<=) found.copies",
+		target->name, target->name, hash_sql(row_sql(target, "m.", true)),
+		hash_sql(row_sql(target, NULL, true)), row_sql(target, "m.", false),
+		row_sql(target, NULL, false));
+}
+
+static char *
+merge_sql(const Target *target, List *key)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "MERGE INTO %s m USING changes c ON true", target->name);
+	foreach(cell, key)
+	{
+		const TargetColumn *column = &target->columns[lfirst_int(cell)];
+		Oid equality = lookup_type_cache(column->type, TYPECACHE_EQ_OPR)->eq_opr;
+
+		if (!OidIsValid(equality))
+			ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
+							errmsg("key column %s of table %s has a type with no equality",
+								   column->name, target->insert_name)));
+		appendStringInfoString(&sql, " AND ");
+		generate_operator_clause(&sql, psprintf("m.%s", column->name), column->type, equality,
+								 column->change, column->type);
+	}
+	appendStringInfo(&sql,
+					 " WHEN MATCHED AND c.copies " EQUALS " 0 THEN DELETE"
+					 " WHEN MATCHED THEN UPDATE SET %s"
+					 " WHEN NOT MATCHED AND c.copies " EQUALS " 1 THEN INSERT (%s) VALUES (%s)",
+					 target_list(target, LIST_ASSIGNMENTS), target_list(target, LIST_NAMES),
+					 target_list(target, LIST_VALUES));
+	return sql.data;
+}
+
+/* For a table that we created: what the statements above search by. */
+void
+mirror_create_index(Relation query, const QueryDefinition *definition)
+{
+	Target *target = target_describe(definition->into_table, RelationGetDescr(query));
+	bool by_key = definition->has_key && list_length(definition->key) <= INDEX_MAX_KEYS;
+	StringInfoData columns;
+	ListCell *cell;
+
+	initStringInfo(&columns);
+	foreach(cell, definition->key)
+	{
+		const TargetColumn *column = &target->columns[lfirst_int(cell)];
+
+		by_key &= OidIsValid(lookup_type_cache(column->type, TYPECACHE_LT_OPR)->lt_opr);
+		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "", column->name);
+	}
+	if (by_key && definition->key != NIL)
+		run_sql(psprintf("CREATE INDEX ON %s (%s)", target->insert_name, columns.data));
+	else if (!definition->has_key)
+		run_sql(psprintf("CREATE INDEX ON %s (%s)", target->insert_name,
+						 hash_sql(row_sql(target, "", true))));
+}
+
+void
+mirror_fill(Relation query, const QueryDefinition *definition, const ViewStore *view)
+{
+	TupleDesc desc = RelationGetDescr(query);
+	Target *target = target_describe(definition->into_table, desc);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	Batch *batch = batch_create(desc);
+	Changes rows = changes_create(desc);
+	const ViewRow *row;
+	uint32 cursor = 0;
+
+	while ((row = view_store_next(view, &cursor)) != NULL)
+	{
+		batch_reset(batch);
+		batch_append_slot(batch, ExecStoreMinimalTuple((MinimalTuple) row->tuple, slot, false));
+		for (int64 copy = 0; copy < row->copies; copy++)
+			changes_add(&rows, batch, 0, 1);
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	run_sql(psprintf("DELETE FROM %s", target->name));
+	changes_apply(&rows, target_insert_sql(target));
+}
+
+/* Maps each distinct row to the number of copies that it gains. */
+static RowSet *
+net_output(Oid query, TupleDesc desc, int64 after)
+{
+	RowSet *net = row_set_create(key_create(desc, all_columns(desc), KEY_BY_IMAGE), sizeof(int64));
+	OutputReader *reader = output_open(query, desc, after);
+
+	while (output_next(reader))
+		for (int row = reader->first_row; row < reader->batch->rows; row++)
+		{
+			int64 *copies = row_set_enter(net, reader->batch, row);
+
+			if ((*copies += reader->batch->weights[row]) == 0)
+				row_set_remove(net, copies);
+		}
+	output_close(reader);
+	return net;
+}
+
+typedef struct Update
+{
+	const QueryDefinition *definition;
+	Batch *row;
+	RowSet *merged_keys;
+	Changes merges;
+	Changes deletes;
+	Changes inserts;
+	uint64 deletions;
+} Update;
+
+/* A NULL in the key would match nothing. */
+static bool
+can_merge(const Update *update)
+{
+	ListCell *cell;
+
+	foreach(cell, update->definition->key)
+		if (update->row->columns[lfirst_int(cell)].nulls[0])
+			return false;
+	return update->definition->has_key;
+}
+
+/* Gains must come before losses: a key that has a new row is not deleted. */
+static void
+add_change(Update *update, int64 copies)
+{
+	if (can_merge(update))
+	{
+		if (copies > 0)
+			row_set_enter(update->merged_keys, update->row, 0);
+		if (copies > 0 || row_set_find(update->merged_keys, update->row, 0) == NULL)
+			changes_add(&update->merges, update->row, 0, copies > 0);
+	}
+	else if (copies < 0)
+	{
+		changes_add(&update->deletes, update->row, 0, -copies);
+		update->deletions += -copies;
+	}
+	else
+		for (int64 copy = 0; copy < copies; copy++)
+			changes_add(&update->inserts, update->row, 0, 1);
+}
+
+/* Applies all output after a seq. Returns false if the table lacked rows that it should have. */
+bool
+mirror_update(Relation query, const QueryDefinition *definition, int64 after)
+{
+	TupleDesc desc = RelationGetDescr(query);
+	Target *target = target_describe(definition->into_table, desc);
+	RowSet *net = net_output(definition->query, desc, after);
+	Update update = {definition,
+					 batch_create(desc),
+					 row_set_create(key_create(desc, definition->key, KEY_BY_OPERATOR), 0),
+					 changes_create(desc),
+					 changes_create(desc),
+					 changes_create(desc)};
+
+	batch_add_row(update.row, 0, 1, 0);
+	for (int sign = 1; sign >= -1; sign -= 2)
+	{
+		uint32 cursor = 0;
+		int64 *copies;
+
+		while ((copies = row_set_next(net, &cursor)) != NULL)
+			if (*copies * sign > 0)
+			{
+				row_set_read_key(net, copies, update.row, 0);
+				add_change(&update, *copies);
+			}
+	}
+
+	bool whole = changes_apply(&update.deletes, delete_sql(target)) == update.deletions;
+
+	changes_apply(&update.merges, merge_sql(target, definition->key));
+	changes_apply(&update.inserts, target_insert_sql(target));
+	return whole;
+}

@@ -1,0 +1,82 @@
+#include "postgres.h"
+
+#include "utils/snapmgr.h"
+
+#include "output/output_log.h"
+
+/* A SinkReceiver. */
+void
+output_receive(const Batch *batch, void *arg)
+{
+	OutputWriter *writer = arg;
+
+	if (writer->muted)
+		return;
+
+	int skipped = (int) Min(writer->skip, batch->rows);
+
+	writer->skip -= skipped;
+	writer->last_seq += batch->rows - skipped;
+	batch_append_copies(writer->pending, batch, skipped, batch->rows - skipped);
+	if (batch_is_full(writer->pending))
+		output_flush(writer);
+}
+
+void
+output_flush(OutputWriter *writer)
+{
+	if (writer->pending->rows == 0)
+		return;
+
+	Chunk *chunk = chunk_pack(writer->pending, CHUNK_INSTANTS | CHUNK_WEIGHTS);
+	Log log = log_open(false, RowExclusiveLock, NULL);
+	LogEntry entry = {.relation = writer->query,
+					  .kind = LOG_OUTPUT,
+					  .key = writer->last_seq,
+					  .written_at = writer->written_at,
+					  .row_count = writer->pending->rows,
+					  .byte_count = VARSIZE(chunk)};
+
+	log_append(&log, &entry, chunk);
+	log_close(&log);
+	pfree(chunk);
+	batch_reset(writer->pending);
+}
+
+/* Reads the rows numbered above "after", under the active snapshot. */
+OutputReader *
+output_open(Oid query, TupleDesc desc, int64 after)
+{
+	OutputReader *reader = palloc0(sizeof(OutputReader));
+
+	reader->log = log_open(false, AccessShareLock, RegisterSnapshot(GetActiveSnapshot()));
+	reader->entries = log_scan(&reader->log, query, LOG_OUTPUT, after + 1, PG_INT64_MAX);
+	reader->batch = batch_create(desc);
+	reader->last_seq = after;
+	return reader;
+}
+
+bool
+output_next(OutputReader *reader)
+{
+	const LogEntry *entry = log_next(&reader->entries);
+
+	if (entry == NULL)
+		return false;
+	if (reader->chunk != NULL)
+		pfree(reader->chunk);
+	reader->chunk = log_data(&reader->entries);
+	reader->first_row = (int) Max(0, entry->row_count - (entry->key - reader->last_seq));
+	reader->last_seq = entry->key;
+	batch_reset(reader->batch);
+	chunk_unpack(reader->chunk, reader->batch, NULL);
+	return true;
+}
+
+void
+output_close(OutputReader *reader)
+{
+	log_scan_end(&reader->entries);
+	log_close(&reader->log);
+	UnregisterSnapshot(reader->log.snapshot);
+}

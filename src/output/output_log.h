@@ -1,0 +1,40 @@
+/* A query's numbered output rows in the log. Derived streams and all deliveries read it. */
+#ifndef STREAM_OUTPUT_LOG_H
+#define STREAM_OUTPUT_LOG_H
+
+#include "log/log.h"
+
+typedef struct OutputWriter
+{
+	Oid query;
+	Batch *pending;
+	bool muted;		  /* the rows are a replay's, and in the log already */
+	int64 skip;		  /* as are this many of those to come */
+	int64 last_seq;	  /* counting the pending rows */
+	int64 written_at; /* the ticket from which their retention runs */
+} OutputWriter;
+
+typedef struct OutputReader
+{
+	Log log;
+	LogScan entries;
+	Chunk *chunk;
+	Batch *batch;
+	int first_row;	/* the first of the batch that is wanted */
+	int64 last_seq; /* that of the batch's last row */
+} OutputReader;
+
+extern void output_receive(const Batch *batch, void *writer);
+extern void output_flush(OutputWriter *writer);
+
+extern OutputReader *output_open(Oid query, TupleDesc desc, int64 after);
+extern bool output_next(OutputReader *reader);
+extern void output_close(OutputReader *reader);
+
+static inline int64
+output_seq(const OutputReader *reader, int row)
+{
+	return reader->last_seq - (reader->batch->rows - 1 - row);
+}
+
+#endif

@@ -1,0 +1,271 @@
+/* Gives window views their own paths, and keeps streams out of plans that they cannot serve. */
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "access/table.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
+#include "optimizer/prep.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/typcache.h"
+
+#include "catalog/definition.h"
+#include "catalog/internal.h"
+#include "catalog/status.h"
+#include "log/access_method.h"
+#include "scan/view_scan.h"
+
+/* What planning needs of a definition. It is cached with the relation, and never changes. */
+typedef struct ResultShape
+{
+	bool is_view;
+	int nkeys;
+	int key[FLEXIBLE_ARRAY_MEMBER];
+} ResultShape;
+
+static get_relation_info_hook_type next_relation_info_hook;
+static set_rel_pathlist_hook_type next_pathlist_hook;
+
+/* Is the query's result a window view? If so, gives the columns of its key. */
+static bool
+is_window_view(Oid relid, List **key)
+{
+	Relation relation = table_open(relid, NoLock);
+
+	if (relation->rd_amcache == NULL)
+	{
+		QueryDefinition *definition = definition_get(relid);
+		int nkeys = list_length(definition->key);
+		ResultShape *shape = MemoryContextAlloc(CacheMemoryContext,
+												offsetof(ResultShape, key) + sizeof(int) * nkeys);
+
+		shape->is_view = !definition->yields_stream;
+		shape->nkeys = nkeys;
+		for (int i = 0; i < nkeys; i++)
+			shape->key[i] = list_nth_int(definition->key, i);
+		relation->rd_amcache = shape;
+	}
+
+	const ResultShape *shape = relation->rd_amcache;
+	bool is_view = shape->is_view;
+
+	*key = NIL;
+	for (int i = 0; i < shape->nkeys; i++)
+		*key = lappend_int(*key, shape->key[i]);
+	table_close(relation, NoLock);
+	return is_view;
+}
+
+static void
+describe_relation(PlannerInfo *root, Oid relid, bool inheritance_parent, RelOptInfo *rel)
+{
+	QueryStatus status;
+	List *key;
+
+	if (next_relation_info_hook != NULL)
+		next_relation_info_hook(root, relid, inheritance_parent, rel);
+	if (planner_rt_fetch(rel->relid, root)->relkind == RELKIND_MATVIEW && is_query(relid) &&
+		is_window_view(relid, &key) && status_read(relid, &status))
+		rel->tuples = (double) Max(status.view_rows, 100);
+}
+
+static Node *
+without_relabel(Node *node)
+{
+	while (node != NULL && IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+	return node;
+}
+
+static bool
+is_column(Node *node, const RelOptInfo *rel, int column)
+{
+	Var *var = (Var *) without_relabel(node);
+
+	return var != NULL && IsA(var, Var) && var->varno == (int) rel->relid &&
+		   var->varattno == column + 1 && var->varlevelsup == 0;
+}
+
+static bool
+is_plain_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+/* Would a value that "test" finds equal to the key also hash like it? */
+static bool
+hashes_alike(const OpExpr *test, const Var *key, Node *value)
+{
+	TypeCacheEntry *type =
+		lookup_type_cache(key->vartype, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
+
+	if (is_plain_integer(getBaseType(key->vartype)) && is_plain_integer(exprType(value)))
+		return get_op_opfamily_strategy(test->opno, type->btree_opf) == BTEqualStrategyNumber;
+	return test->opno == type->eq_opr && test->inputcollid == key->varcollid;
+}
+
+/* The value that one of the clauses equates with a column, or NULL. */
+static Node *
+key_value(PlannerInfo *root, const RelOptInfo *rel, List *clauses, int column)
+{
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		RestrictInfo *clause = lfirst(cell);
+		OpExpr *test = (OpExpr *) clause->clause;
+
+		if (!IsA(test, OpExpr) || list_length(test->args) != 2 ||
+			!restriction_is_securely_promotable(clause, (RelOptInfo *) rel))
+			continue;
+		for (int side = 0; side < 2; side++)
+		{
+			Node *value = list_nth(test->args, 1 - side);
+
+			if (is_column(list_nth(test->args, side), rel, column) &&
+				hashes_alike(test, (Var *) without_relabel(list_nth(test->args, side)), value) &&
+				!bms_is_member((int) rel->relid, pull_varnos(root, value)) &&
+				!contain_volatile_functions(value))
+				return value;
+		}
+	}
+	return NULL;
+}
+
+static Plan *
+plan_view_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
+			   List *children)
+{
+	CustomScan *scan = makeNode(CustomScan);
+
+	scan->scan.plan.targetlist = targets;
+	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
+	scan->scan.scanrelid = rel->relid;
+	scan->flags = path->flags;
+	scan->methods = &view_scan_methods;
+	scan->custom_private = linitial(path->custom_private);
+	scan->custom_exprs = lsecond(path->custom_private);
+	return &scan->scan.plan;
+}
+
+/* Adds a lookup if the clauses fix the whole key, given the outer relations; else a scan. */
+static void
+add_view_path(PlannerInfo *root, RelOptInfo *rel, List *key, Relids outer)
+{
+	static const CustomPathMethods methods = {"WindowView", plan_view_scan};
+	ParamPathInfo *parameters = get_baserel_parampathinfo(root, rel, outer);
+	List *clauses =
+		list_concat_copy(rel->baserestrictinfo, parameters ? parameters->ppi_clauses : NIL);
+	CustomPath *path = makeNode(CustomPath);
+	List *values = NIL;
+	ListCell *cell;
+
+	foreach(cell, key)
+		values = lappend(values, key_value(root, rel, clauses, lfirst_int(cell)));
+
+	bool looks_up = key != NIL && !list_member_ptr(values, NULL);
+	double visited = looks_up ? 1 : rel->tuples;
+
+	path->path.pathtype = T_CustomScan;
+	path->path.parent = rel;
+	path->path.pathtarget = rel->reltarget;
+	path->path.param_info = parameters;
+	path->path.rows = Min(visited, parameters ? parameters->ppi_rows : rel->rows);
+	path->path.startup_cost = rel->baserestrictcost.startup + (looks_up ? 4 * cpu_tuple_cost : 0);
+	path->path.total_cost =
+		path->path.startup_cost + visited * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
+	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+	path->methods = &methods;
+	path->custom_private = looks_up ? list_make2(key, values) : list_make2(NIL, NIL);
+	add_path(rel, &path->path);
+}
+
+static bool
+is_key_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+			  EquivalenceMember *member, void *column)
+{
+	return is_column((Node *) member->em_expr, rel, *(int *) column);
+}
+
+/* One path without parameters, and one for each set of relations that the key is joined to. */
+static void
+add_view_paths(PlannerInfo *root, RelOptInfo *rel, List *key)
+{
+	List *joins = NIL;
+	ListCell *cell;
+
+	rel->pathlist = NIL;
+	add_view_path(root, rel, key, rel->lateral_relids);
+	if (key == NIL)
+		return;
+	if (rel->has_eclass_joins)
+		joins = generate_implied_equalities_for_column(root, rel, is_key_member, &linitial_int(key),
+													   rel->lateral_referencers);
+	foreach(cell, list_concat(joins, rel->joininfo))
+	{
+		RestrictInfo *join = lfirst(cell);
+		Relids outer =
+			bms_difference(bms_union(join->clause_relids, rel->lateral_relids), rel->relids);
+
+		if (join_clause_is_movable_to(join, rel) && !bms_is_empty(outer) &&
+			key_value(root, rel, list_make1(join), linitial_int(key)) != NULL)
+			add_view_path(root, rel, key, outer);
+	}
+}
+
+/* Refused here, so that it fails even when no row matches. */
+static void
+refuse_changes(PlannerInfo *root, Index number, Oid relid)
+{
+	CmdType command = root->parse->commandType;
+	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, number);
+
+	if ((command == CMD_UPDATE || command == CMD_DELETE) &&
+		bms_is_member((int) number, root->all_result_relids))
+		refuse_row_change(relid, command == CMD_UPDATE ? "UPDATE" : "DELETE");
+	if (mark != NULL && RowMarkRequiresRowShareLock(mark->markType))
+		refuse_row_change(relid, "row locking");
+}
+
+static void
+set_paths(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry)
+{
+	List *key;
+	ListCell *cell;
+
+	if (next_pathlist_hook != NULL)
+		next_pathlist_hook(root, rel, number, entry);
+	if (entry->rtekind != RTE_RELATION || entry->inh || IS_DUMMY_REL(rel) ||
+		!stream_relkind(entry->relid))
+		return;
+	refuse_changes(root, number, entry->relid);
+	if (entry->tablesample != NULL)
+		refuse_on_stream(entry->relid, "TABLESAMPLE", "Filter on random() instead.");
+
+	/* A parallel worker has neither this session's uncommitted rows nor its pinned views. */
+	rel->consider_parallel = false;
+	rel->partial_pathlist = NIL;
+	foreach(cell, rel->pathlist)
+		((Path *) lfirst(cell))->parallel_safe = false;
+	if (entry->relkind == RELKIND_MATVIEW && is_window_view(entry->relid, &key))
+		add_view_paths(root, rel, key);
+}
+
+void
+planner_hooks_install(void)
+{
+	RegisterCustomScanMethods(&view_scan_methods);
+	next_relation_info_hook = get_relation_info_hook;
+	get_relation_info_hook = describe_relation;
+	next_pathlist_hook = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = set_paths;
+}

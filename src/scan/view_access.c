@@ -1,0 +1,124 @@
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/spin.h"
+#include "utils/rel.h"
+
+#include "catalog/internal.h"
+#include "catalog/progress.h"
+#include "catalog/shared.h"
+#include "catalog/status.h"
+#include "log/sequencer.h"
+#include "scan/view_access.h"
+
+/* A view that a running statement has pinned. */
+typedef struct PinnedView
+{
+	dlist_node link;
+	EState *statement;
+	Oid view;
+	ViewReader *reader;
+	MemoryContextCallback forgetter;
+} PinnedView;
+
+static dlist_head pinned_views = DLIST_STATIC_INIT(pinned_views);
+
+static void
+refuse_unmaintained(Relation view)
+{
+	const char *name = RelationGetRelationName(view);
+
+	if (RecoveryInProgress())
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("window view \"%s\" cannot be read on a standby yet", name),
+						errhint("Mirror it with into_table, and read that table.")));
+	if (view->rd_createSubid != InvalidSubTransactionId)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("continuous query \"%s\" has not started", name),
+						errhint("It starts when the transaction that creates it commits.")));
+	if (my_database()->worker_pid == MyProcPid)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("window view \"%s\" is not ready to be read by the worker", name)));
+}
+
+/* Raises the query's error. Returns whether a user has paused it. */
+static bool
+check_halt(Oid view, const QueryStatus *status)
+{
+	QueryDefinition *definition = definition_get(view);
+	Progress progress = progress_get(definition);
+
+	if (progress_is_stopped(&progress, definition))
+		ereport(
+			ERROR,
+			(errcode(progress.sqlstate),
+			 errmsg("continuous query %s has stopped: %s", qualified_name(view), progress.error),
+			 errhint("Its input is kept. Mend the cause, then call stream.resume_query().")));
+	if (definition->paused && !DsaPointerIsValid(status->view))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("continuous query %s is paused", qualified_name(view)),
+						errhint("Call stream.resume_query() to rebuild its view.")));
+	return definition->paused;
+}
+
+/* Waits until the view has this session's own commits in it. */
+static ViewReader *
+open_view(Relation view)
+{
+	Oid relid = RelationGetRelid(view);
+	Database *database = my_database();
+	ViewReader *reader;
+
+	for (;;)
+	{
+		QueryStatus status;
+		int64 through = database->worker_pid == MyProcPid ? 0 : sequencer_own_last_commit();
+
+		if (status_read(relid, &status) && status.halted && check_halt(relid, &status))
+			through = 0;
+		if ((reader = status_open_view(relid, through)) != NULL)
+			break;
+		refuse_unmaintained(view);
+		SpinLockAcquire(&database->mutex);
+		database->reader_waiting = true;
+		SpinLockRelease(&database->mutex);
+		database_wake_worker(database);
+		database_wait(database, -1);
+	}
+	ConditionVariableCancelSleep();
+	return reader;
+}
+
+static void
+forget_view(void *pinned)
+{
+	dlist_delete(&((PinnedView *) pinned)->link);
+}
+
+/* All scans of a view in one statement share one version. */
+ViewReader *
+view_for_statement(Relation view, EState *statement)
+{
+	dlist_iter iter;
+
+	dlist_foreach(iter, &pinned_views)
+	{
+		PinnedView *pinned = dlist_container(PinnedView, link, iter.cur);
+
+		if (pinned->statement == statement && pinned->view == RelationGetRelid(view))
+			return pinned->reader;
+	}
+
+	MemoryContext caller = MemoryContextSwitchTo(statement->es_query_cxt);
+	PinnedView *pinned = palloc(sizeof(PinnedView));
+
+	*pinned = (PinnedView){.statement = statement,
+						   .view = RelationGetRelid(view),
+						   .reader = open_view(view),
+						   .forgetter = {.func = forget_view, .arg = pinned}};
+	dlist_push_head(&pinned_views, &pinned->link);
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &pinned->forgetter);
+	MemoryContextSwitchTo(caller);
+	return pinned->reader;
+}

@@ -1,0 +1,11 @@
+/* Gets a statement the version of a window view that it should see. */
+#ifndef STREAM_VIEW_ACCESS_H
+#define STREAM_VIEW_ACCESS_H
+
+#include "nodes/execnodes.h"
+
+#include "engine/view_store.h"
+
+extern ViewReader *view_for_statement(Relation view, EState *statement);
+
+#endif

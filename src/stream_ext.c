@@ -1,0 +1,83 @@
+/* Loads the library: its settings, shared memory, hooks and launcher. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/guc.h"
+
+#include "api/api.h"
+#include "catalog/shared.h"
+#include "compat.h"
+#include "log/writer.h"
+#include "scan/view_scan.h"
+#include "settings.h"
+#include "worker/worker.h"
+
+#define MEGABYTE 1024
+#define GIGABYTE (1024 * MEGABYTE)
+
+PG_MODULE_MAGIC;
+
+extern PGDLLEXPORT void _PG_init(void);
+
+int max_backlog_kb;
+int max_retained_kb;
+int max_query_memory_kb;
+
+static shmem_request_hook_type next_request_hook;
+static shmem_startup_hook_type next_startup_hook;
+
+static void
+request_memory(void)
+{
+	if (next_request_hook != NULL)
+		next_request_hook();
+	shared_request();
+}
+
+static void
+initialize_memory(void)
+{
+	if (next_startup_hook != NULL)
+		next_startup_hook();
+	shared_initialize();
+}
+
+static void
+define_size(const char *name, const char *description, int *variable, int default_kb)
+{
+	DefineCustomIntVariable(name, description, NULL, variable, default_kb, 64, PG_INT32_MAX,
+							PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
+}
+
+void
+_PG_init(void)
+{
+	if (!process_shared_preload_libraries_in_progress)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("stream_ext must be loaded when the server starts"),
+				 errhint("Add shared_preload_libraries = 'stream_ext' to postgresql.conf, and "
+						 "restart the server.")));
+
+	define_size("stream.max_backlog",
+				"Committed input that may await the worker before writers wait.", &max_backlog_kb,
+				64 * MEGABYTE);
+	define_size("stream.max_retained",
+				"Rows kept for a stopped query before its stream refuses more.", &max_retained_kb,
+				10 * GIGABYTE);
+	define_size("stream.max_query_memory", "Memory that one continuous query may use.",
+				&max_query_memory_kb, 2 * GIGABYTE);
+	MarkGUCPrefixReserved("stream");
+
+	next_request_hook = shmem_request_hook;
+	shmem_request_hook = request_memory;
+	next_startup_hook = shmem_startup_hook;
+	shmem_startup_hook = initialize_memory;
+
+	writer_install();
+	planner_hooks_install();
+	utility_hook_install();
+	guards_install();
+	launcher_register();
+}

@@ -1,0 +1,374 @@
+/*
+ * Each round takes every query up to the frontier, or as far as its time slice allows, delivers
+ * output, and tells waiting backends how far things are.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/interrupt.h"
+#include "storage/spin.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "catalog/shared.h"
+#include "log/sequencer.h"
+#include "worker/runner.h"
+#include "worker/scheduler.h"
+#include "worker/transaction.h"
+#include "worker/trim.h"
+
+/* Small commits are left to collect this long, so that rounds do not take CPU from writers. */
+#define VIEW_NAP_MS 5
+#define OUTPUT_NAP_MS 2
+#define BUSY_COMMITS 3
+
+#define TRIM_SPACING_US USECS_PER_SEC
+#define MAX_SLEEP_US USECS_PER_MINUTE
+
+/* A mark in the log, and what to announce once every query has passed it. */
+typedef struct Goal
+{
+	bool active;
+	int64 ticket;
+	uint64 value;
+} Goal;
+
+typedef struct Scheduler
+{
+	Database *database;
+	Database seen; /* as it was when the round began */
+	List *runners; /* by OID */
+	uint64 catalog_version;
+	bool loaded;
+	uint64 tickets_returned; /* just before the frontier was read */
+	Goal backlog;
+	Goal sync;
+	bool sync_checkpoints;
+	int64 trim_due;			  /* a ticket */
+	TimestampTz trim_allowed; /* by the real clock */
+} Scheduler;
+
+static Scheduler scheduler;
+
+/* Frees the queries' shared memory when the worker exits. */
+void
+scheduler_release(void)
+{
+	ListCell *cell;
+
+	foreach(cell, scheduler.runners)
+		runner_destroy(lfirst(cell));
+	scheduler.runners = NIL;
+}
+
+static Oid
+query_at(int position)
+{
+	if (position == list_length(scheduler.runners))
+		return OID_MAX;
+	return ((Runner *) list_nth(scheduler.runners, position))->definition->query;
+}
+
+static void
+remove_runner(int position)
+{
+	Runner *runner = list_nth(scheduler.runners, position);
+
+	scheduler.runners = list_delete_nth_cell(scheduler.runners, position);
+	runner_destroy(runner);
+}
+
+static void
+reload_definitions(void *arg)
+{
+	int position = 0;
+	ListCell *cell;
+
+	foreach(cell, definition_list())
+	{
+		QueryDefinition *definition = lfirst(cell);
+
+		while (query_at(position) < definition->query)
+			remove_runner(position);
+		if (query_at(position) != definition->query)
+		{
+			Runner *runner = runner_create(definition);
+			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+			scheduler.runners = list_insert_nth(scheduler.runners, position, runner);
+			MemoryContextSwitchTo(caller);
+		}
+		runner_redefine(list_nth(scheduler.runners, position++), definition);
+	}
+	while (position < list_length(scheduler.runners))
+		remove_runner(position);
+}
+
+/* Finds each stream's last commit, so that queries over quiet streams cost next to nothing. */
+static void
+survey_inputs(void *arg)
+{
+	List *surveyed = NIL;
+	ListCell *cell;
+
+	foreach(cell, scheduler.runners)
+	{
+		Runner *runner = lfirst(cell);
+		Oid input = runner->definition->input;
+		Runner *twin = NULL;
+		ListCell *other;
+
+		foreach(other, surveyed)
+			if (((Runner *) lfirst(other))->definition->input == input)
+				twin = lfirst(other);
+		if (twin != NULL)
+		{
+			runner->last_input = twin->last_input;
+			continue;
+		}
+
+		Log log = log_open(log_is_unlogged(input), AccessShareLock, GetActiveSnapshot());
+		LogEntry last;
+
+		log_last(&log, input, LOG_COMMIT, &last);
+		log_close(&log);
+		runner->last_input = last.key;
+		surveyed = lappend(surveyed, runner);
+	}
+}
+
+/* The frontier comes first: each commit up to it has been counted by the time we look. */
+static Round
+begin_round(void)
+{
+	Database *database = scheduler.database;
+	const Database *seen = &scheduler.seen;
+	uint64 known_commits = seen->tickets_returned;
+
+	SpinLockAcquire(&database->mutex);
+	database->napping = false;
+	scheduler.tickets_returned = database->tickets_returned;
+	SpinLockRelease(&database->mutex);
+
+	Round round = {.frontier = sequencer_frontier(), .started = GetCurrentTimestamp()};
+
+	SpinLockAcquire(&database->mutex);
+	scheduler.seen = *database;
+	database->reader_waiting = false;
+	SpinLockRelease(&database->mutex);
+
+	bool redefined = !scheduler.loaded || seen->catalog_version != scheduler.catalog_version;
+
+	if (redefined)
+		run_transaction(reload_definitions, NULL);
+	scheduler.loaded = true;
+	round.catalog_version = scheduler.catalog_version = seen->catalog_version;
+	if (redefined || seen->tickets_returned != known_commits)
+	{
+		run_transaction(survey_inputs, NULL);
+		scheduler.trim_due = 0;
+	}
+	if (!scheduler.backlog.active)
+		scheduler.backlog = (Goal){true, seen->last_commit, seen->committed_bytes};
+	if (!scheduler.sync.active && seen->sync_requested > seen->sync_done)
+	{
+		scheduler.sync = (Goal){true, seen->sync_ticket, seen->sync_requested};
+		scheduler.sync_checkpoints = seen->checkpoint_requested > seen->sync_done;
+		round.new_sync = true;
+	}
+	round.urgent = seen->reader_waiting || scheduler.sync.active;
+	round.checkpoint = scheduler.sync.active && scheduler.sync_checkpoints;
+	return round;
+}
+
+/* Returns whether there is more that it could have deleted. */
+static bool
+trim(const Round *round)
+{
+	Trim outcome = trim_log(round->frontier);
+	ListCell *cell;
+
+	foreach(cell, scheduler.runners)
+	{
+		Runner *runner = lfirst(cell);
+
+		runner->checkpoint_wanted = list_member_oid(outcome.in_the_way, runner->definition->query);
+	}
+	scheduler.trim_due = outcome.budget > 0 ? outcome.next_due : 0;
+	scheduler.trim_allowed = outcome.budget > 0 ? round->started + TRIM_SPACING_US : 0;
+	return outcome.budget <= 0;
+}
+
+static bool
+has_synced(Runner *runner, const Round *round)
+{
+	if (round->new_sync)
+		runner->sync_seq = -1;
+	if (runner->sync_seq < 0 &&
+		(runner_is_halted(runner) ||
+		 runner->visible_through >= Max(scheduler.sync.ticket, runner->ready_at)))
+		runner->sync_seq = runner->progress.last_seq;
+	return runner->sync_seq >= 0 && delivered_through(runner, runner->sync_seq);
+}
+
+static void
+announce(const Round *round)
+{
+	Database *database = scheduler.database;
+	bool drained = true;
+	bool synced = scheduler.sync.active && round->frontier >= scheduler.sync.ticket;
+	int overflowing = 0;
+	ListCell *cell;
+
+	foreach(cell, scheduler.runners)
+	{
+		Runner *runner = lfirst(cell);
+
+		drained &= runner_is_halted(runner) || runner->blocked_until != 0 ||
+				   runner_position(runner) >= scheduler.backlog.ticket;
+		synced &= has_synced(runner, round);
+		overflowing += runner->overflowing;
+	}
+	while (synced && round->checkpoint && trim(round))
+		CHECK_FOR_INTERRUPTS();
+
+	SpinLockAcquire(&database->mutex);
+	/* If the definitions changed in mid-round, some queries have been passed over. */
+	synced &= database->catalog_version == round->catalog_version;
+	if (drained)
+		database->processed_bytes = (int64) scheduler.backlog.value;
+	if (synced)
+		database->sync_done = scheduler.sync.value;
+	database->overflowing_queries = overflowing;
+	database->worker_starts = 0;
+	SpinLockRelease(&database->mutex);
+	scheduler.backlog.active = !drained;
+	scheduler.sync.active &= !synced;
+	ConditionVariableBroadcast(&database->progress);
+}
+
+static void
+run_round(const Round *round)
+{
+	ListCell *cell;
+
+	foreach(cell, scheduler.runners)
+	{
+		Runner *runner = lfirst(cell);
+
+		runner_work(runner, round);
+		runner_publish(runner);
+		deliver_output(runner, round);
+		measure_kept(runner, round);
+		runner_publish(runner);
+	}
+	announce(round);
+	if (round->frontier >= scheduler.trim_due && round->started >= scheduler.trim_allowed)
+		trim(round);
+}
+
+/* When the next round is due if nothing happens, by the real clock. */
+static TimestampTz
+next_round(const Round *round)
+{
+	const Database *seen = &scheduler.seen;
+	TimestampTz next = Max(scheduler.trim_due, scheduler.trim_allowed);
+	ListCell *cell;
+
+	if (seen->clock_is_mocked)
+		next = scheduler.trim_due <= round->frontier ? scheduler.trim_allowed : TIME_NEVER;
+	/* Requests that came while an older goal was being met have none yet. */
+	if ((!scheduler.sync.active && seen->sync_requested > scheduler.database->sync_done) ||
+		(!scheduler.backlog.active && (int64) scheduler.backlog.value != seen->committed_bytes))
+		return 0;
+	foreach(cell, scheduler.runners)
+	{
+		TimestampTz work = runner_next_work(lfirst(cell), round);
+		TimestampTz delivery = next_delivery(lfirst(cell));
+
+		next = Min(next, Min(work, delivery));
+	}
+	return next;
+}
+
+static long
+nap_length(uint64 commits)
+{
+	ListCell *cell;
+
+	foreach(cell, scheduler.runners)
+		if (definition_has_output(((Runner *) lfirst(cell))->definition))
+			return commits >= BUSY_COMMITS ? OUTPUT_NAP_MS : 0;
+	return commits > 0 ? VIEW_NAP_MS : 0;
+}
+
+/*
+ * Says whether to sleep, by what has happened since the round began: waits within the round may
+ * have swallowed the latch. During a nap, commits do not wake the worker.
+ */
+static bool
+prepare_to_sleep(bool nap)
+{
+	Database *database = scheduler.database;
+	const Database *seen = &scheduler.seen;
+
+	ResetLatch(MyLatch);
+	SpinLockAcquire(&database->mutex);
+
+	bool awaited = database->reader_waiting || database->sync_requested != seen->sync_requested ||
+				   database->catalog_version != seen->catalog_version ||
+				   database->mock_time != seen->mock_time;
+	bool has_input = database->tickets_returned != scheduler.tickets_returned;
+
+	database->napping = nap;
+	SpinLockRelease(&database->mutex);
+	return !awaited && (nap || !has_input) && !InterruptPending && !ConfigReloadPending;
+}
+
+static void
+rest(const Round *round, uint64 commits)
+{
+	TimestampTz due = next_round(round);
+	TimestampTz next = Min(due, round->started + MAX_SLEEP_US);
+	long limits[] = {nap_length(commits), pgstat_report_stat(false)};
+	long timeout = Max(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next), 1);
+
+	for (int i = 0; i < lengthof(limits); i++)
+		if (limits[i] > 0)
+			timeout = Min(timeout, limits[i]);
+	if (next != 0 && prepare_to_sleep(limits[0] > 0))
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | WL_TIMEOUT, timeout,
+				  PG_WAIT_EXTENSION);
+}
+
+void
+scheduler_run(void)
+{
+	MemoryContext round_context =
+		AllocSetContextCreate(TopMemoryContext, "stream round", ALLOCSET_DEFAULT_SIZES);
+
+	scheduler.database = my_database();
+	MemoryContextSwitchTo(round_context);
+	for (;;)
+	{
+		uint64 known_commits = scheduler.seen.tickets_returned;
+
+		/* A cancel that found the worker idle is meant for no query. */
+		QueryCancelPending = false;
+		CHECK_FOR_INTERRUPTS();
+		if (ConfigReloadPending)
+		{
+			ConfigReloadPending = false;
+			ProcessConfigFile(PGC_SIGHUP);
+		}
+
+		Round round = begin_round();
+
+		run_round(&round);
+		rest(&round, scheduler.seen.tickets_returned - known_commits);
+		MemoryContextReset(round_context);
+	}
+}

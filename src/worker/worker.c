@@ -1,0 +1,129 @@
+/* A worker's start and end. */
+#include "postgres.h"
+
+#include <signal.h>
+
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "postmaster/interrupt.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "storage/spin.h"
+#include "tcop/tcopprot.h"
+#include "utils/guc.h"
+
+#include "catalog/internal.h"
+#include "catalog/shared.h"
+#include "log/sequencer.h"
+#include "worker/interrupt.h"
+#include "worker/scheduler.h"
+#include "worker/worker.h"
+
+/* Whatever the database or the server has set for users. */
+static const char *const fixed_settings[][2] = {{"default_transaction_isolation", "read committed"},
+												{"default_transaction_read_only", "off"},
+												{"lock_timeout", "0"},
+												{"row_security", "on"},
+												{"standard_conforming_strings", "on"},
+												{"max_parallel_workers_per_gather", "0"},
+												{"jit", "off"}};
+
+static void
+set_worker(Database *database, pid_t pid, Latch *latch)
+{
+	SpinLockAcquire(&database->mutex);
+	database->worker_pid = pid;
+	database->worker_latch = latch;
+	database->napping = false;
+	SpinLockRelease(&database->mutex);
+	wake_launcher();
+}
+
+static void
+resign(int code, Datum arg)
+{
+	AbortOutOfAnyTransaction();
+	scheduler_release();
+	set_worker(my_database(), 0, NULL);
+}
+
+static void
+set_wanted(Database *database, bool wanted)
+{
+	SpinLockAcquire(&database->mutex);
+	database->worker_wanted = wanted;
+	SpinLockRelease(&database->mutex);
+}
+
+/* Fails if worker_evict() is at work, which could not see this process yet. */
+static bool
+try_lock_database(void)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, MyDatabaseId, 0);
+	return LockAcquire(&tag, RowExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL;
+}
+
+/* The request is cleared before the look, so that one made after CREATE EXTENSION is not lost. */
+static bool
+take_office(void)
+{
+	Database *known = database_find(MyDatabaseId);
+
+	if (known != NULL && known->worker_pid != 0)
+		return false;
+	if (known != NULL)
+		set_wanted(known, false);
+	if (!OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
+		return false;
+	set_wanted(my_database(), true);
+	if (!try_lock_database())
+		return false;
+	before_shmem_exit(resign, 0);
+	set_worker(my_database(), MyProcPid, MyLatch);
+	sequencer_prepare();
+	return true;
+}
+
+void
+stream_worker_main(Datum database)
+{
+	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid,
+											  BGWORKER_BYPASS_ALLOWCONN);
+	for (int i = 0; i < lengthof(fixed_settings); i++)
+		SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	StartTransactionCommand();
+
+	bool needed = take_office();
+
+	CommitTransactionCommand();
+	if (!needed)
+		proc_exit(0);
+	pgstat_report_appname(EXTENSION_NAME);
+	interrupts_install();
+	scheduler_run();
+}
+
+/*
+ * For commands that need a database to have no sessions. They take this lock too, and it keeps
+ * the next worker from connecting until they are done.
+ */
+void
+worker_evict(Oid oid, LOCKMODE lock)
+{
+	LockSharedObject(DatabaseRelationId, oid, 0, lock);
+
+	Database *database = database_find(oid);
+	pid_t pid = database != NULL ? database->worker_pid : 0;
+
+	if (pid != 0)
+		kill(pid, SIGTERM);
+}
