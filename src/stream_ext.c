@@ -8,6 +8,7 @@
 #include "api/api.h"
 #include "catalog/shared.h"
 #include "compat.h"
+#include "log/log.h"
 #include "log/writer.h"
 #include "scan/view_scan.h"
 #include "settings.h"
@@ -75,6 +76,7 @@ _PG_init(void)
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = initialize_memory;
 
+	log_install();
 	writer_install();
 	planner_hooks_install();
 	utility_hook_install();

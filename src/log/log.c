@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/table.h"
@@ -7,6 +8,7 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -25,12 +27,32 @@ log_is_unlogged(Oid relation)
 	return get_rel_persistence(relation) == RELPERSISTENCE_UNLOGGED;
 }
 
+/* The OIDs of the logged and the unlogged table, one of which every commit needs. */
+static Oid known_tables[2];
+
+static void
+forget_table(Datum arg, Oid relid)
+{
+	for (int i = 0; i < lengthof(known_tables); i++)
+		if (!OidIsValid(relid) || relid == known_tables[i])
+			known_tables[i] = InvalidOid;
+}
+
+void
+log_install(void)
+{
+	CacheRegisterRelcacheCallback(forget_table, 0);
+}
+
 /* Only a log that is read needs a snapshot. */
 Log
 log_open(bool unlogged, LOCKMODE lock, Snapshot snapshot)
 {
-	Relation table = internal_table_open(unlogged ? "unlogged_log" : "log", lock);
+	Relation table = OidIsValid(known_tables[unlogged])
+						 ? table_open(known_tables[unlogged], lock)
+						 : internal_table_open(unlogged ? "unlogged_log" : "log", lock);
 
+	known_tables[unlogged] = RelationGetRelid(table);
 	return (Log){table, index_open(RelationGetPrimaryKeyIndex(table), lock), snapshot};
 }
 
@@ -47,8 +69,13 @@ log_append(Log *log, const LogEntry *entry, const void *data)
 {
 	Datum varlena = PointerGetDatum(data);
 	HeapTuple tuple = record_form(log->table, entry, &varlena);
+	Datum keys[] = {ObjectIdGetDatum(entry->relation), CharGetDatum(entry->kind),
+					Int64GetDatum(entry->key), Int64GetDatum(entry->part)};
 
-	CatalogTupleInsert(log->table, tuple);
+	/* CatalogTupleInsert() would set up the index anew, at a cost that small commits feel. */
+	simple_heap_insert(log->table, tuple);
+	index_insert(log->index, keys, (bool[lengthof(keys)]){false}, &tuple->t_self, log->table,
+				 UNIQUE_CHECK_NO, false, NULL);
 	heap_freetuple(tuple);
 }
 

@@ -77,6 +77,7 @@ typedef struct ChunkScan
 	bool finished;
 } ChunkScan;
 
+extern void log_install(void);
 extern bool log_is_unlogged(Oid relation);
 extern Log log_open(bool unlogged, LOCKMODE lock, Snapshot snapshot);
 extern void log_close(Log *log);

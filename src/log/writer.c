@@ -344,11 +344,10 @@ has_writes(const Writes *writes)
 }
 
 static void
-write_commit(Writer *writer, int64 ticket)
+write_commit(Writer *writer, Log *log, int64 ticket)
 {
 	const Writes *writes = &writer->now;
 	Chunk *chunk = pack_buffer(writes);
-	Log log = log_open(writer->unlogged, RowExclusiveLock, NULL);
 	bool advances = writes->advance_to != TIME_BEGINNING && writes->advance_to >= writes->latest;
 	LogEntry entry = {.relation = writer->stream,
 					  .kind = LOG_COMMIT,
@@ -364,10 +363,9 @@ write_commit(Writer *writer, int64 ticket)
 					  .clock = Max(writes->latest, writes->advance_to),
 					  .idle = writer->idle};
 
-	log_append(&log, &entry, chunk);
+	log_append(log, &entry, chunk);
 	if (writes->truncated)
-		log_append(&log, &(LogEntry){writer->stream, LOG_TRUNCATION, .key = ticket}, NULL);
-	log_close(&log);
+		log_append(log, &(LogEntry){writer->stream, LOG_TRUNCATION, .key = ticket}, NULL);
 	/* Rows that pack into nothing are still work. */
 	committed_bytes += Max(entry.byte_count, entry.row_count) + LOG_ENTRY_BYTES;
 }
@@ -389,21 +387,26 @@ static void
 write_commits(void)
 {
 	List *active = writers_with_writes();
+	Log logs[2] = {0}; /* logged and unlogged */
 	ListCell *cell;
 
 	if (active == NIL)
 		return;
 	foreach(cell, active)
 	{
-		Log log = log_open(((Writer *) lfirst(cell))->unlogged, RowExclusiveLock, NULL);
+		bool unlogged = ((Writer *) lfirst(cell))->unlogged;
 
-		log_close(&log);
+		if (logs[unlogged].table == NULL)
+			logs[unlogged] = log_open(unlogged, RowExclusiveLock, NULL);
 	}
 
 	int64 ticket = sequencer_take_ticket();
 
 	foreach(cell, active)
-		write_commit(lfirst(cell), ticket);
+		write_commit(lfirst(cell), &logs[((Writer *) lfirst(cell))->unlogged], ticket);
+	for (int i = 0; i < lengthof(logs); i++)
+		if (logs[i].table != NULL)
+			log_close(&logs[i]);
 }
 
 static void

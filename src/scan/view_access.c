@@ -12,6 +12,8 @@
 #include "log/sequencer.h"
 #include "scan/view_access.h"
 
+#define MAX_STALENESS_US 5000
+
 /* A view that a running statement has pinned. */
 typedef struct PinnedView
 {
@@ -62,20 +64,30 @@ check_halt(Oid view, const QueryStatus *status)
 	return definition->paused;
 }
 
-/* Waits until the view has this session's own commits in it. */
+/* The session's own commits; and all others, if only the worker's nap has let them age. */
+static int64
+required_ticket(const Database *database, const QueryStatus *status)
+{
+	if (database->worker_pid == MyProcPid)
+		return 0;
+	if (database->napping && database->last_commit > status->visible_through &&
+		sequencer_now() - status->visible_through > MAX_STALENESS_US)
+		return database->last_commit;
+	return sequencer_own_last_commit();
+}
+
 static ViewReader *
 open_view(Relation view)
 {
 	Oid relid = RelationGetRelid(view);
 	Database *database = my_database();
 	ViewReader *reader;
+	QueryStatus status;
 
-	for (;;)
+	status_read(relid, &status);
+	for (int64 through = required_ticket(database, &status);; status_read(relid, &status))
 	{
-		QueryStatus status;
-		int64 through = database->worker_pid == MyProcPid ? 0 : sequencer_own_last_commit();
-
-		if (status_read(relid, &status) && status.halted && check_halt(relid, &status))
+		if (status.halted && check_halt(relid, &status))
 			through = 0;
 		if ((reader = status_open_view(relid, through)) != NULL)
 			break;

@@ -21,7 +21,7 @@
 #include "worker/trim.h"
 
 /* Small commits are left to collect this long, so that rounds do not take CPU from writers. */
-#define VIEW_NAP_MS 5
+#define VIEW_NAP_MS 50
 #define OUTPUT_NAP_MS 2
 #define BUSY_COMMITS 3
 

@@ -29,9 +29,11 @@ def w1(server: Server, runs: int) -> Iterator[Result]:
 def w2(server: Server, runs: int) -> Iterator[Result]:
     """the same by single-row INSERT, from 1 and 8 clients"""
     stream = Stream(server, Events(), TOTALS)
-    for label, clients, count in (("1 client", 1, 8_000), ("8 clients", 8, 24_000)):
+    for label, clients, count in (("1 client", 1, 6_000), ("8 clients", 8, 16_000)):
         load = functools.partial(loads.single_row_insert, clients=clients)
-        yield Result(f"W2 INSERT, {label}", "commits/s", _compare(stream, runs, load, count), 0.9)
+        # Commit rates drift with the disk, so these take more and shorter turns.
+        figures = _compare(stream, 3 * runs, load, count)
+        yield Result(f"W2 INSERT, {label}", "commits/s", figures, 0.9)
 
 
 def w3(server: Server, runs: int) -> Iterator[Result]:
