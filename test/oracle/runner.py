@@ -10,6 +10,9 @@ from .scenario import Check, Copy, RestartWorker, Sql
 from .timekinds import to_ticks
 from .timeline import BEGINNING
 
+SIGNS = {"insert": 1, "delete": -1}
+RESPELLABLE = {"numeric", "float4", "float8", "interval", "bpchar", "jsonb"}
+
 
 class Mismatch(AssertionError):
     pass
@@ -91,7 +94,20 @@ class Watcher:
         held_back = self.query.operator and check.open and batch.moment.instant == check.now.instant
         return batch.moment <= check.now and not held_back
 
+    def check_net_messages(self, check):
+        """A relation also reports that 1.0 became 1.00, which the reference takes for no change."""
+        actual, expected = Counter(), Counter()
+        for message in self.messages:
+            actual[message.time, message.row] += SIGNS[message.op]
+        for batch in self.reference.batches:
+            for row in batch.rows.elements() if self.is_due(batch, check) else ():
+                expected[batch.moment.instant.time, row] += SIGNS[batch.op]
+        self.compare("stream.read, net inserts", check.now.instant, +actual, +expected)
+        self.compare("stream.read, net deletes", check.now.instant, -actual, -expected)
+
     def check_messages(self, check):
+        if not self.query.operator and any(t in RESPELLABLE for _, t in self.reference.columns):
+            return self.check_net_messages(check)
         position = 0
         for batch in self.reference.batches:
             if not self.is_due(batch, check):

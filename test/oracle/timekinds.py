@@ -69,6 +69,7 @@ def random_time_kind(rng, column_type):
         return TimeKind(column_type, zone, rng.choice([-25, 0, 1000]), 1)
     if column_type == "bigint":
         return TimeKind(column_type, zone, rng.choice([-(2**40), -25, 1_600_000_000]), 3)
-    # Just before daylight saving time changes, and before PostgreSQL's own epoch.
-    start = to_ticks(rng.choice(["2021-03-12", "2021-10-29", "1999-12-31"]))
+    # Just before daylight saving time changes, and for event time before PostgreSQL's own epoch.
+    early = "1999-12-31" if column_type else "2000-01-02"
+    start = to_ticks(rng.choice(["2021-03-12", "2021-10-29", early]))
     return TimeKind(column_type, zone, start, rng.choice([SECOND, MINUTE, 5 * HOUR]))
