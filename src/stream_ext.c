@@ -9,6 +9,7 @@
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/log.h"
+#include "log/missing_values.h"
 #include "log/writer.h"
 #include "scan/view_scan.h"
 #include "settings.h"
@@ -77,6 +78,7 @@ _PG_init(void)
 	shmem_startup_hook = initialize_memory;
 
 	log_install();
+	missing_values_install();
 	writer_install();
 	planner_hooks_install();
 	utility_hook_install();

@@ -9,16 +9,21 @@
 #include "access/table.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
+#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_publication_rel.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
 #include "commands/extension.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "api/api.h"
 #include "catalog/internal.h"
+#include "catalog/progress.h"
 #include "catalog/record.h"
 #include "catalog/stream_options.h"
 #include "log/access_method.h"
@@ -34,6 +39,27 @@ guards_allow_rewrite(bool allow)
 	rewrite_allowed = allow;
 }
 
+static void *
+new_catalog_row(Oid catalog_id, Oid oid)
+{
+	Relation catalog = table_open(catalog_id, AccessShareLock);
+	HeapTuple tuple = record_find(catalog, oid, SnapshotSelf);
+
+	table_close(catalog, AccessShareLock);
+	if (tuple == NULL)
+		elog(ERROR, "could not find object %u in catalog %u", oid, catalog_id);
+	return GETSTRUCT(tuple);
+}
+
+/* Before the build, as a concurrent one would leave the index behind when it failed. */
+static void
+check_new_index(const FormData_pg_index *index)
+{
+	if (stream_relkind(index->indrelid))
+		refuse_on_stream(index->indrelid, "an index",
+						 "Send the rows to a table with into_table, and index that.");
+}
+
 /* The new relation is not in the catalog caches yet, but it is open. */
 static void
 check_new_relation(Oid relid)
@@ -46,8 +72,11 @@ check_new_relation(Oid relid)
 	Oid original = relation->rd_rel->relrewrite;
 	bool is_ours = is_stream_method(relation->rd_rel->relam);
 	bool is_temporary = relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP;
+	bool is_index = relation->rd_rel->relkind == RELKIND_INDEX;
 
 	RelationClose(relation);
+	if (is_index)
+		check_new_index(new_catalog_row(IndexRelationId, relid));
 	if (OidIsValid(original) && stream_relkind(original) && !rewrite_allowed)
 		refuse_on_stream(original, "a command that rewrites the table",
 						 "Create a new one. A column can be added if its default is constant.");
@@ -59,18 +88,6 @@ check_new_relation(Oid relid)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("a stream cannot be temporary"),
 				 errhint("An UNLOGGED stream is as cheap.")));
-}
-
-static void *
-new_catalog_row(Oid catalog_id, Oid oid)
-{
-	Relation catalog = table_open(catalog_id, AccessShareLock);
-	HeapTuple tuple = record_find(catalog, oid, SnapshotSelf);
-
-	table_close(catalog, AccessShareLock);
-	if (tuple == NULL)
-		elog(ERROR, "could not find object %u in catalog %u", oid, catalog_id);
-	return GETSTRUCT(tuple);
 }
 
 static void
@@ -101,6 +118,41 @@ check_dropped_column(Oid relid, int attnum)
 	table_close(stream, NoLock);
 }
 
+/* A row must leave a window with the values that it entered with. */
+static void
+check_replaced_function(Oid function)
+{
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(ProcedureRelationId));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(function));
+
+	SysScanDesc scan =
+		systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_depend user = (Form_pg_depend) GETSTRUCT(tuple);
+		Oid query = user->classid == RewriteRelationId
+						? ((Form_pg_rewrite) new_catalog_row(user->classid, user->objid))->ev_class
+						: InvalidOid;
+
+		if (is_query(query) && query_is_running(definition_get(query)))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_IN_USE),
+					 errmsg("cannot replace function %s while continuous query %s runs",
+							get_func_name(function), qualified_name(query)),
+					 errhint("Drop the query first. If the function will give the same results for "
+							 "the rows in its windows, pausing it is enough.")));
+	}
+	systable_endscan(scan);
+	table_close(dependencies, AccessShareLock);
+}
+
 /* The worker clears the log of whatever is gone. */
 static void
 note_dropped_relation(Oid relid)
@@ -117,6 +169,8 @@ watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *ar
 		next_hook(access, catalog, oid, column, arg);
 	if (access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0)
 		check_new_relation(oid);
+	else if (access == OAT_POST_CREATE && catalog == ProcedureRelationId)
+		check_replaced_function(oid);
 	else if (access == OAT_POST_CREATE && catalog == TriggerRelationId)
 		check_new_trigger(new_catalog_row(catalog, oid));
 	else if (access == OAT_POST_CREATE && catalog == PublicationRelRelationId)

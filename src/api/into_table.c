@@ -13,6 +13,7 @@
 
 #include "api/api.h"
 #include "catalog/internal.h"
+#include "log/log.h"
 #include "output/mirror.h"
 #include "output/target.h"
 
@@ -41,6 +42,17 @@ check_kind(Oid table)
 				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				 errmsg("into_table \"%s\" is not an ordinary table", get_rel_name(table)),
 				 errhint("Name a table that is neither temporary nor a stream, or a new one.")));
+}
+
+/* A crash would empty it of rows that count as delivered. */
+static void
+check_durability(const QueryDefinition *definition)
+{
+	if (log_is_unlogged(definition->into_table) && !log_is_unlogged(definition->input))
+		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+						errmsg("into_table \"%s\" is unlogged, but the query's input is not",
+							   get_rel_name(definition->into_table)),
+						errhint("Run ALTER TABLE ... SET LOGGED on it.")));
 }
 
 static void
@@ -86,6 +98,7 @@ prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name)
 	if (!OidIsValid(definition->into_table))
 		create_table(query, definition, name);
 	check_kind(definition->into_table);
+	check_durability(definition);
 	check_privileges(definition);
 	/* Two such transactions must not both find the table free. */
 	LockRelationOid(definition->into_table, ShareUpdateExclusiveLock);

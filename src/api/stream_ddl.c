@@ -5,6 +5,7 @@
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_inherits.h"
+#include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "utils/lsyscache.h"
 
@@ -102,6 +103,24 @@ begin_alter(StreamDdl *ddl, AlterTableStmt *original)
 	ddl->statement = alter->cmds != NIL ? (Node *) alter : NULL;
 }
 
+static void
+check_rule(const RuleStmt *rule)
+{
+	Oid relid = RangeVarGetRelid(rule->relation, NoLock, true);
+
+	if (rule->event == CMD_SELECT && stream_relkind(relid))
+		refuse_on_stream(relid, "an ON SELECT rule", "Create a view.");
+}
+
+static void
+check_schema_rename(const RenameStmt *rename)
+{
+	if (strcmp(rename->subname, SCHEMA_NAME) == 0 &&
+		OidIsValid(get_extension_oid(EXTENSION_NAME, true)))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("the schema of extension " EXTENSION_NAME " cannot be renamed")));
+}
+
 StreamDdl
 stream_ddl_begin(Node *statement)
 {
@@ -115,6 +134,10 @@ stream_ddl_begin(Node *statement)
 		begin_alter(&ddl, (AlterTableStmt *) statement);
 	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_COLUMN)
 		ddl.rename = (RenameStmt *) statement;
+	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
+		check_schema_rename((RenameStmt *) statement);
+	else if (IsA(statement, RuleStmt))
+		check_rule((RuleStmt *) statement);
 	return ddl;
 }
 

@@ -24,7 +24,7 @@ request_sync(Database *database, bool checkpoint)
 
 	uint64 request = ++database->sync_requested;
 
-	database->sync_ticket = ticket;
+	database->sync_ticket = Max(database->sync_ticket, ticket);
 	if (checkpoint)
 		database->checkpoint_requested = request;
 	SpinLockRelease(&database->mutex);

@@ -41,4 +41,12 @@ progress_is_stopped(const Progress *progress, const QueryDefinition *definition)
 	return progress->stopped_attempt == definition->attempt;
 }
 
+static inline bool
+query_is_running(const QueryDefinition *definition)
+{
+	Progress progress = progress_get(definition);
+
+	return !definition->paused && !progress_is_stopped(&progress, definition);
+}
+
 #endif

@@ -124,8 +124,10 @@ key_hash_slowly(const KeyColumn *column, Datum value)
 		return DatumGetUInt32(
 			FunctionCall1Coll(column->hash, column->attribute->attcollation, value));
 
+	Oid type = column->attribute->atttypid;
+
 	/* Equality with no hash function leaves nothing to go by, unless images are unique. */
-	if (column->equal != NULL && column->attribute->atttypid != TSVECTOROID)
+	if (column->equal != NULL && type != TSVECTOROID && type != BITOID && type != VARBITOID)
 		return 0;
 
 	Size size;

@@ -15,6 +15,7 @@
 #include "catalog/internal.h"
 #include "compat.h"
 #include "log/access_method.h"
+#include "log/missing_values.h"
 #include "log/stream_scan.h"
 #include "log/writer.h"
 
@@ -89,15 +90,6 @@ fetch_row(Relation relation, ItemPointer tid, Snapshot snapshot, TupleTableSlot 
 					 "Read it in a MATERIALIZED common table expression.");
 }
 
-static double
-build_index(Relation table, Relation index, struct IndexInfo *info, bool allow_sync,
-			bool any_visible, bool progress, BlockNumber first_block, BlockNumber blocks,
-			IndexBuildCallback callback, void *state, TableScanDesc scan)
-{
-	refuse_on_stream(RelationGetRelid(table), "an index",
-					 "Send the rows to a table with into_table, and index that.");
-}
-
 /* Called to create the relation, when it has no pg_class row yet, and by TRUNCATE. */
 static void
 set_new_file(Relation relation, const RelFileNode *file, char persistence,
@@ -131,6 +123,7 @@ copy_for_cluster(Relation from, Relation to, Relation index, bool use_sort,
 				 TransactionId oldest_xmin, TransactionId *xid_cutoff, MultiXactId *multi_cutoff,
 				 double *tuples, double *vacuumed, double *recently_dead)
 {
+	missing_values_preserve(from);
 	*xid_cutoff = InvalidTransactionId;
 	*multi_cutoff = InvalidMultiXactId;
 }
@@ -162,7 +155,7 @@ estimate_size(Relation relation, int32 *widths, BlockNumber *pages, double *tupl
 	*all_visible = 0;
 }
 
-/* The callbacks left out need an index, or a kind of scan that stream_scan_begin() refuses. */
+/* The callbacks left out need an index or a kind of scan, both of which are refused. */
 static const TableAmRoutine stream_methods = {
 	.type = T_TableAmRoutine,
 	.slot_callbacks = slot_callbacks,
@@ -185,7 +178,6 @@ static const TableAmRoutine stream_methods = {
 	.relation_copy_for_cluster = copy_for_cluster,
 	.relation_vacuum = vacuum,
 	.scan_analyze_next_block = analyze_block,
-	.index_build_range_scan = build_index,
 	.relation_size = table_block_relation_size,
 	.relation_needs_toast_table = needs_toast_table,
 	.relation_estimate_size = estimate_size,

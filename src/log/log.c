@@ -10,6 +10,7 @@
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "catalog/internal.h"
@@ -98,7 +99,12 @@ static const LogEntry *
 step(LogScan *scan, ScanDirection direction)
 {
 	CHECK_FOR_INTERRUPTS();
+
+	/* The index scan allocates as it goes, and needs that memory until it ends. */
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan->scan));
+
 	scan->tuple = systable_getnext_ordered(scan->scan, direction);
+	MemoryContextSwitchTo(caller);
 	return scan->tuple ? (const LogEntry *) GETSTRUCT(scan->tuple) : NULL;
 }
 

@@ -75,7 +75,7 @@ sequencer_mock_clock(bool mocked, TimestampTz time)
 	database->mock_time = time;
 	database->clock_is_mocked = mocked;
 	if (mocked && (unused || time > database->floor))
-		database->floor = time;
+		database->floor = database->sync_ticket = time;
 	SpinLockRelease(&database->mutex);
 	database_wake_worker(database);
 }

@@ -23,6 +23,8 @@ typedef struct RowBuffer
 {
 	Batch *batch; /* its context holds the buffer too */
 	int users;
+	int spilled_rows; /* its size when it was last spilled but kept for a savepoint */
+	Size spilled_bytes;
 } RowBuffer;
 
 /* All that a rollback restores. */
@@ -132,7 +134,10 @@ static void
 empty_buffer(Writes *writes)
 {
 	if (writes->buffer != NULL && writes->buffer->users == 1)
+	{
 		batch_reset(writes->buffer->batch);
+		*writes->buffer = (RowBuffer){writes->buffer->batch, 1};
+	}
 	else
 	{
 		release_buffer(writes->buffer);
@@ -168,6 +173,11 @@ spill_buffer(Writer *writer)
 	log_close(&log);
 	pfree(chunk);
 	writes->spilled_bytes += part.byte_count;
+	if (writes->buffer->users > 1)
+	{
+		writes->buffer->spilled_rows = writes->buffered_rows;
+		writes->buffer->spilled_bytes = writes->buffer->batch->copied_bytes;
+	}
 	empty_buffer(writes);
 }
 
@@ -230,6 +240,16 @@ note_times(Writes *writes, Relation stream, const StreamOptions *options, int fi
 	}
 }
 
+/* After a spill that was rolled back it must grow first, or each failing row would redo that. */
+static inline bool
+must_spill(const RowBuffer *buffer)
+{
+	const Batch *batch = buffer->batch;
+
+	return batch_is_full(batch) && (batch->rows >= buffer->spilled_rows * 2 ||
+									batch->copied_bytes > buffer->spilled_bytes * 2);
+}
+
 static bool
 has_references(TupleDesc desc)
 {
@@ -262,12 +282,12 @@ writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId comm
 			if (copies)
 				batch_own_values(batch, row);
 			slots[done]->tts_tableOid = writer->stream;
-		} while (++done < count && !batch_is_full(batch));
+		} while (++done < count && !must_spill(writes->buffer));
 		if (options.time_column != InvalidAttrNumber)
 			note_times(writes, stream, &options, first);
 		writes->rows += batch->rows - first;
 		writes->buffered_rows = batch->rows;
-		if (batch_is_full(batch))
+		if (must_spill(writes->buffer))
 			spill_buffer(writer);
 	}
 }
@@ -292,6 +312,12 @@ writer_truncate(Relation stream)
 	writes->latest = writes->advance_to = TIME_BEGINNING;
 	writes->unsorted = false;
 	writes->truncated = true;
+}
+
+bool
+writer_has_changed_catalog(void)
+{
+	return catalog_changed;
 }
 
 bool

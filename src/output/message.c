@@ -18,6 +18,8 @@
 /* A transaction keeps its notifications in memory until it commits. */
 #define MESSAGES_PER_TRANSACTION 8192
 
+#define ROW_LABEL ", \"row\": "
+
 struct MessageFormat
 {
 	Oid time_type;
@@ -80,19 +82,32 @@ message_for_row(MessageFormat *format, const OutputReader *reader, int row, int 
 
 	text *json =
 		DatumGetTextPP(DirectFunctionCall1(row_to_json, ExecFetchSlotHeapTupleDatum(format->slot)));
-	const char *label = ", \"row\": ";
 
-	if (message->len + strlen(label) + VARSIZE_ANY_EXHDR(json) + 1 > (Size) max_bytes)
+	if (message->len + strlen(ROW_LABEL) + VARSIZE_ANY_EXHDR(json) + 1 > (Size) max_bytes)
 		appendStringInfoString(message, ", \"truncated\": true");
 	else
 	{
-		appendStringInfoString(message, label);
+		appendStringInfoString(message, ROW_LABEL);
 		appendBinaryStringInfo(message, VARDATA_ANY(json), (int) VARSIZE_ANY_EXHDR(json));
 	}
 	appendStringInfoChar(message, '}');
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(format->scratch);
 	return message->data;
+}
+
+/* The label cannot stand in the query's name, where its quotes would be escaped. */
+char *
+message_with_quoted_row(const char *message)
+{
+	const char *row = strstr(message, ROW_LABEL) + strlen(ROW_LABEL);
+	StringInfoData quoted;
+
+	initStringInfo(&quoted);
+	appendBinaryStringInfo(&quoted, message, (int) (row - message));
+	escape_json(&quoted, pnstrdup(row, strlen(row) - 1));
+	appendStringInfoChar(&quoted, '}');
+	return quoted.data;
 }
 
 /* Sends messages from the one after "after" on, and returns the last seq that it got to. */

@@ -15,39 +15,74 @@
 #include "output/target.h"
 
 #define EQUALS "OPERATOR(pg_catalog.=)"
+#define BYTEWISE " COLLATE pg_catalog.\"C\""
 
-/* The changes' columns as a row, or with a prefix the table's. */
+/* Some of the changes' columns as a row, or with a prefix the table's. */
 static char *
-row_sql(const Target *target, const char *prefix, bool hashable_only)
+row_sql(const Target *target, List *columns, const char *prefix, const char *collation)
 {
 	StringInfoData fields;
+	ListCell *cell;
 
 	initStringInfo(&fields);
-	for (int i = 0; i < target->ncolumns; i++)
+	foreach(cell, columns)
 	{
-		const TargetColumn *column = &target->columns[i];
+		const TargetColumn *column = &target->columns[lfirst_int(cell)];
 
-		if (hashable_only &&
-			!OidIsValid(
-				lookup_type_cache(column->type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc))
-			continue;
-		appendStringInfo(&fields, "%s%s%s", fields.len > 0 ? ", " : "", prefix ? prefix : "",
-						 prefix ? column->name : column->change);
-		if (hashable_only && OidIsValid(column->collation))
-			appendStringInfoString(&fields, " COLLATE pg_catalog.\"C\"");
+		appendStringInfo(&fields, "%s%s%s%s", fields.len > 0 ? ", " : "", prefix ? prefix : "",
+						 prefix ? column->name : column->change,
+						 OidIsValid(column->collation) ? collation : "");
 	}
 	return psprintf("ROW(%s)", fields.data);
 }
 
+/* A hash of those of the columns that have one. */
 static char *
-hash_sql(const char *row)
+hash_sql(const Target *target, List *columns, const char *prefix, const char *collation)
 {
-	return psprintf("pg_catalog.hash_record_extended(%s, 0)", row);
+	List *hashable = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		if (OidIsValid(lookup_type_cache(target->columns[lfirst_int(cell)].type,
+										 TYPECACHE_HASH_EXTENDED_PROC)
+						   ->hash_extended_proc))
+			hashable = lappend_int(hashable, lfirst_int(cell));
+	return psprintf("pg_catalog.hash_record_extended(%s, 0)",
+					row_sql(target, hashable, prefix, collation));
+}
+
+static bool
+merges_by_key(const Target *target, const QueryDefinition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, definition->key)
+		if (!target->columns[lfirst_int(cell)].compares_alike)
+			return false;
+	return definition->has_key;
+}
+
+/* A key that might not fit in an index entry is indexed by its hash. */
+static bool
+key_needs_hash(const Target *target, List *key)
+{
+	ListCell *cell;
+
+	foreach(cell, key)
+	{
+		TypeCacheEntry *type =
+			lookup_type_cache(target->columns[lfirst_int(cell)].type, TYPECACHE_LT_OPR);
+
+		if (type->typlen < 0 || !OidIsValid(type->lt_opr))
+			return true;
+	}
+	return list_length(key) > INDEX_MAX_KEYS;
 }
 
 /* Deletes just as many copies of each row as have left. */
 static char *
-delete_sql(const Target *target)
+delete_sql(const Target *target, List *all)
 {
 	return psprintf(
 		"DELETE FROM %s t USING (SELECT m.tableoid AS holder, m.ctid AS place, c.copies, "
@@ -56,9 +91,9 @@ delete_sql(const Target *target)
 		"ON %s " EQUALS " %s AND pg_catalog.record_image_eq(%s, %s)) found "
 		"WHERE t.ctid " EQUALS " found.place AND t.tableoid " EQUALS " found.holder "
 		"AND found.copy OPERATOR(pg_catalog.<=) found.copies",
-		target->name, target->name, hash_sql(row_sql(target, "m.", true)),
-		hash_sql(row_sql(target, NULL, true)), row_sql(target, "m.", false),
-		row_sql(target, NULL, false));
+		target->name, target->name, hash_sql(target, all, "m.", BYTEWISE),
+		hash_sql(target, all, NULL, BYTEWISE), row_sql(target, all, "m.", ""),
+		row_sql(target, all, NULL, ""));
 }
 
 static char *
@@ -69,15 +104,14 @@ merge_sql(const Target *target, List *key)
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "MERGE INTO %s m USING changes c ON true", target->name);
+	if (key_needs_hash(target, key))
+		appendStringInfo(&sql, " AND %s " EQUALS " %s", hash_sql(target, key, "m.", ""),
+						 hash_sql(target, key, NULL, ""));
 	foreach(cell, key)
 	{
 		const TargetColumn *column = &target->columns[lfirst_int(cell)];
 		Oid equality = lookup_type_cache(column->type, TYPECACHE_EQ_OPR)->eq_opr;
 
-		if (!OidIsValid(equality))
-			ereport(ERROR, (errcode(ERRCODE_UNDEFINED_FUNCTION),
-							errmsg("key column %s of table %s has a type with no equality",
-								   column->name, target->insert_name)));
 		appendStringInfoString(&sql, " AND ");
 		generate_operator_clause(&sql, psprintf("m.%s", column->name), column->type, equality,
 								 column->change, column->type);
@@ -96,23 +130,18 @@ void
 mirror_create_index(Relation query, const QueryDefinition *definition)
 {
 	Target *target = target_describe(definition->into_table, RelationGetDescr(query));
-	bool by_key = definition->has_key && list_length(definition->key) <= INDEX_MAX_KEYS;
-	StringInfoData columns;
-	ListCell *cell;
+	List *key = definition->key;
+	const char *columns;
 
-	initStringInfo(&columns);
-	foreach(cell, definition->key)
-	{
-		const TargetColumn *column = &target->columns[lfirst_int(cell)];
-
-		by_key &= OidIsValid(lookup_type_cache(column->type, TYPECACHE_LT_OPR)->lt_opr);
-		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "", column->name);
-	}
-	if (by_key && definition->key != NIL)
-		run_sql(psprintf("CREATE INDEX ON %s (%s)", target->insert_name, columns.data));
-	else if (!definition->has_key)
-		run_sql(psprintf("CREATE INDEX ON %s (%s)", target->insert_name,
-						 hash_sql(row_sql(target, "", true))));
+	if (!definition->has_key)
+		columns =
+			psprintf("(%s)", hash_sql(target, all_columns(RelationGetDescr(query)), "", BYTEWISE));
+	else if (key_needs_hash(target, key))
+		columns = psprintf("(%s)", hash_sql(target, key, "", ""));
+	else
+		columns = row_sql(target, key, "", "") + strlen("ROW");
+	if (!definition->has_key || key != NIL)
+		run_sql(psprintf("CREATE INDEX ON %s %s", target->insert_name, columns));
 }
 
 void
@@ -160,6 +189,7 @@ net_output(Oid query, TupleDesc desc, int64 after)
 typedef struct Update
 {
 	const QueryDefinition *definition;
+	bool by_key;
 	Batch *row;
 	RowSet *merged_keys;
 	Changes merges;
@@ -177,7 +207,7 @@ can_merge(const Update *update)
 	foreach(cell, update->definition->key)
 		if (update->row->columns[lfirst_int(cell)].nulls[0])
 			return false;
-	return update->definition->has_key;
+	return update->by_key;
 }
 
 /* Gains must come before losses: a key that has a new row is not deleted. */
@@ -208,12 +238,11 @@ mirror_update(Relation query, const QueryDefinition *definition, int64 after)
 	TupleDesc desc = RelationGetDescr(query);
 	Target *target = target_describe(definition->into_table, desc);
 	RowSet *net = net_output(definition->query, desc, after);
-	Update update = {definition,
-					 batch_create(desc),
-					 row_set_create(key_create(desc, definition->key, KEY_BY_OPERATOR), 0),
-					 changes_create(desc),
-					 changes_create(desc),
-					 changes_create(desc)};
+	Update update = {
+		definition,			  merges_by_key(target, definition),
+		batch_create(desc),	  row_set_create(key_create(desc, definition->key, KEY_BY_OPERATOR), 0),
+		changes_create(desc), changes_create(desc),
+		changes_create(desc)};
 
 	batch_add_row(update.row, 0, 1, 0);
 	for (int sign = 1; sign >= -1; sign -= 2)
@@ -229,9 +258,10 @@ mirror_update(Relation query, const QueryDefinition *definition, int64 after)
 			}
 	}
 
-	bool whole = changes_apply(&update.deletes, delete_sql(target)) == update.deletions;
+	bool whole =
+		changes_apply(&update.deletes, delete_sql(target, all_columns(desc))) == update.deletions;
 
-	changes_apply(&update.merges, merge_sql(target, definition->key));
+	changes_apply(&update.merges, merge_sql(target, update.by_key ? definition->key : NIL));
 	changes_apply(&update.inserts, target_insert_sql(target));
 	return whole;
 }

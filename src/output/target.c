@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "miscadmin.h"
@@ -13,11 +14,36 @@
 
 #define CHANGES_NAME "changes"
 
+static bool
+compares_alike(Form_pg_attribute source, const TargetColumn *column, int32 typmod)
+{
+	if (column->type == INT8OID && (source->atttypid == INT2OID || source->atttypid == INT4OID))
+		return true;
+	return column->type == source->atttypid && column->collation == source->attcollation &&
+		   (typmod < 0 || typmod == source->atttypmod);
+}
+
+/* A stream among its partitions could feed the query its own output. */
+static void
+refuse_stream_partitions(Oid table)
+{
+	ListCell *cell;
+
+	if (get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE)
+		foreach(cell, find_all_inheritors(table, AccessShareLock, NULL))
+			if (is_stream(lfirst_oid(cell)))
+				ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
+								errmsg("into_table %s has stream %s as a partition",
+									   qualified_name(table), qualified_name(lfirst_oid(cell))),
+								errhint("Name an ordinary table.")));
+}
+
 Target *
 target_describe(Oid table, TupleDesc query)
 {
 	Target *target = palloc(sizeof(Target));
 
+	refuse_stream_partitions(table);
 	target->insert_name = qualified_name(table);
 	target->name = psprintf("%s%s", get_rel_relkind(table) == RELKIND_RELATION ? "ONLY " : "",
 							target->insert_name);
@@ -36,6 +62,7 @@ target_describe(Oid table, TupleDesc query)
 							errhint("Columns are matched by name. Name the query's with AS.")));
 		get_atttypetypmodcoll(table, attnum, &column->type, &typmod, &column->collation);
 		column->name = quote_identifier(name);
+		column->compares_alike = compares_alike(TupleDescAttr(query, i), column, typmod);
 		column->change =
 			psprintf("c.c%d::%s", i + 1,
 					 format_type_extended(column->type, typmod,

@@ -14,6 +14,7 @@ typedef struct TargetColumn
 	const char *change; /* its value in a row "c" of the changes, in the table's type */
 	Oid type;
 	Oid collation;
+	bool compares_alike; /* values are equal in it just when they are in the query */
 } TargetColumn;
 
 typedef struct Target

@@ -1,6 +1,7 @@
 /* Whether a role may read what a query reads. */
 #include "postgres.h"
 
+#include "catalog/pg_inherits.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
@@ -29,6 +30,11 @@ plan_check_privileges(Oid stream, List *columns, Oid role)
 	if (pg_class_aclcheck(stream, role, ACL_SELECT) != ACLCHECK_OK &&
 		!may_read_columns(stream, columns, role))
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(stream));
+	if (find_inheritance_children(stream, NoLock) != NIL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("a continuous query cannot read %s, which has child tables",
+							   qualified_name(stream)),
+						errhint("Read the children themselves.")));
 	if (check_enable_rls(stream, role, true) == RLS_ENABLED)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("a continuous query cannot apply the row security of stream %s yet",

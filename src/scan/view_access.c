@@ -2,17 +2,21 @@
 
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "storage/lock.h"
 #include "storage/spin.h"
 #include "utils/rel.h"
+#include "utils/timestamp.h"
 
 #include "catalog/internal.h"
 #include "catalog/progress.h"
 #include "catalog/shared.h"
 #include "catalog/status.h"
 #include "log/sequencer.h"
+#include "log/writer.h"
 #include "scan/view_access.h"
 
 #define MAX_STALENESS_US 5000
+#define ASK_EVERY_MS 20
 
 /* A view that a running statement has pinned. */
 typedef struct PinnedView
@@ -26,8 +30,26 @@ typedef struct PinnedView
 
 static dlist_head pinned_views = DLIST_STATIC_INIT(pinned_views);
 
+static bool
+holds_exclusively(Oid relid)
+{
+	LOCKTAG tag;
+
+	SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+	return LockHeldByMe(&tag, AccessExclusiveLock);
+}
+
+/* The worker sees no uncommitted resume, and cannot load a query whose relations are locked. */
+static bool
+waits_for_this_transaction(Relation view, const QueryStatus *status)
+{
+	return (status->halted && writer_has_changed_catalog()) ||
+		   holds_exclusively(RelationGetRelid(view)) ||
+		   holds_exclusively(definition_get(RelationGetRelid(view))->input);
+}
+
 static void
-refuse_unmaintained(Relation view)
+refuse_unmaintained(Relation view, const QueryStatus *status)
 {
 	const char *name = RelationGetRelationName(view);
 
@@ -39,6 +61,11 @@ refuse_unmaintained(Relation view)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("continuous query \"%s\" has not started", name),
 						errhint("It starts when the transaction that creates it commits.")));
+	if (!DsaPointerIsValid(status->view) && waits_for_this_transaction(view, status))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("continuous query \"%s\" cannot start until this transaction ends", name),
+				 errhint("Read the view after COMMIT.")));
 	if (my_database()->worker_pid == MyProcPid)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("window view \"%s\" is not ready to be read by the worker", name)));
@@ -83,6 +110,7 @@ open_view(Relation view)
 	Database *database = my_database();
 	ViewReader *reader;
 	QueryStatus status;
+	TimestampTz ask_at = 0;
 
 	status_read(relid, &status);
 	for (int64 through = required_ticket(database, &status);; status_read(relid, &status))
@@ -91,12 +119,17 @@ open_view(Relation view)
 			through = 0;
 		if ((reader = status_open_view(relid, through)) != NULL)
 			break;
-		refuse_unmaintained(view);
-		SpinLockAcquire(&database->mutex);
-		database->reader_waiting = true;
-		SpinLockRelease(&database->mutex);
-		database_wake_worker(database);
-		database_wait(database, -1);
+		/* Asking after each of the worker's rounds would keep both processes spinning. */
+		if (GetCurrentTimestamp() >= ask_at)
+		{
+			refuse_unmaintained(view, &status);
+			SpinLockAcquire(&database->mutex);
+			database->reader_waiting = true;
+			SpinLockRelease(&database->mutex);
+			database_wake_worker(database);
+			ask_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ASK_EVERY_MS);
+		}
+		database_wait(database, ASK_EVERY_MS);
 	}
 	ConditionVariableCancelSleep();
 	return reader;
