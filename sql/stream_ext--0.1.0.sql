@@ -35,18 +35,25 @@ USING heap WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.0
 -- QueryDefinition: written by users' transactions.
 CREATE TABLE stream.definitions (
     query regclass PRIMARY KEY,
-    input regclass NOT NULL,
     into_table regclass NOT NULL,
     attempt integer NOT NULL,
-    time_type regtype NOT NULL,
+    version integer NOT NULL,
     emits_after bigint NOT NULL,
     retention bigint NOT NULL,
+    time_unit bigint NOT NULL,
+    time_type regtype NOT NULL,
+    time_kind integer NOT NULL,
+    unlogged boolean NOT NULL,
     yields_stream boolean NOT NULL,
     notify_rows boolean NOT NULL,
     paused boolean NOT NULL,
     channel name NOT NULL,
-    key_columns smallint[],
+    key_columns integer[],
     settings text[] NOT NULL,
+    inputs regclass[] NOT NULL,
+    log_ids oid[] NOT NULL,
+    streams regclass[] NOT NULL,
+    views regclass[] NOT NULL,
     complete_since text,
     source text NOT NULL
 ) USING heap;
@@ -60,6 +67,8 @@ CREATE TABLE stream.progress (
     last_seq bigint NOT NULL,
     table_seq bigint NOT NULL,
     channel_seq bigint NOT NULL,
+    cleared_seq bigint NOT NULL,
+    version integer NOT NULL,
     sqlstate integer NOT NULL,
     failed boolean NOT NULL,
     mirror_filled boolean NOT NULL,
@@ -76,6 +85,14 @@ AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
 
 CREATE FUNCTION stream.instant(anyelement) RETURNS anyelement
 AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
+
+-- Raises the error of a scalar subquery that has several rows.
+CREATE FUNCTION stream.single_row(too_many boolean) RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_single_row' LANGUAGE c IMMUTABLE STRICT;
+
+-- The trigger on a table that a query reads.
+CREATE FUNCTION stream.capture() RETURNS trigger
+AS 'MODULE_PATHNAME', 'stream_capture' LANGUAGE c;
 
 -- Queries
 
@@ -132,7 +149,7 @@ AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
 
 CREATE FUNCTION stream.query_status(
     regclass, OUT state text, OUT error text, OUT rows_in bigint, OUT rows_out bigint,
-    OUT lag interval, OUT memory_bytes bigint)
+    OUT lag interval, OUT memory_bytes bigint, OUT waiting_for regclass)
 AS 'MODULE_PATHNAME', 'stream_query_status' LANGUAGE c STRICT;
 
 CREATE VIEW stream.streams WITH (security_barrier) AS
@@ -146,6 +163,7 @@ CREATE VIEW stream.queries WITH (security_barrier) AS
 SELECT d.query AS name,
        CASE WHEN d.yields_stream THEN 'stream' ELSE 'relation' END AS kind,
        s.state, s.error, s.rows_in, s.rows_out, 0::bigint AS rows_shed, s.lag, s.memory_bytes,
+       nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
        d.complete_since,
        nullif(d.into_table::oid, 0)::regclass AS into_table,
        nullif(d.channel, '') AS notify,

@@ -118,8 +118,18 @@ def test_read_gives_a_row_that_jsonb_cannot_hold_as_a_string(db):
 
 def test_stream_list_hides_what_row_security_does(db, new_user):
     reader = new_user()
-    db.run("CREATE TABLE s (t int) USING stream WITH (time_column = t); INSERT INTO s VALUES (4711)")
+    db.run(
+        "CREATE TABLE s (t int) USING stream WITH (time_column = t); INSERT INTO s VALUES (4711)"
+    )
     db.run(f"GRANT SELECT ON s TO {reader.user}")
     assert reader.column("SELECT clock FROM stream.streams") == ["4711"]
     db.run("ALTER TABLE s ENABLE ROW LEVEL SECURITY")
     assert reader.column("SELECT clock FROM stream.streams") == []
+
+
+def test_function_results_with_stray_upper_bits(db):
+    db.run("CREATE TABLE s (i bigint, v int) USING stream")
+    db.create_query("q", "SELECT sum(v) AS a, min(hashint8(i)) AS b FROM s [Rows 1000] WHERE v < 0")
+    db.run("INSERT INTO s SELECT i, hashint8(i) FROM generate_series(1, 100) i")
+    plain = "SELECT sum(hashint8(i)), min(hashint8(i)) FROM generate_series(1, 100) i"
+    assert db.rows("TABLE q") == db.rows(plain + " WHERE hashint8(i) < 0")

@@ -2,12 +2,21 @@
 #ifndef STREAM_API_H
 #define STREAM_API_H
 
-#include "catalog/definition.h"
+#include "storage/lockdefs.h"
+
+#include "plan/plan.h"
 
 extern void utility_hook_install(void);
 extern void guards_install(void);
 extern void guards_allow_rewrite(bool allow);
 
+extern QueryDefinition *lock_own_query(Oid query, LOCKMODE lock, const char *command);
+extern void connect_inputs(QueryDefinition *definition, const QueryPlan *plan);
+extern char *start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool replay,
+								int elevel);
+extern void refuse_cycles(const QueryDefinition *definition);
+extern Relation replace_select(const QueryDefinition *previous, Query *select,
+							   const QueryPlan *plan);
 extern void prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name);
 
 #endif

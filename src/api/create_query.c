@@ -6,6 +6,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "commands/createas.h"
+#include "commands/defrem.h"
 #include "commands/matview.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
@@ -18,11 +19,10 @@
 #include "api/api.h"
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
+#include "catalog/stream_options.h"
 #include "compat.h"
 #include "cql/analyze.h"
-#include "log/sequencer.h"
 #include "log/writer.h"
-#include "worker/checkpoint.h"
 
 typedef enum Argument
 {
@@ -68,19 +68,20 @@ relation_name(text *name)
 	return makeRangeVarFromNameList(textToQualifiedNameList(name));
 }
 
-static void
+/* The query that is to be replaced, locked; or NULL. */
+static QueryDefinition *
 check_name(RangeVar *name, bool replace)
 {
 	Oid schema = RangeVarGetCreationNamespace(name);
+	Oid existing = get_relname_relid(name->relname, schema);
 
 	if (isAnyTempNamespace(schema))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("a continuous query cannot be temporary"),
 						errhint("Create it in an ordinary schema.")));
-	if (replace && is_query(get_relname_relid(name->relname, schema)))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("replacing a continuous query is not supported yet"),
-						errhint("Call stream.drop_query() and create it again.")));
+	return replace && is_query(existing)
+			   ? lock_own_query(existing, AccessExclusiveLock, "stream.create_query()")
+			   : NULL;
 }
 
 static void
@@ -113,33 +114,52 @@ create_result_relation(RangeVar *name, const Cql *cql)
 	return relation;
 }
 
-/* Settles where the query starts, and returns the time from which its input is whole, or NULL. */
-static char *
-start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool replay)
+/* "SELECT *" over a join can give one name twice, which a relation cannot have. */
+static void
+make_names_unique(Query *query)
 {
-	sequencer_prepare();
-	history_hold(plan->stream);
+	List *names = NIL;
+	ListCell *cell;
 
-	int64 now = sequencer_floor();
-	History history = history_summarize(plan->stream);
-	bool by_arrival = plan->options.time_column == InvalidAttrNumber;
-	int64 trimmed_through = by_arrival ? history.start.position : history.start.clock;
+	foreach(cell, query->targetList)
+		if (!lfirst_node(TargetEntry, cell)->resjunk)
+			names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+		List *earlier = list_truncate(list_copy(names), target->resno - 1);
+		const char *name = target->resname;
 
-	definition->emits_after = replay ? history.start.position : Max(now, history.start.position);
-	checkpoint_write_empty(definition->query, log_is_unlogged(plan->stream), history.start);
-	if (!history.start.trimmed)
-		return NULL;
+		if (target->resjunk || !list_member(earlier, makeString(target->resname)))
+			continue;
+		for (int number = 2; list_member(names, makeString(target->resname)); number++)
+			target->resname = makeObjectName(name, NULL, psprintf("%d", number));
+		lfirst(list_nth_cell(names, target->resno - 1)) = makeString(target->resname);
+	}
+}
 
-	char *since = time_to_text(definition->time_type, trimmed_through);
+/* Outputs that the call does not name stay as they were. */
+static void
+inherit(QueryDefinition *definition, const QueryDefinition *previous, FunctionCallInfo fcinfo)
+{
+	bool names_table = !PG_ARGISNULL(ARG_INTO_TABLE);
 
-	if (plan_reaches_beyond(plan, (by_arrival ? now : history.clock) - trimmed_through,
-							history.rows))
-		ereport(WARNING,
-				(errmsg("the history of stream \"%s\" has been trimmed inside the query's window",
-						get_rel_name(plan->stream)),
-				 errdetail("The query sees only the rows after %s.", since),
-				 errhint("A longer retention on the stream keeps more for new queries.")));
-	return since;
+	if ((names_table && RangeVarGetRelid(relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)), NoLock,
+										 true) != previous->into_table) ||
+		(names_table && !OidIsValid(previous->into_table)) ||
+		(!PG_ARGISNULL(ARG_NOTIFY) &&
+		 namestrcmp(&definition->channel, NameStr(previous->channel)) != 0))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("replacing a continuous query cannot change its outputs"),
+			 errhint("Leave out into_table and notify, or drop the query and create it again.")));
+	definition->version = previous->version + 1;
+	definition->attempt = previous->attempt + 1;
+	definition->into_table = previous->into_table;
+	if (PG_ARGISNULL(ARG_NOTIFY))
+		definition->notify_rows = previous->notify_rows;
+	definition->channel = previous->channel;
 }
 
 SQL_FUNCTION(stream_create_query)
@@ -151,38 +171,42 @@ SQL_FUNCTION(stream_create_query)
 	const char *source = text_to_cstring(PG_GETARG_TEXT_PP(ARG_QUERY));
 	QueryDefinition definition = {
 		.attempt = 1,
+		.version = 1,
 		.retention = checked_duration("retention", PG_GETARG_INTERVAL_P(ARG_RETENTION)),
 		.notify_rows = PG_GETARG_BOOL(ARG_NOTIFY_ROWS),
 		.settings = query_settings_capture()};
+	QueryDefinition *previous = check_name(name, PG_GETARG_BOOL(ARG_REPLACE));
 
-	check_name(name, PG_GETARG_BOOL(ARG_REPLACE));
 	if (!PG_ARGISNULL(ARG_NOTIFY))
 		set_channel(&definition, text_to_cstring(PG_GETARG_TEXT_PP(ARG_NOTIFY)));
+	if (previous != NULL)
+		inherit(&definition, previous, fcinfo);
 
 	Cql *cql = cql_begin(source);
 	QueryPlan *plan = plan_query(cql->query, cql->pstate, cql->relations);
 
 	cql_end(cql);
-	plan_check_privileges(plan->stream, plan->columns, GetUserId());
+	plan_check_access(plan, GetUserId());
 	if (plan->keeps_input)
 		ereport(NOTICE, (errmsg("this query keeps its input rows for ever"),
 						 errhint("Give the stream a window, or use RStream with [Now].")));
+	make_names_unique(cql->query);
 
-	Relation relation = create_result_relation(name, cql);
+	Relation relation =
+		previous ? replace_select(previous, cql->query, plan) : create_result_relation(name, cql);
 
 	definition.query = RelationGetRelid(relation);
-	definition.input = plan->stream;
-	definition.time_type = plan->options.time_type;
-	definition.yields_stream = plan->root->is_stream;
-	definition.has_key = plan->root->has_key;
-	definition.key = plan->root->key;
-	if (!PG_ARGISNULL(ARG_INTO_TABLE))
+	connect_inputs(&definition, plan);
+	if (previous == NULL && !PG_ARGISNULL(ARG_INTO_TABLE))
 		prepare_into_table(relation, &definition, relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)));
+	refuse_cycles(&definition);
 
-	char *complete_since = start_from_history(&definition, plan, PG_GETARG_BOOL(ARG_REPLAY));
+	char *complete_since =
+		start_from_history(&definition, plan, PG_GETARG_BOOL(ARG_REPLAY),
+						   previous != NULL && !PG_GETARG_BOOL(ARG_FORCE) ? ERROR : WARNING);
 
 	definition_insert(&definition, complete_since, source);
 	table_close(relation, NoLock);
-	writer_note_catalog_change(InvalidOid);
+	writer_note_catalog_change(previous != NULL ? definition.query : InvalidOid);
 	PG_RETURN_OID(definition.query);
 }

@@ -4,19 +4,17 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_publication_rel.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
+#include "commands/defrem.h"
 #include "commands/extension.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -27,6 +25,7 @@
 #include "catalog/record.h"
 #include "catalog/stream_options.h"
 #include "log/access_method.h"
+#include "log/log.h"
 #include "log/writer.h"
 
 static object_access_hook_type next_hook;
@@ -51,6 +50,15 @@ new_catalog_row(Oid catalog_id, Oid oid)
 	return GETSTRUCT(tuple);
 }
 
+/* This runs in every database, also where the extension is not installed, or not whole. */
+static List *
+readers_of(Oid relation)
+{
+	bool installed = OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !creating_extension;
+
+	return installed ? definitions_reading(relation) : NIL;
+}
+
 /* Before the build, as a concurrent one would leave the index behind when it failed. */
 static void
 check_new_index(const FormData_pg_index *index)
@@ -72,14 +80,20 @@ check_new_relation(Oid relid)
 	Oid original = relation->rd_rel->relrewrite;
 	bool is_ours = is_stream_method(relation->rd_rel->relam);
 	bool is_temporary = relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP;
+	bool is_unlogged = relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 	bool is_index = relation->rd_rel->relkind == RELKIND_INDEX;
 
 	RelationClose(relation);
 	if (is_index)
 		check_new_index(new_catalog_row(IndexRelationId, relid));
+	if (OidIsValid(original) && is_unlogged && !log_is_unlogged(original) &&
+		!stream_relkind(original) && readers_of(original) != NIL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("table \"%s\" must stay logged while a continuous query reads it",
+							   get_rel_name(original))));
 	if (OidIsValid(original) && stream_relkind(original) && !rewrite_allowed)
 		refuse_on_stream(original, "a command that rewrites the table",
-						 "Create a new one. A column can be added if its default is constant.");
+						 "Create a new one in its place.");
 	if (is_ours && OidIsValid(original) && !stream_relkind(original))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("\"%s\" cannot be turned into a stream", get_rel_name(original)),
@@ -118,30 +132,45 @@ check_dropped_column(Oid relid, int attnum)
 	table_close(stream, NoLock);
 }
 
+/* A query's state is that of the view's old definition. */
+static void
+check_new_rule(const FormData_pg_rewrite *rule)
+{
+	List *readers = rule->ev_type - '0' == CMD_SELECT ? readers_of(rule->ev_class) : NIL;
+
+	if (readers != NIL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("cannot replace view %s while continuous query %s reads it",
+							   qualified_name(rule->ev_class),
+							   qualified_name(((QueryDefinition *) linitial(readers))->query)),
+						errhint("Drop the query first.")));
+}
+
+static Oid
+first_running(List *definitions)
+{
+	ListCell *cell;
+
+	foreach(cell, definitions)
+		if (query_is_running(lfirst(cell)))
+			return ((QueryDefinition *) lfirst(cell))->query;
+	return InvalidOid;
+}
+
 /* A row must leave a window with the values that it entered with. */
 static void
 check_replaced_function(Oid function)
 {
-	Relation dependencies = table_open(DependRelationId, AccessShareLock);
-	ScanKeyData keys[2];
-	HeapTuple tuple;
+	ListCell *cell;
 
-	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(ProcedureRelationId));
-	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(function));
-
-	SysScanDesc scan =
-		systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
-
-	while ((tuple = systable_getnext(scan)) != NULL)
+	foreach(cell, dependents_of(ProcedureRelationId, function, RewriteRelationId))
 	{
-		Form_pg_depend user = (Form_pg_depend) GETSTRUCT(tuple);
-		Oid query = user->classid == RewriteRelationId
-						? ((Form_pg_rewrite) new_catalog_row(user->classid, user->objid))->ev_class
-						: InvalidOid;
+		Oid user =
+			((Form_pg_rewrite) new_catalog_row(RewriteRelationId, lfirst_oid(cell)))->ev_class;
+		List *readers = is_query(user) ? list_make1(definition_get(user)) : readers_of(user);
+		Oid query = first_running(readers);
 
-		if (is_query(query) && query_is_running(definition_get(query)))
+		if (OidIsValid(query))
 			ereport(ERROR,
 					(errcode(ERRCODE_OBJECT_IN_USE),
 					 errmsg("cannot replace function %s while continuous query %s runs",
@@ -149,8 +178,6 @@ check_replaced_function(Oid function)
 					 errhint("Drop the query first. If the function will give the same results for "
 							 "the rows in its windows, pausing it is enough.")));
 	}
-	systable_endscan(scan);
-	table_close(dependencies, AccessShareLock);
 }
 
 /* The worker clears the log of whatever is gone. */
@@ -171,6 +198,8 @@ watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *ar
 		check_new_relation(oid);
 	else if (access == OAT_POST_CREATE && catalog == ProcedureRelationId)
 		check_replaced_function(oid);
+	else if (access == OAT_POST_CREATE && catalog == RewriteRelationId)
+		check_new_rule(new_catalog_row(catalog, oid));
 	else if (access == OAT_POST_CREATE && catalog == TriggerRelationId)
 		check_new_trigger(new_catalog_row(catalog, oid));
 	else if (access == OAT_POST_CREATE && catalog == PublicationRelRelationId)

@@ -48,7 +48,7 @@ check_kind(Oid table)
 static void
 check_durability(const QueryDefinition *definition)
 {
-	if (log_is_unlogged(definition->into_table) && !log_is_unlogged(definition->input))
+	if (log_is_unlogged(definition->into_table) && !definition->unlogged)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("into_table \"%s\" is unlogged, but the query's input is not",
 							   get_rel_name(definition->into_table)),
@@ -74,7 +74,7 @@ check_not_shared(const QueryDefinition *definition)
 	{
 		QueryDefinition *other = lfirst(cell);
 
-		if (other->into_table == definition->into_table &&
+		if (other->query != definition->query && other->into_table == definition->into_table &&
 			!(other->yields_stream && definition->yields_stream))
 			ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
 							errmsg("continuous query %s already writes to table \"%s\"",

@@ -94,10 +94,17 @@ SQL_FUNCTION(stream_stream_status)
 static int64
 lag_of(const QueryDefinition *definition, int64 visible_through)
 {
-	Log log = log_open(log_is_unlogged(definition->input), AccessShareLock, SnapshotSelf);
-	int64 first = log_first_key(&log, definition->input, LOG_COMMIT, visible_through + 1);
+	int64 first = TIME_NEVER;
+	ListCell *cell;
 
-	log_close(&log);
+	foreach(cell, list_union_oid(definition->log_ids, definition->streams))
+	{
+		Log log = log_open(log_is_unlogged(lfirst_oid(cell)), AccessShareLock, SnapshotSelf);
+		int64 key = log_first_key(&log, lfirst_oid(cell), LOG_COMMIT, visible_through + 1);
+
+		first = Min(first, key);
+		log_close(&log);
+	}
 	return first == TIME_NEVER ? 0 : Max(sequencer_now() - first, 0);
 }
 
@@ -133,5 +140,7 @@ SQL_FUNCTION(stream_query_status)
 				  Int64GetDatum(definition_has_messages(definition) ? progress.last_seq
 																	: status.view_rows),
 				  interval_of(lag_of(definition, Max(status.visible_through, progress.position))),
-				  Int64GetDatum(status.memory_bytes)});
+				  Int64GetDatum(status.memory_bytes),
+				  ObjectIdGetDatum(OidIsValid(status.stalled_by) ? status.stalled_by
+																 : status.waiting_for)});
 }

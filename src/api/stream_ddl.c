@@ -145,12 +145,9 @@ static bool
 is_in_use(Oid stream)
 {
 	History history = history_summarize(stream);
-	ListCell *cell;
 
-	foreach(cell, definition_list())
-		if (((QueryDefinition *) lfirst(cell))->input == stream)
-			return true;
-	return history.rows > 0 || history.clock != TIME_BEGINNING || writer_has_written(stream);
+	return definitions_reading(stream) != NIL || history.rows > 0 ||
+		   history.clock != TIME_BEGINNING || writer_has_written(stream);
 }
 
 /* The log and the queries' windows are in terms of the time column and its unit. */

@@ -17,28 +17,76 @@
 
 #define TABLE_NAME "definitions"
 #define FIXED_SIZE (offsetof(QueryDefinition, channel) + sizeof(NameData))
-#define COLUMN_KEY 12
-#define COLUMN_SETTINGS 13
 
-static Datum
-key_to_array(const QueryDefinition *definition)
+enum
 {
-	ArrayBuildState *state = initArrayResult(INT2OID, CurrentMemoryContext, false);
+	COLUMN_KEY = 15,
+	COLUMN_SETTINGS,
+	COLUMN_INPUTS,
+	COLUMN_LOG_IDS,
+	COLUMN_STREAMS,
+	COLUMN_VIEWS
+};
+
+/* Of integers, or of some kind of OID. */
+static Datum
+list_to_array(List *list, Oid type)
+{
+	ArrayBuildState *state = initArrayResult(type, CurrentMemoryContext, false);
 	ListCell *cell;
 
-	foreach(cell, definition->key)
-		accumArrayResult(state, Int16GetDatum(lfirst_int(cell)), false, INT2OID,
-						 CurrentMemoryContext);
+	foreach(cell, list)
+		accumArrayResult(state,
+						 type == INT4OID ? Int32GetDatum(lfirst_int(cell))
+										 : ObjectIdGetDatum(lfirst_oid(cell)),
+						 false, type, CurrentMemoryContext);
 	return makeArrayResult(state, CurrentMemoryContext);
+}
+
+static List *
+list_in_column(HeapTuple tuple, TupleDesc desc, int column)
+{
+	bool isnull;
+	Datum value = heap_getattr(tuple, column, desc, &isnull);
+	List *list = NIL;
+
+	if (isnull)
+		return NIL;
+
+	ArrayType *array = DatumGetArrayTypeP(value);
+	const int32 *items = (const int32 *) ARR_DATA_PTR(array);
+
+	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); i++)
+		list = ARR_ELEMTYPE(array) == INT4OID ? lappend_int(list, items[i])
+											  : lappend_oid(list, (Oid) items[i]);
+	return list;
+}
+
+QueryDefinition *
+definition_copy(const QueryDefinition *definition)
+{
+	QueryDefinition *copy =
+		memcpy(palloc(sizeof(QueryDefinition)), definition, sizeof(QueryDefinition));
+	List **lists[] = {&copy->key, &copy->inputs, &copy->log_ids, &copy->streams, &copy->views};
+
+	for (int i = 0; i < lengthof(lists); i++)
+		*lists[i] = list_copy(*lists[i]);
+	copy->settings = DatumGetArrayTypePCopy(PointerGetDatum(definition->settings));
+	return copy;
 }
 
 void
 definition_insert(const QueryDefinition *definition, const char *complete_since, const char *source)
 {
 	Relation table = internal_table_open(TABLE_NAME, RowExclusiveLock);
-	Datum varlenas[] = {
-		definition->has_key ? key_to_array(definition) : 0, PointerGetDatum(definition->settings),
-		complete_since ? CStringGetTextDatum(complete_since) : 0, CStringGetTextDatum(source)};
+	Datum varlenas[] = {definition->has_key ? list_to_array(definition->key, INT4OID) : 0,
+						PointerGetDatum(definition->settings),
+						list_to_array(definition->inputs, REGCLASSOID),
+						list_to_array(definition->log_ids, OIDOID),
+						list_to_array(definition->streams, REGCLASSOID),
+						list_to_array(definition->views, REGCLASSOID),
+						complete_since ? CStringGetTextDatum(complete_since) : 0,
+						CStringGetTextDatum(source)};
 
 	CatalogTupleInsert(table, record_form(table, definition, varlenas));
 	table_close(table, NoLock);
@@ -71,17 +119,14 @@ from_tuple(HeapTuple tuple, TupleDesc desc)
 {
 	QueryDefinition *definition = palloc0(sizeof(QueryDefinition));
 	bool isnull;
-	Datum key = heap_getattr(tuple, COLUMN_KEY, desc, &isnull);
 
 	memcpy(definition, GETSTRUCT(tuple), FIXED_SIZE);
-	definition->has_key = !isnull;
-	if (definition->has_key)
-	{
-		ArrayType *columns = DatumGetArrayTypeP(key);
-
-		for (int i = 0; i < ArrayGetNItems(ARR_NDIM(columns), ARR_DIMS(columns)); i++)
-			definition->key = lappend_int(definition->key, ((int16 *) ARR_DATA_PTR(columns))[i]);
-	}
+	definition->has_key = !heap_attisnull(tuple, COLUMN_KEY, desc);
+	definition->key = list_in_column(tuple, desc, COLUMN_KEY);
+	definition->inputs = list_in_column(tuple, desc, COLUMN_INPUTS);
+	definition->log_ids = list_in_column(tuple, desc, COLUMN_LOG_IDS);
+	definition->streams = list_in_column(tuple, desc, COLUMN_STREAMS);
+	definition->views = list_in_column(tuple, desc, COLUMN_VIEWS);
 	definition->settings =
 		DatumGetArrayTypePCopy(heap_getattr(tuple, COLUMN_SETTINGS, desc, &isnull));
 	return definition;
@@ -121,6 +166,20 @@ definition_list(void)
 	foreach(cell, definitions)
 		lfirst(cell) = from_tuple(lfirst(cell), RelationGetDescr(table));
 	table_close(table, AccessShareLock);
+	return definitions;
+}
+
+/* Those that name a stream, table, view or query. */
+List *
+definitions_reading(Oid relation)
+{
+	List *definitions = definition_list();
+	ListCell *cell;
+
+	foreach(cell, definitions)
+		if (!list_member_oid(((QueryDefinition *) lfirst(cell))->inputs, relation) &&
+			!list_member_oid(((QueryDefinition *) lfirst(cell))->views, relation))
+			definitions = foreach_delete_current(definitions, cell);
 	return definitions;
 }
 

@@ -9,15 +9,26 @@
 #include "utils/array.h"
 #include "utils/relcache.h"
 
+typedef enum TimeKind
+{
+	TIME_NONE, /* tables have no time of their own */
+	TIME_ARRIVAL,
+	TIME_EVENT,
+	TIME_MIXED
+} TimeKind;
+
 typedef struct QueryDefinition
 {
 	Oid query;
-	Oid input;
-	Oid into_table; /* or invalid */
-	int32 attempt;	/* from 1; resuming starts another */
-	Oid time_type;
-	int64 emits_after; /* commits up to this ticket only fill its windows */
+	Oid into_table;	   /* or invalid */
+	int32 attempt;	   /* from 1; resuming starts another */
+	int32 version;	   /* from 1; replacing starts another */
+	int64 emits_after; /* commits up to this ticket only fill its windows; 0 to replay them */
 	int64 retention;
+	int64 time_unit;
+	Oid time_type;
+	TimeKind time_kind;
+	bool unlogged; /* some input is, so its state is too */
 	bool yields_stream;
 	bool notify_rows;
 	bool paused;
@@ -27,8 +38,16 @@ typedef struct QueryDefinition
 	bool has_key; /* with no columns, there is one row at most */
 	List *key;	  /* positions, from 0 */
 	ArrayType *settings;
+	List *inputs;  /* streams, tables and queries, in the plan's order */
+	List *log_ids; /* for each, what its entries are under */
+	List *streams; /* all that it depends on, also through other queries */
+	List *views;   /* the plain views that it reads through */
+
+	bool is_read; /* by another query. Only the worker knows this. */
 } QueryDefinition;
 
+extern QueryDefinition *definition_copy(const QueryDefinition *definition);
+extern List *definitions_reading(Oid relation);
 extern void definition_insert(const QueryDefinition *definition, const char *complete_since,
 							  const char *source);
 extern void definition_update(const QueryDefinition *definition);
@@ -54,7 +73,8 @@ definition_has_messages(const QueryDefinition *definition)
 static inline bool
 definition_has_output(const QueryDefinition *definition)
 {
-	return definition_has_messages(definition) || OidIsValid(definition->into_table);
+	return definition_has_messages(definition) || OidIsValid(definition->into_table) ||
+		   definition->is_read;
 }
 
 #endif

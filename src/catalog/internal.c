@@ -1,12 +1,15 @@
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_depend.h"
 #include "commands/defrem.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -82,4 +85,30 @@ qualified_name(Oid relid)
 						errmsg("relation with OID %u does not exist", relid)));
 	return quote_qualified_identifier(get_namespace_name(class.relnamespace),
 									  NameStr(class.relname));
+}
+
+/* The objects in one catalog that depend on an object directly. */
+List *
+dependents_of(Oid catalog, Oid object, Oid dependent_catalog)
+{
+	Relation dependencies = table_open(DependRelationId, AccessShareLock);
+	ScanKeyData keys[2];
+	List *dependents = NIL;
+	HeapTuple tuple;
+
+	ScanKeyInit(&keys[0], Anum_pg_depend_refclassid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(catalog));
+	ScanKeyInit(&keys[1], Anum_pg_depend_refobjid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(object));
+
+	SysScanDesc scan =
+		systable_beginscan(dependencies, DependReferenceIndexId, true, NULL, lengthof(keys), keys);
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+		if (((Form_pg_depend) GETSTRUCT(tuple))->classid == dependent_catalog)
+			dependents =
+				list_append_unique_oid(dependents, ((Form_pg_depend) GETSTRUCT(tuple))->objid);
+	systable_endscan(scan);
+	table_close(dependencies, AccessShareLock);
+	return dependents;
 }

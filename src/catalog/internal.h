@@ -2,6 +2,7 @@
 #ifndef STREAM_INTERNAL_H
 #define STREAM_INTERNAL_H
 
+#include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 
@@ -15,6 +16,7 @@ extern char stream_relkind(Oid relid);
 extern bool is_stream(Oid relid);
 extern bool is_query(Oid relid);
 extern Oid relation_owner(Oid relid);
+extern List *dependents_of(Oid catalog, Oid object, Oid dependent_catalog);
 extern char *qualified_name(Oid relid);
 
 #endif

@@ -14,9 +14,9 @@
 
 #define TABLE_NAME "progress"
 #define FIXED_SIZE (offsetof(Progress, mirror_filled) + sizeof(bool))
-#define COLUMN_ERROR 11
+#define COLUMN_ERROR 13
 
-/* A query has no row until it has output, an error or a checkpoint. */
+/* A query has no row until it has output, an error or a checkpoint. It outlives a replacement. */
 Progress
 progress_as_of(const QueryDefinition *definition, Snapshot snapshot)
 {
@@ -33,6 +33,14 @@ progress_as_of(const QueryDefinition *definition, Snapshot snapshot)
 		progress.error = isnull ? NULL : TextDatumGetCString(error);
 	}
 	table_close(table, AccessShareLock);
+	if (progress.version != definition->version)
+	{
+		progress.version = definition->version;
+		progress.position = definition->emits_after == 0 ? 0 : progress.position;
+		progress.beyond = 0;
+		progress.cleared_seq = progress.last_seq;
+		progress.mirror_filled = false;
+	}
 	return progress;
 }
 

@@ -11,7 +11,7 @@
 #include "catalog/internal.h"
 #include "catalog/record.h"
 
-#define MAX_COLUMNS 16
+#define MAX_COLUMNS 32
 
 /* "varlenas" has the remaining columns, with 0 for NULL. */
 HeapTuple

@@ -14,7 +14,7 @@ status_table(void)
 	if (table != NULL)
 		return table;
 
-	dshash_parameters parameters = {.key_size = offsetof(QueryStatus, input),
+	dshash_parameters parameters = {.key_size = offsetof(QueryStatus, version),
 									.entry_size = sizeof(QueryStatus),
 									.compare_function = dshash_memcmp,
 									.hash_function = dshash_memhash,
@@ -75,14 +75,15 @@ status_read(Oid query, QueryStatus *status)
 
 /* Pins the query's view if that reflects all commits up to a ticket. */
 ViewReader *
-status_open_view(Oid query, int64 through)
+status_open_view(Oid query, int32 version, int64 through)
 {
 	QueryStatus *entry = lock_status(query);
 	ViewReader *reader = NULL;
 
 	if (entry == NULL)
 		return NULL;
-	if (DsaPointerIsValid(entry->view) && entry->visible_through >= through)
+	if (DsaPointerIsValid(entry->view) && entry->version == version &&
+		entry->visible_through >= through)
 		reader = view_reader_open(shared_area(), entry->view);
 	dshash_release_lock(status_table(), entry);
 	return reader;

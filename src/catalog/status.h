@@ -12,7 +12,9 @@ typedef struct QueryStatus
 {
 	Oid database; /* these two are the key */
 	Oid query;
-	Oid input;
+	int32 version;
+	Oid waiting_for;	   /* the input whose clock holds it back, if any */
+	Oid stalled_by;		   /* a halted query that it depends on, if any */
 	bool halted;		   /* paused, or stopped by an error */
 	bool overflowing;	   /* what is kept for it has passed stream.max_retained */
 	dsa_pointer view;	   /* invalid until the view has caught up */
@@ -26,7 +28,7 @@ typedef struct QueryStatus
 extern void status_publish(const QueryStatus *status);
 extern void status_withdraw(Oid query);
 extern bool status_read(Oid query, QueryStatus *status);
-extern ViewReader *status_open_view(Oid query, int64 through);
+extern ViewReader *status_open_view(Oid query, int32 version, int64 through);
 extern List *status_list(void);
 
 #endif

@@ -1,14 +1,19 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "access/table.h"
 #include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
+#include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
 #include "cql/analyze.h"
@@ -64,6 +69,45 @@ parse(Cql *cql, const Tokens *tokens, Oid time_type)
 	return raw;
 }
 
+static Oid time_type_of(Oid relid);
+
+static bool
+find_time_type(Node *node, Oid *type)
+{
+	if (node != NULL && IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *entry = (RangeTblEntry *) node;
+
+		return entry->rtekind == RTE_RELATION && entry->inFromCl &&
+			   OidIsValid(*type = time_type_of(entry->relid));
+	}
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, find_time_type, type, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, find_time_type, type);
+}
+
+/* Invalid for a relation that has no time. */
+static Oid
+time_type_of(Oid relid)
+{
+	Oid type = InvalidOid;
+
+	check_stack_depth();
+	if (is_query(relid))
+		return definition_get(relid)->time_type;
+	if (!is_stream(relid) && get_rel_relkind(relid) != RELKIND_VIEW)
+		return InvalidOid;
+
+	Relation relation = table_open(relid, AccessShareLock);
+
+	if (is_stream(relid))
+		type = stream_options_of(relation).time_type;
+	else
+		find_time_type((Node *) get_view_query(relation), &type);
+	table_close(relation, NoLock);
+	return type;
+}
+
 static Oid
 first_time_type(List *relations)
 {
@@ -71,16 +115,10 @@ first_time_type(List *relations)
 
 	foreach(cell, relations)
 	{
-		Oid relid = RangeVarGetRelid(lfirst(cell), AccessShareLock, true);
+		Oid type = time_type_of(RangeVarGetRelid(lfirst(cell), AccessShareLock, true));
 
-		if (is_stream(relid))
-		{
-			Relation stream = table_open(relid, NoLock);
-			Oid type = stream_options_of(stream).time_type;
-
-			table_close(stream, NoLock);
+		if (OidIsValid(type))
 			return type;
-		}
 	}
 	return TIMESTAMPTZOID;
 }

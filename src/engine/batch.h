@@ -11,7 +11,7 @@
 
 typedef struct Column
 {
-	Datum *values; /* never toasted, compressed or expanded */
+	Datum *values; /* never toasted, compressed or expanded; by value, sign-extended */
 	bool *nulls;
 } Column;
 

@@ -6,6 +6,8 @@
 
 #include "engine/graph.h"
 
+#define PASSES_PER_WATCH 64
+
 Graph *
 graph_create(dsa_area *area)
 {
@@ -31,8 +33,9 @@ graph_memory(const Graph *graph)
 	return MemoryContextMemAllocated(graph->context, true) + graph->arena.bytes;
 }
 
-static Operator *
-add_operator(Graph *graph, const OperatorMethods *methods, Size size, TupleDesc desc)
+/* "size" is that of a struct that starts with an Operator. */
+void *
+graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size, TupleDesc desc)
 {
 	Operator *op = palloc0(size);
 
@@ -50,27 +53,38 @@ source_create(Graph *graph, TupleDesc desc)
 {
 	static const OperatorMethods methods = {.name = "source"};
 
-	return add_operator(graph, &methods, sizeof(Operator), desc);
+	return graph_add_operator(graph, &methods, sizeof(Operator), desc);
 }
 
-/* "size" is that of a struct that starts with an Operator. */
 void *
 operator_create(const OperatorMethods *methods, Size size, Operator *input, TupleDesc desc)
 {
-	input->consumer = add_operator(input->graph, methods, size, desc);
-	return input->consumer;
+	Operator *op = graph_add_operator(input->graph, methods, size, desc);
+
+	input->consumers = lappend(input->consumers, op);
+	return op;
 }
 
-/* Gives a batch to the consumer. Nothing may be waiting in op->out. */
+/* Gives a batch to the consumers. Nothing may be waiting in op->out. */
 void
 operator_pass(Operator *op, const Batch *batch)
 {
+	Graph *graph = op->graph;
+	ListCell *cell;
+
 	if (batch->rows == 0)
 		return;
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
-	op->consumer->methods->push(op->consumer, batch);
-	operator_send(op->consumer);
+	if (++graph->passes % PASSES_PER_WATCH == 0 && graph->watchdog != NULL)
+		graph->watchdog(graph->watchdog_arg);
+	foreach(cell, op->consumers)
+	{
+		Operator *consumer = lfirst(cell);
+
+		consumer->methods->push(consumer, batch);
+		operator_send(consumer);
+	}
 }
 
 void

@@ -9,7 +9,7 @@
 
 typedef struct Operator Operator;
 
-/* Only "push" is required. Output left in op->out is passed on when a method returns. */
+/* Each is optional. Output left in op->out is passed on when a method returns. */
 typedef struct OperatorMethods
 {
 	const char *name;
@@ -38,13 +38,18 @@ typedef struct Graph
 	List *operators; /* each after its input */
 	MemoryContext context;
 	Arena arena;
+
+	/* Called now and then while rows flow, so that it can stop a query that explodes. */
+	void (*watchdog)(void *arg);
+	void *watchdog_arg;
+	uint32 passes;
 } Graph;
 
 struct Operator
 {
 	const OperatorMethods *methods;
 	Graph *graph;
-	Operator *consumer;
+	List *consumers;
 	TupleDesc desc; /* of its output */
 	Batch *out;
 
@@ -62,6 +67,8 @@ extern int64 graph_deadline(const Graph *graph);
 extern void graph_persist(Graph *graph, Archive *archive);
 
 /* Operators are created in their graph's memory context. */
+extern void *graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size,
+								TupleDesc desc);
 extern Operator *source_create(Graph *graph, TupleDesc desc);
 extern void *operator_create(const OperatorMethods *methods, Size size, Operator *input,
 							 TupleDesc desc);
@@ -79,6 +86,13 @@ operator_send_if_full(Operator *op)
 {
 	if (batch_is_full(op->out))
 		operator_send(op);
+}
+
+/* Is the instant complete, by the clock? */
+static inline bool
+clock_has_passed(Clock clock, int64 instant)
+{
+	return clock.closed || instant < clock.time;
 }
 
 /* The end of the rows from "from" on that may be applied as one change. */

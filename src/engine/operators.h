@@ -21,8 +21,18 @@ typedef enum Difference
 {
 	DIFFERENCE_INSERTED, /* IStream */
 	DIFFERENCE_DELETED,	 /* DStream */
-	DIFFERENCE_BOTH		 /* a relation's changes */
+	DIFFERENCE_BOTH		 /* a relation's net changes */
 } Difference;
+
+typedef struct JoinSpec
+{
+	JoinType type; /* inner, left or full */
+	int nkeys;
+	int null_matching_keys; /* the first so many compare as IS NOT DISTINCT FROM does */
+	int probing_side; /* 0 or 1 if that side's rows last one instant and never leave; else -1 */
+	bool input_only_grows[2];
+	bool only_grows;
+} JoinSpec;
 
 typedef void (*SinkReceiver)(const Batch *batch, void *arg);
 
@@ -41,6 +51,13 @@ extern Operator *filter_create(Operator *input, Expr *condition, Oid time_type);
 extern Operator *project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type);
 extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
 								  Removal removal);
+extern Operator *expand_create(Operator *input, List *calls, List *results, TupleDesc desc);
+extern Operator *join_create(Operator *left, Operator *right, JoinSpec spec, Expr *residual,
+							 TupleDesc desc);
+extern Operator *union_create(List *inputs, TupleDesc desc);
+extern Operator *bag_operation_create(Operator *input, bool intersects, TupleDesc desc,
+									  Removal removal);
+extern Operator *unit_create(Graph *graph, TupleDesc desc);
 
 /* relation to stream */
 extern Operator *difference_create(Operator *input, Difference wanted);
@@ -48,7 +65,7 @@ extern Operator *restamp_create(Operator *input);
 extern Operator *pulse_create(Operator *input, Grid slide);
 extern int64 pulse_next(Operator *pulse);
 extern void pulse_consume(Operator *pulse);
-extern Operator *rstream_create(Operator *input, Operator *pulse, Removal removal);
+extern Operator *rstream_create(Operator *input, List *pulses, Removal removal);
 
 /* results */
 extern Operator *view_create(Operator *input, ViewStore *store, List *key);

@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "compat.h"
 #include "log/access_method.h"
@@ -90,6 +91,29 @@ fetch_row(Relation relation, ItemPointer tid, Snapshot snapshot, TupleTableSlot 
 					 "Read it in a MATERIALIZED common table expression.");
 }
 
+/* It turns the clock back, which a query can follow only if nothing else depends on its clock. */
+static void
+truncate_stream(Relation stream)
+{
+	Oid relid = RelationGetRelid(stream);
+	ListCell *cell;
+
+	foreach(cell, definition_list())
+	{
+		QueryDefinition *definition = lfirst(cell);
+		ListCell *input;
+
+		foreach(input, list_member_oid(definition->streams, relid) ? definition->inputs : NIL)
+			if (lfirst_oid(input) != relid && stream_relkind(lfirst_oid(input)))
+				refuse_on_stream(
+					relid, "TRUNCATE",
+					psprintf("Query %s reads it with another stream or through a query. "
+							 "Drop that first.",
+							 qualified_name(definition->query)));
+	}
+	writer_truncate(stream);
+}
+
 /* Called to create the relation, when it has no pg_class row yet, and by TRUNCATE. */
 static void
 set_new_file(Relation relation, const RelFileNode *file, char persistence,
@@ -107,7 +131,7 @@ set_new_file(Relation relation, const RelFileNode *file, char persistence,
 	*frozen_xid = InvalidTransactionId;
 	*min_multixact = InvalidMultiXactId;
 	if (SearchSysCacheExists1(RELOID, ObjectIdGetDatum(RelationGetRelid(relation))))
-		writer_truncate(relation);
+		truncate_stream(relation);
 }
 
 static void
@@ -173,7 +197,7 @@ static const TableAmRoutine stream_methods = {
 	.tuple_update = update_row,
 	.tuple_lock = lock_row,
 	.relation_set_new_filenode = set_new_file,
-	.relation_nontransactional_truncate = writer_truncate,
+	.relation_nontransactional_truncate = truncate_stream,
 	.relation_copy_data = move_file,
 	.relation_copy_for_cluster = copy_for_cluster,
 	.relation_vacuum = vacuum,

@@ -4,6 +4,7 @@
 #include "storage/spin.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "catalog/shared.h"
 #include "catalog/status.h"
@@ -18,8 +19,9 @@ refuse_if_overflowing(Oid stream)
 	foreach(cell, status_list())
 	{
 		QueryStatus *status = lfirst(cell);
+		QueryDefinition *definition = status->overflowing ? definition_find(status->query) : NULL;
 
-		if (status->overflowing && status->input == stream && is_query(status->query))
+		if (definition != NULL && list_member_oid(definition->streams, stream))
 			ereport(ERROR,
 					(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 					 errmsg("the rows kept for continuous query %s have passed stream.max_retained",

@@ -13,7 +13,7 @@
 
 typedef enum LogKind
 {
-	/* A stream's rows in one transaction, keyed by ticket. Its data is their last chunk. */
+	/* One transaction's changes to a stream or table, keyed by ticket, with their last chunk. */
 	LOG_COMMIT = 'c',
 
 	/* An earlier chunk, keyed by its commit's "spill". "part" numbers its first row. */
@@ -28,8 +28,17 @@ typedef enum LogKind
 	/* A chunk of a query's output, keyed by its last seq. */
 	LOG_OUTPUT = 'o',
 
-	/* A block of a query's state as of the ticket in the key. With no data, the empty state. */
-	LOG_CHECKPOINT = 'k'
+	/* In event time, a query's clock after the ticket in the key. "spill" is its last seq. */
+	LOG_CLOCK = 'm',
+
+	/* Some of the rows that a table had as of the ticket in the key. */
+	LOG_SNAPSHOT = 's',
+
+	/* A block of a query's state, keyed by the version of its definition. */
+	LOG_CHECKPOINT = 'k',
+
+	/* Where that state stands in the input numbered "part": at "written_at", or at seq "spill". */
+	LOG_START = 'i'
 } LogKind;
 
 #define LOG_UNSORTED 0x1  /* the rows are not in timestamp order */

@@ -52,6 +52,7 @@ typedef struct Writer
 {
 	Oid stream;
 	bool unlogged;
+	int headers; /* to pack: a table's changes have weights */
 	int64 idle;
 	Writes now;
 	List *savepoints; /* innermost last */
@@ -90,9 +91,9 @@ last_savepoint(const Writer *writer)
 
 /* The stream's writer, ready for a change at the current level. */
 static Writer *
-open_writer(Relation stream, const StreamOptions *options)
+open_writer(Oid stream)
 {
-	Writer *writer = find_writer(RelationGetRelid(stream));
+	Writer *writer = find_writer(stream);
 	int level = GetCurrentTransactionNestLevel();
 
 	if (writer == NULL)
@@ -103,8 +104,7 @@ open_writer(Relation stream, const StreamOptions *options)
 	if (writer == NULL)
 	{
 		writer = palloc0(sizeof(Writer));
-		writer->stream = RelationGetRelid(stream);
-		writer->unlogged = stream->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
+		writer->stream = stream;
 		writer->now.latest = writer->now.advance_to = TIME_BEGINNING;
 		writer->run_capacity = 4;
 		writer->runs = palloc(sizeof(CommandRun) * writer->run_capacity);
@@ -120,6 +120,15 @@ open_writer(Relation stream, const StreamOptions *options)
 			writer->now.buffer->users++;
 	}
 	MemoryContextSwitchTo(caller);
+	return writer;
+}
+
+static Writer *
+open_stream_writer(Relation stream, const StreamOptions *options)
+{
+	Writer *writer = open_writer(RelationGetRelid(stream));
+
+	writer->unlogged = stream->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 	writer->idle = options->idle;
 	return writer;
 }
@@ -147,16 +156,17 @@ empty_buffer(Writes *writes)
 }
 
 static Chunk *
-pack_buffer(const Writes *writes)
+pack_buffer(const Writer *writer)
 {
-	return writes->buffered_rows > 0 ? chunk_pack(writes->buffer->batch, 0) : NULL;
+	return writer->now.buffered_rows > 0 ? chunk_pack(writer->now.buffer->batch, writer->headers)
+										 : NULL;
 }
 
 static void
 spill_buffer(Writer *writer)
 {
 	Writes *writes = &writer->now;
-	Chunk *chunk = pack_buffer(writes);
+	Chunk *chunk = pack_buffer(writer);
 
 	if (chunk == NULL)
 		return;
@@ -250,6 +260,17 @@ must_spill(const RowBuffer *buffer)
 									batch->copied_bytes > buffer->spilled_bytes * 2);
 }
 
+static void
+count_new_rows(Writer *writer)
+{
+	Writes *writes = &writer->now;
+
+	writes->rows += writes->buffer->batch->rows - writes->buffered_rows;
+	writes->buffered_rows = writes->buffer->batch->rows;
+	if (must_spill(writes->buffer))
+		spill_buffer(writer);
+}
+
 static bool
 has_references(TupleDesc desc)
 {
@@ -263,7 +284,7 @@ void
 writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId command)
 {
 	StreamOptions options = stream_options_of(stream);
-	Writer *writer = open_writer(stream, &options);
+	Writer *writer = open_stream_writer(stream, &options);
 	Writes *writes = &writer->now;
 	bool copies = has_references(RelationGetDescr(stream));
 
@@ -283,20 +304,30 @@ writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId comm
 				batch_own_values(batch, row);
 			slots[done]->tts_tableOid = writer->stream;
 		} while (++done < count && !must_spill(writes->buffer));
+		if (!copies)
+			batch_own_values(batch, first);
 		if (options.time_column != InvalidAttrNumber)
 			note_times(writes, stream, &options, first);
-		writes->rows += batch->rows - first;
-		writes->buffered_rows = batch->rows;
-		if (must_spill(writes->buffer))
-			spill_buffer(writer);
+		count_new_rows(writer);
 	}
+}
+
+/* A table's changes, under the ID of their capture. */
+void
+writer_log_changes(Oid capture, const Batch *changes)
+{
+	Writer *writer = open_writer(capture);
+
+	writer->headers = CHUNK_WEIGHTS;
+	batch_append_copies(buffer_for(writer, changes->desc), changes, 0, changes->rows);
+	count_new_rows(writer);
 }
 
 void
 writer_advance(Relation stream, int64 time)
 {
 	StreamOptions options = stream_options_of(stream);
-	Writes *writes = &open_writer(stream, &options)->now;
+	Writes *writes = &open_stream_writer(stream, &options)->now;
 
 	writes->advance_to = Max(writes->advance_to, time);
 }
@@ -305,7 +336,7 @@ void
 writer_truncate(Relation stream)
 {
 	StreamOptions options = stream_options_of(stream);
-	Writes *writes = &open_writer(stream, &options)->now;
+	Writes *writes = &open_stream_writer(stream, &options)->now;
 
 	empty_buffer(writes);
 	writes->first_row = writes->rows;
@@ -342,7 +373,7 @@ writer_own_writes(Oid stream)
 		.spill = writes->spilled_bytes > 0 ? spill_key() : 0,
 		.first_row = writes->first_row,
 		.first_buffered_row = writes->rows - writes->buffered_rows,
-		.buffered = pack_buffer(writes),
+		.buffered = pack_buffer(writer),
 		.runs = memcpy(palloc_extended(run_bytes, MCXT_ALLOC_HUGE), writer->runs, run_bytes),
 		.nruns = writes->nruns};
 }
@@ -373,7 +404,7 @@ static void
 write_commit(Writer *writer, Log *log, int64 ticket)
 {
 	const Writes *writes = &writer->now;
-	Chunk *chunk = pack_buffer(writes);
+	Chunk *chunk = pack_buffer(writer);
 	bool advances = writes->advance_to != TIME_BEGINNING && writes->advance_to >= writes->latest;
 	LogEntry entry = {.relation = writer->stream,
 					  .kind = LOG_COMMIT,

@@ -28,6 +28,7 @@ typedef struct OwnWrites
 
 extern void writer_install(void);
 extern void writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId command);
+extern void writer_log_changes(Oid capture, const Batch *changes);
 extern void writer_advance(Relation stream, int64 time);
 extern void writer_truncate(Relation stream);
 extern bool writer_has_changed_catalog(void);

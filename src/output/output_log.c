@@ -43,6 +43,27 @@ output_flush(OutputWriter *writer)
 	batch_reset(writer->pending);
 }
 
+/* Tells the queries that read this one how far it had got at a ticket. */
+void
+output_mark_clock(OutputWriter *writer, int64 ticket, Clock clock)
+{
+	if (writer->muted ||
+		(writer->marked_seq == writer->last_seq && writer->marked_clock.time == clock.time &&
+		 writer->marked_clock.closed == clock.closed))
+		return;
+
+	Log log = log_open(false, RowExclusiveLock, NULL);
+
+	log_append(&log,
+			   &(LogEntry){writer->query, LOG_CLOCK, .flags = clock.closed ? LOG_ADVANCES : 0,
+						   .key = ticket, .part = writer->marks++, .spill = writer->last_seq,
+						   .clock = clock.time},
+			   NULL);
+	log_close(&log);
+	writer->marked_clock = clock;
+	writer->marked_seq = writer->last_seq;
+}
+
 /* Reads the rows numbered above "after", under the active snapshot. */
 OutputReader *
 output_open(Oid query, TupleDesc desc, int64 after)
@@ -65,11 +86,15 @@ output_next(OutputReader *reader)
 		return false;
 	if (reader->chunk != NULL)
 		pfree(reader->chunk);
+
+	MemoryContext caller = MemoryContextSwitchTo(reader->batch->context);
+
 	reader->chunk = log_data(&reader->entries);
+	MemoryContextSwitchTo(caller);
 	reader->first_row = (int) Max(0, entry->row_count - (entry->key - reader->last_seq));
 	reader->last_seq = entry->key;
 	batch_reset(reader->batch);
-	chunk_unpack(reader->chunk, reader->batch, NULL);
+	chunk_unpack(reader->chunk, reader->batch, reader->attnums);
 	return true;
 }
 

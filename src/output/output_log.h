@@ -2,6 +2,7 @@
 #ifndef STREAM_OUTPUT_LOG_H
 #define STREAM_OUTPUT_LOG_H
 
+#include "engine/timeline.h"
 #include "log/log.h"
 
 typedef struct OutputWriter
@@ -12,12 +13,16 @@ typedef struct OutputWriter
 	int64 skip;		  /* as are this many of those to come */
 	int64 last_seq;	  /* counting the pending rows */
 	int64 written_at; /* the ticket from which their retention runs */
+	Clock marked_clock;
+	int64 marked_seq;
+	int64 marks; /* in this transaction */
 } OutputWriter;
 
 typedef struct OutputReader
 {
 	Log log;
 	LogScan entries;
+	const AttrNumber *attnums; /* the columns to read, or NULL for all */
 	Chunk *chunk;
 	Batch *batch;
 	int first_row;	/* the first of the batch that is wanted */
@@ -25,6 +30,7 @@ typedef struct OutputReader
 } OutputReader;
 
 extern void output_receive(const Batch *batch, void *writer);
+extern void output_mark_clock(OutputWriter *writer, int64 ticket, Clock clock);
 extern void output_flush(OutputWriter *writer);
 
 extern OutputReader *output_open(Oid query, TupleDesc desc, int64 after);

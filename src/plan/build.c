@@ -1,24 +1,15 @@
 /* Makes a plan's operators. */
 #include "postgres.h"
 
-#include "miscadmin.h"
-
 #include "plan/plan.h"
 
 typedef struct Builder
 {
+	const QueryPlan *plan;
 	Graph *graph;
-	Oid time_type;
 	uint64 seed;
-	Operator *pulse; /* the last one made */
+	Operator **operators; /* by step */
 } Builder;
-
-/* What the steps above ask of a step. */
-typedef struct Demand
-{
-	bool every_instant;
-	bool pulse;
-} Demand;
 
 static Operator *
 build_window(const Window *window, Operator *input)
@@ -36,60 +27,130 @@ build_window(const Window *window, Operator *input)
 	return range_window_create(input, window->lifetime);
 }
 
-static Operator *
-build_operator(Builder *builder, const Step *step, Operator *input)
+static List *
+input_operators(const Builder *builder, const Step *step)
 {
+	List *operators = NIL;
+	ListCell *cell;
+
+	foreach(cell, step_inputs(step))
+		operators = lappend(operators, builder->operators[((Step *) lfirst(cell))->number]);
+	return operators;
+}
+
+/* One on each window and table that the RStream's relation is made from. */
+static List *
+build_pulses(const Builder *builder, const Step *rstream)
+{
+	List *pending = list_make1(rstream->input);
+	List *pulses = NIL;
+
+	for (int i = 0; i < list_length(pending); i++)
+	{
+		Step *step = list_nth(pending, i);
+
+		if (step->is_origin)
+			pulses = lappend(pulses, pulse_create(builder->operators[step->number],
+												  step->window.lifetime.slide));
+		else
+			pending = list_concat_unique_ptr(pending, step_inputs(step));
+	}
+	return pulses;
+}
+
+static Operator *
+build_join(const Builder *builder, const Step *step)
+{
+	List *inputs = input_operators(builder, step);
+	JoinSpec spec = step->join;
+
+	spec.input_only_grows[0] = step->input->removal == REMOVAL_NONE;
+	spec.input_only_grows[1] = ((Step *) linitial(step->more_inputs))->removal == REMOVAL_NONE;
+	spec.only_grows = step->removal == REMOVAL_NONE;
+	return join_create(linitial(inputs), lsecond(inputs), spec,
+					   step->expressions ? linitial(step->expressions) : NULL, step->desc);
+}
+
+static Operator *
+build_operator(const Builder *builder, const Step *step)
+{
+	Operator *input = step->input ? builder->operators[step->input->number] : NULL;
+	bool input_only_grows = step->input != NULL && step->input->removal == REMOVAL_NONE;
+	Oid time_type = builder->plan->time_type;
+
 	switch (step->kind)
 	{
 		case STEP_SOURCE:
 			return source_create(builder->graph, step->desc);
+		case STEP_UNIT:
+			return unit_create(builder->graph, step->desc);
 		case STEP_SAMPLE:
-			return sample_create(input, step->percent, builder->seed++);
+			return sample_create(input, step->percent, builder->seed + step->seed);
 		case STEP_WINDOW:
 			return build_window(&step->window, input);
 		case STEP_FILTER:
-			return filter_create(input, linitial(step->expressions), builder->time_type);
+			return filter_create(input, linitial(step->expressions), time_type);
 		case STEP_PROJECT:
-			return project_create(input, step->expressions, step->desc, builder->time_type);
+			return project_create(input, step->expressions, step->desc, time_type);
+		case STEP_EXPAND:
+			return expand_create(input, step->expressions, step->results, step->desc);
+		case STEP_NET:
+			return input_only_grows ? input : difference_create(input, DIFFERENCE_BOTH);
+		case STEP_KEEP:
+			return rows_window_create(input, PG_INT64_MAX);
+		case STEP_JOIN:
+			return build_join(builder, step);
+		case STEP_UNION:
+			return union_create(input_operators(builder, step), step->desc);
+		case STEP_INTERSECT_ALL:
+		case STEP_EXCEPT_ALL:
+			return bag_operation_create(input, step->kind == STEP_INTERSECT_ALL, step->desc,
+										step->input->removal);
 		case STEP_AGGREGATE:
 			return aggregate_create(input, list_length(step->key), step->expressions, step->desc,
 									step->input->removal);
 		case STEP_ISTREAM:
-			return step->input->removal == REMOVAL_NONE
-					   ? restamp_create(input)
-					   : difference_create(input, DIFFERENCE_INSERTED);
+			return input_only_grows ? restamp_create(input)
+									: difference_create(input, DIFFERENCE_INSERTED);
 		case STEP_DSTREAM:
 			return difference_create(input, DIFFERENCE_DELETED);
 		case STEP_RSTREAM:
-			return rstream_create(input, builder->pulse, step->input->removal);
+			return rstream_create(input, build_pulses(builder, step), step->input->removal);
 	}
 	pg_unreachable();
 }
 
-static Operator *
-build_step(Builder *builder, const Step *step, Demand demand)
+/* Below a stream operator, everything must tell each instant apart. */
+static bool *
+find_watched_steps(const QueryPlan *plan, bool root_is_watched)
 {
-	Demand below = demand;
+	bool *watched = palloc0(list_length(plan->steps));
+	ListCell *cell;
 
-	check_stack_depth();
-	if (step->kind >= STEP_ISTREAM)
-		below = (Demand){.every_instant = true, .pulse = step->kind == STEP_RSTREAM};
-	else if (step->kind == STEP_WINDOW)
-		below.pulse = false;
+	watched[plan->root->number] = root_is_watched;
+	for (int i = list_length(plan->steps) - 1; i >= 0; i--)
+	{
+		Step *step = list_nth(plan->steps, i);
 
-	Operator *input = step->input ? build_step(builder, step->input, below) : NULL;
-	Operator *op = build_operator(builder, step, input);
-
-	op->every_instant |= demand.every_instant;
-	if (step->kind == STEP_WINDOW && demand.pulse)
-		op = builder->pulse = pulse_create(op, step->window.lifetime.slide);
-	return op;
+		foreach(cell, step_inputs(step))
+			watched[((Step *) lfirst(cell))->number] |= watched[i] || step->kind >= STEP_ISTREAM;
+	}
+	return watched;
 }
 
-Operator *
+Operator **
 plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed)
 {
-	Builder builder = {graph, plan->options.time_type, seed};
+	Builder builder = {plan, graph, seed, palloc0(sizeof(Operator *) * list_length(plan->steps))};
+	bool *watched = find_watched_steps(plan, every_instant);
+	ListCell *cell;
 
-	return build_step(&builder, plan->root, (Demand){every_instant});
+	foreach(cell, plan->steps)
+	{
+		Step *step = lfirst(cell);
+
+		builder.operators[step->number] = build_operator(&builder, step);
+		builder.operators[step->number]->every_instant |= watched[step->number];
+	}
+	return builder.operators;
 }

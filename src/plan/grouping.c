@@ -1,21 +1,38 @@
-/* Plans GROUP BY, aggregates and HAVING. */
+/* Plans DISTINCT, GROUP BY, grouping sets, aggregates and HAVING. */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_agg.h"
 
 #include "plan/planner.h"
 
-static bool
-collect_aggregates(Node *node, List **aggregates)
+typedef struct Grouping
 {
-	if (node == NULL)
+	Query *query;
+	List *keys;
+	List *aggregates;
+	List *grouping_calls;
+	List *others; /* columns that a primary key among the keys determines */
+} Grouping;
+
+static bool
+survey_grouping(Node *node, Grouping *grouping)
+{
+	if (node == NULL || list_member(grouping->keys, node))
 		return false;
-	if (!IsA(node, Aggref))
-		return expression_tree_walker(node, collect_aggregates, aggregates);
-	*aggregates = list_append_unique(*aggregates, node);
+	if (IsA(node, Aggref))
+		grouping->aggregates = list_append_unique(grouping->aggregates, node);
+	else if (IsA(node, GroupingFunc))
+		grouping->grouping_calls = list_append_unique(grouping->grouping_calls, node);
+	else if (IsA(node, Var) || IsA(node, Query))
+		grouping->others =
+			list_concat_unique(grouping->others, vars_of_level(grouping->query, node));
+	else
+		return expression_tree_walker(node, survey_grouping, grouping);
 	return false;
 }
 
@@ -61,18 +78,14 @@ over_column(Aggref *aggref, List **inputs)
 	return bound;
 }
 
-/* Computes only the aggregates that "outputs" and HAVING use. */
+/* The result's columns are the keys, which must be distinct, and then the aggregates. */
 Stage
-add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs)
+add_aggregates(const Planner *planner, Stage stage, List *keys, List *aggregates)
 {
-	List *keys =
-		list_concat_unique(NIL, get_sortgrouplist_exprs(query->groupClause, query->targetList));
 	List *inputs = list_copy(keys);
-	List *aggregates = NIL;
 	List *calls = NIL;
 	ListCell *cell;
 
-	collect_aggregates((Node *) list_make2(outputs, query->havingQual), &aggregates);
 	foreach(cell, aggregates)
 		calls = lappend(calls, over_column(lfirst(cell), &inputs));
 
@@ -82,7 +95,132 @@ add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs)
 	step->desc = ExecTypeFromExprList(columns);
 	step->expressions = calls;
 	step->removal = REMOVAL_ANY;
+	step->revises = aggregates != NIL;
 	step->has_key = true;
 	step->key = list_truncate(all_columns(step->desc), list_length(keys));
-	return add_filter(planner, (Stage){step, columns}, query->havingQual);
+	return (Stage){step, columns};
+}
+
+/* With no keys, there is a row just when the stage has one. */
+Stage
+add_distinct(const Planner *planner, Stage stage, List *keys)
+{
+	if (keys != NIL)
+		return add_aggregates(planner, stage, list_concat_unique(NIL, keys), NIL);
+	stage = add_aggregates(planner, stage, list_make1(makeBoolConst(true, false)), NIL);
+	stage = add_projection(planner, stage, NIL);
+	stage.step->has_key = true;
+	return stage;
+}
+
+/* Each value of the domain gets a group, through a padding row that the aggregates pass over. */
+static Stage
+add_totals_by_domain(const Planner *planner, Stage stage, List *aggregates)
+{
+	List *params = planner->domain.columns;
+	Node *is_real = placeholder_like(planner, makeBoolConst(true, false));
+	List *filtered = copyObject(aggregates);
+	ListCell *cell;
+
+	foreach(cell, filtered)
+		lfirst_node(Aggref, cell)->aggfilter =
+			(Expr *) make_and_qual(is_real, (Node *) lfirst_node(Aggref, cell)->aggfilter);
+	stage = add_column(planner, stage, is_real, makeBoolConst(true, false));
+	stage = add_join(planner, JOIN_LEFT, planner->domain, (Dependent){stage, params, params}, NIL);
+	return (Stage){add_aggregates(planner, stage, params, filtered).step,
+				   list_concat_copy(params, aggregates)};
+}
+
+static Stage
+add_groups(const Planner *planner, Stage stage, List *keys, List *aggregates)
+{
+	if (keys == NIL && planner->domain.step != NULL)
+		return add_totals_by_domain(planner, stage, aggregates);
+	return add_aggregates(planner, stage,
+						  list_union(list_concat_unique(NIL, keys), planner->domain.columns),
+						  aggregates);
+}
+
+/* A bit for each argument, set if the grouping set lacks it. */
+static Node *
+grouping_value(const GroupingFunc *call, List *set)
+{
+	int32 bits = 0;
+	ListCell *cell;
+
+	foreach(cell, call->refs)
+		bits = bits << 1 | !list_member_int(set, lfirst_int(cell));
+	return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(bits), false,
+							  true);
+}
+
+/* "set" lists the sortgrouprefs of its keys. The other keys are NULL. */
+static Step *
+plan_grouping_set(const Planner *planner, Stage stage, const Grouping *grouping, List *set)
+{
+	List *keys = NIL;
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, set)
+		keys = lappend(keys,
+					   get_sortgroupref_tle(lfirst_int(cell), grouping->query->targetList)->expr);
+	keys = list_concat(keys, grouping->others);
+	foreach(cell, grouping->keys)
+	{
+		Node *key = lfirst(cell);
+
+		columns = lappend(columns, list_member(keys, key)
+									   ? key
+									   : (Node *) makeNullConst(exprType(key), exprTypmod(key),
+																exprCollation(key)));
+	}
+	foreach(cell, grouping->grouping_calls)
+		columns = lappend(columns, grouping_value(lfirst(cell), set));
+	columns = list_concat(list_concat(columns, grouping->aggregates), planner->domain.columns);
+	return add_projection(planner, add_groups(planner, stage, keys, grouping->aggregates), columns)
+		.step;
+}
+
+static Stage
+add_grouping_sets(const Planner *planner, Stage stage, const Grouping *grouping)
+{
+	Query *query = grouping->query;
+	List *names = list_concat_copy(grouping->keys, grouping->grouping_calls);
+	List *sets = expand_grouping_sets(query->groupingSets, query->groupDistinct, -1);
+	List *steps = NIL;
+	ListCell *cell;
+
+	if (query->groupingSets == NIL)
+	{
+		sets = list_make1(NIL);
+		foreach(cell, query->groupClause)
+			linitial(sets) = lappend_int(linitial(sets),
+										 (int) lfirst_node(SortGroupClause, cell)->tleSortGroupRef);
+	}
+	names = list_concat(list_concat(names, grouping->aggregates), planner->domain.columns);
+	foreach(cell, sets)
+		steps = lappend(steps, plan_grouping_set(planner, stage, grouping, lfirst(cell)));
+	return list_length(steps) == 1 ? (Stage){linitial(steps), names}
+								   : add_union(planner, steps, names);
+}
+
+/* Computes only the aggregates that "outputs" and HAVING use. */
+Stage
+add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs)
+{
+	Grouping grouping = {
+		query,
+		list_concat_unique(NIL, get_sortgrouplist_exprs(query->groupClause, query->targetList))};
+	List *having = split_conjuncts(query->havingQual);
+
+	refuse_instant(planner, (Node *) grouping.keys);
+	survey_grouping((Node *) list_make2(outputs, having), &grouping);
+	grouping.others = list_difference(grouping.others, grouping.keys);
+	grouping.keys = list_concat(grouping.keys, grouping.others);
+	stage = add_sublinks(planner, stage, query,
+						 (Node *) list_make2(grouping.keys, grouping.aggregates), NIL);
+	stage =
+		add_grouping_sets(planner, add_target_functions(planner, stage, grouping.keys), &grouping);
+	return add_filters(planner, add_sublinks(planner, stage, query, (Node *) having, NIL), having);
 }

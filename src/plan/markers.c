@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 
@@ -27,7 +28,11 @@ query_marker(const Query *query, const char *name)
 	FuncExpr *marker = (FuncExpr *) query->jointree->quals;
 
 	if (!is_marker((Node *) marker, name) || query->hasAggs || query->groupClause != NIL ||
-		query->havingQual != NULL || marker->funcvariadic)
+		query->havingQual != NULL || marker->funcvariadic ||
+		list_length(query->jointree->fromlist) != 1 ||
+		!IsA(linitial(query->jointree->fromlist), RangeTblRef) || query->distinctClause != NIL ||
+		query->sortClause != NIL || query->limitCount != NULL || query->limitOffset != NULL ||
+		query->hasTargetSRFs || query->hasWindowFuncs)
 		return NULL;
 	return marker;
 }
@@ -43,4 +48,65 @@ bool
 uses_instant(Node *node)
 {
 	return find_instant(node, NULL);
+}
+
+typedef struct WrapperWalk
+{
+	void (*visit)(Query *wrapper, FuncExpr *marker, void *arg);
+	void *arg;
+} WrapperWalk;
+
+static bool
+walk_wrappers(Node *node, WrapperWalk *walk)
+{
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, walk_wrappers, walk);
+
+	FuncExpr *marker = query_marker((Query *) node, "in_window");
+
+	if (marker != NULL)
+		walk->visit((Query *) node, marker, walk->arg);
+	return query_tree_walker((Query *) node, walk_wrappers, walk, 0);
+}
+
+static void
+number_marker(Query *wrapper, FuncExpr *marker, void *count)
+{
+	marker->location = (*(int *) count)++;
+}
+
+/* A stored query has no locations, yet the copies of one Sample must know each other. */
+void
+number_window_markers(Query *query)
+{
+	walk_wrappers((Node *) query, &(WrapperWalk){number_marker, &(int){0}});
+}
+
+static void
+blank_unused(Query *wrapper, FuncExpr *marker, void *arg)
+{
+	const Survey *survey = arg;
+	List *used = NIL;
+	ListCell *cell;
+
+	foreach(cell, survey->window_markers)
+		if (lfirst_int(cell) == marker->location)
+			used = lappend_int(used,
+							   list_nth_int(survey->window_columns, foreach_current_index(cell)));
+	foreach(cell, wrapper->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+		Node *value = (Node *) target->expr;
+
+		if (!list_member_int(used, target->resno))
+			target->expr =
+				(Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
+	}
+}
+
+/* So that the stored query does not depend on columns that it only has from our "SELECT *". */
+void
+blank_unused_window_columns(Query *query, const Survey *survey)
+{
+	walk_wrappers((Node *) query, &(WrapperWalk){blank_unused, (void *) survey});
 }

@@ -4,16 +4,24 @@
 
 #include "parser/parse_node.h"
 
-#include "catalog/stream_options.h"
+#include "catalog/definition.h"
 #include "engine/operators.h"
 
 typedef enum StepKind
 {
 	STEP_SOURCE,
+	STEP_UNIT,
 	STEP_SAMPLE,
 	STEP_WINDOW,
 	STEP_FILTER,
 	STEP_PROJECT,
+	STEP_EXPAND,
+	STEP_NET,
+	STEP_KEEP,
+	STEP_JOIN,
+	STEP_UNION,
+	STEP_INTERSECT_ALL,
+	STEP_EXCEPT_ALL,
 	STEP_AGGREGATE,
 	STEP_ISTREAM,
 	STEP_DSTREAM,
@@ -30,37 +38,78 @@ typedef struct Window
 	List *partition; /* positions in its input */
 } Window;
 
+/* A step may be the input of several. */
 typedef struct Step
 {
 	StepKind kind;
+	int number; /* its place in the plan's list */
 	struct Step *input;
+	List *more_inputs; /* of a join or a union */
+	int consumers;
 	TupleDesc desc; /* of its output */
 	bool is_stream;
+	bool is_origin; /* a window or a table: when it changes, the query has an instant */
+	bool revises;	/* it replaces rows by others, and in between its contents mean nothing */
 	Removal removal;
 	bool has_key; /* no two rows agree in "key"; with no columns, there is one row at most */
 	List *key;	  /* positions, from 0 */
 
 	/* Vars in expressions number the input's columns from 1, and then its instant. */
-	List *expressions; /* a filter's condition, a projection's list, or Aggrefs */
+	List *expressions; /* a condition, a projection's list, function calls or Aggrefs */
+	List *results;	   /* the TupleDescs of function calls */
 	Window window;
+	JoinSpec join;
 	double percent;
+	int seed;
 } Step;
+
+typedef enum InputKind
+{
+	INPUT_STREAM,
+	INPUT_TABLE,
+	INPUT_QUERY
+} InputKind;
+
+/* Each relation is read once, however often the query names it. */
+typedef struct PlanInput
+{
+	InputKind kind;
+	Oid relation;
+	TimeKind time_kind;
+	AttrNumber time_column; /* of a stream in event time */
+	List *columns;			/* the attribute numbers that its source gives */
+	Step *source;
+} PlanInput;
+
+/* A right to read that the query needs. */
+typedef struct Access
+{
+	Oid relation;
+	List *columns;
+	Oid role; /* a view's owner, or invalid for the query's */
+} Access;
 
 typedef struct QueryPlan
 {
+	List *steps; /* each after its inputs; the last gives the result */
 	Step *root;
-	Oid stream;
-	StreamOptions options;
-	List *columns;	  /* the attribute numbers that the source gives */
+	List *inputs;
+	List *views; /* the plain views that it reads through */
+	List *accesses;
+	TimeKind time_kind;
+	Oid time_type;
+	int64 time_unit;
 	bool keeps_input; /* its state grows with every row, for ever */
 } QueryPlan;
 
 /* "pstate" and "relations", the query's RangeVars, place errors; they may be NULL. */
 extern QueryPlan *plan_query(Query *query, ParseState *pstate, List *relations);
-extern void plan_check_privileges(Oid stream, List *columns, Oid role);
-extern bool plan_reaches_beyond(const QueryPlan *plan, int64 span, int64 rows);
+extern void plan_check_access(const QueryPlan *plan, Oid owner);
+extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span,
+								int64 rows);
+extern List *step_inputs(const Step *step);
 
-/* Builds the operators in the graph's context, and returns the last. The source is the first. */
-extern Operator *plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
+/* Builds the operators in the graph's context, and returns the last of each step. */
+extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
 
 #endif

@@ -4,13 +4,6 @@
 
 #include "plan/plan.h"
 
-typedef struct Planner
-{
-	QueryPlan *plan;
-	ParseState *pstate;
-	List *relations;
-} Planner;
-
 /* A step, and the expressions of the query that its columns stand for. */
 typedef struct Stage
 {
@@ -18,28 +11,113 @@ typedef struct Stage
 	List *columns;
 } Stage;
 
+/* What planning one query collects. */
+typedef struct Survey
+{
+	int placeholders;
+	List *window_markers; /* by location, with ... */
+	List *window_columns; /* ... a target that is used of each */
+} Survey;
+
+typedef struct Planner
+{
+	QueryPlan *plan;
+	Survey *survey;
+	ParseState *pstate;
+	List *relations;
+	bool under_rstream;
+
+	/*
+	 * In a correlated subquery, the distinct values of its outer references, which are Params.
+	 * The subquery is worked out for all of them at once, and gives them as its last columns.
+	 */
+	Stage domain;
+} Planner;
+
+/* A subquery's rows for each value of the expressions "outer", which it knows as "params". */
+typedef struct Dependent
+{
+	Stage rows;
+	List *outer;
+	List *params;
+} Dependent;
+
 /* markers.c */
 extern bool is_marker(const Node *node, const char *name);
 extern FuncExpr *query_marker(const Query *query, const char *name);
 extern bool uses_instant(Node *node);
+extern void number_window_markers(Query *query);
+extern void blank_unused_window_columns(Query *query, const Survey *survey);
 
 /* refusals.c */
 extern void refuse(const Planner *planner, int location, const char *what, const char *hint)
 	pg_attribute_noreturn();
 extern int entry_location(const Planner *planner, const RangeTblEntry *entry);
+extern void refuse_instant(const Planner *planner, Node *node);
 extern void refuse_stored_records(const Planner *planner, const Query *query);
 extern void refuse_unsupported(const Planner *planner, Query *query);
+
+/* references.c */
+extern Query *inline_references(const Planner *planner, Query *query);
 
 /* steps.c */
 extern Step *step_create(StepKind kind, Step *input);
 extern int position_of(List *expressions, const Node *expression);
+extern bool can_bind(List *columns, Node *expression);
+extern Node *bind_to(const Planner *planner, List *columns, Node *expression);
+extern Node *placeholder_like(const Planner *planner, Node *expression);
+extern List *split_conjuncts(Node *condition);
 extern Stage add_filter(const Planner *planner, Stage stage, Node *condition);
+extern Stage add_filters(const Planner *planner, Stage stage, List *conjuncts);
 extern Stage add_projection(const Planner *planner, Stage stage, List *expressions);
+extern Stage add_column(const Planner *planner, Stage stage, Node *name, Node *value);
+extern Stage add_net(Stage stage);
+extern Stage unit_stage(void);
+
+/* streams.c */
+extern Step *as_relation(Step *step);
+extern Step *as_stream_if_growing(const Planner *planner, Step *step);
 extern Step *add_stream_operator(const Planner *planner, StepKind kind, Step *input);
 
-/* windows.c, grouping.c */
+/* sources.c */
+extern Stage plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars);
+
+/* select.c */
+extern List *all_targets(const Query *query);
+extern List *target_expressions(const Query *query, List *numbers);
+extern Stage plan_subquery(const Planner *planner, Query *query, List *targets, List *names);
+
+/* from.c */
+extern Stage plan_from(const Planner *planner, Query *query, List *expressions);
+extern Stage plan_window_input(const Planner *planner, Query *wrapper, List *expressions);
+extern List *vars_of_level(Query *query, Node *node);
+
+/* joins.c */
+extern bool is_unique_on(Stage stage, List *keys);
+extern bool split_equality(Node *conjunct, List *left, List *right, Node **left_key,
+						   Node **right_key);
+extern Stage add_join(const Planner *planner, JoinType type, Stage left, Dependent right,
+					  List *conjuncts);
+
+/* correlation.c */
+extern bool contains_params(Node *node);
+extern bool has_domain(const Planner *planner, Stage stage);
+extern Stage with_domain(const Planner *planner, Stage stage);
+extern Dependent plan_dependent(const Planner *planner, Stage outer, Query *level, Query *subquery,
+								List *targets, List *names);
+
+/* sublinks.c, functions.c, set_operations.c, windows.c, grouping.c */
+extern Stage add_sublinks(const Planner *planner, Stage stage, Query *level, Node *expressions,
+						  List *conjuncts);
+extern Stage add_function_entry(const Planner *planner, Stage stage, Query *query, int number);
+extern Stage add_target_functions(const Planner *planner, Stage stage, List *expressions);
+extern Stage add_union(const Planner *planner, List *steps, List *names);
+extern Stage plan_values(const Planner *planner, Query *query, int number);
+extern Stage plan_set_operations(const Planner *planner, Query *query);
 extern Stage add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs);
-extern Step *add_unbounded_window(Step *input);
+extern bool window_is_now(const Window *window);
+extern Stage add_distinct(const Planner *planner, Stage stage, List *keys);
+extern Stage add_aggregates(const Planner *planner, Stage stage, List *keys, List *aggregates);
 extern Stage add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs);
 
 #endif

@@ -1,6 +1,7 @@
-/* Whether a role may read what a query reads. */
+/* Whether a role may still read what a query reads, and whether the query still sees all of it. */
 #include "postgres.h"
 
+#include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
@@ -10,34 +11,54 @@
 #include "plan/plan.h"
 
 static bool
-may_read_columns(Oid stream, List *columns, Oid role)
+may_read_columns(Oid relation, List *columns, Oid role)
 {
 	ListCell *cell;
 
 	if (columns == NIL)
-		return pg_attribute_aclcheck_all(stream, role, ACL_SELECT, ACLMASK_ANY) == ACLCHECK_OK;
+		return pg_attribute_aclcheck_all(relation, role, ACL_SELECT, ACLMASK_ANY) == ACLCHECK_OK;
 	foreach(cell, columns)
-		if (pg_attribute_aclcheck(stream, (AttrNumber) lfirst_int(cell), role, ACL_SELECT) !=
-			ACLCHECK_OK)
+	{
+		AttrNumber attnum = (AttrNumber) lfirst_int(cell);
+
+		if ((attnum == InvalidAttrNumber
+				 ? pg_attribute_aclcheck_all(relation, role, ACL_SELECT, ACLMASK_ALL)
+				 : pg_attribute_aclcheck(relation, attnum, role, ACL_SELECT)) != ACLCHECK_OK)
 			return false;
+	}
 	return true;
+}
+
+static void
+check_access(Oid relation, List *columns, Oid role)
+{
+	if (pg_class_aclcheck(relation, role, ACL_SELECT) != ACLCHECK_OK &&
+		!may_read_columns(relation, columns, role))
+		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relation)),
+					   get_rel_name(relation));
+	if (find_inheritance_children(relation, NoLock) != NIL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("a continuous query cannot read %s, which has child tables",
+							   qualified_name(relation)),
+						errhint("Read the children themselves.")));
+	if (check_enable_rls(relation, role, true) == RLS_ENABLED)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("a continuous query cannot apply the row security of %s yet",
+							   qualified_name(relation)),
+						errhint("Let a role that bypasses row security own the query.")));
 }
 
 /* Takes no lock, so the worker can ask before each batch. */
 void
-plan_check_privileges(Oid stream, List *columns, Oid role)
+plan_check_access(const QueryPlan *plan, Oid owner)
 {
-	if (pg_class_aclcheck(stream, role, ACL_SELECT) != ACLCHECK_OK &&
-		!may_read_columns(stream, columns, role))
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(stream));
-	if (find_inheritance_children(stream, NoLock) != NIL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("a continuous query cannot read %s, which has child tables",
-							   qualified_name(stream)),
-						errhint("Read the children themselves.")));
-	if (check_enable_rls(stream, role, true) == RLS_ENABLED)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("a continuous query cannot apply the row security of stream %s yet",
-							   qualified_name(stream)),
-						errhint("Let a role that bypasses row security own the query.")));
+	ListCell *cell;
+
+	foreach(cell, plan->accesses)
+	{
+		Access *access = lfirst(cell);
+
+		check_access(access->relation, access->columns,
+					 OidIsValid(access->role) ? access->role : owner);
+	}
 }

@@ -30,9 +30,10 @@ entry_location(const Planner *planner, const RangeTblEntry *entry)
 {
 	ListCell *cell;
 
-	if (entry->rtekind == RTE_SUBQUERY && entry->subquery->rtable != NIL)
+	if (entry->rtekind == RTE_SUBQUERY && entry->subquery->rtable != NIL &&
+		!OidIsValid(entry->relid))
 		return entry_location(planner, linitial(entry->subquery->rtable));
-	if (entry->rtekind == RTE_SUBQUERY)
+	if (entry->rtekind == RTE_SUBQUERY && !OidIsValid(entry->relid))
 		return exprLocation((Node *) entry->subquery->targetList);
 	if (entry->rtekind == RTE_FUNCTION)
 		return exprLocation(linitial_node(RangeTblFunction, entry->functions)->funcexpr);
@@ -57,42 +58,37 @@ clause_location(const Query *query, List *clause)
 	return exprLocation(get_sortgroupclause_expr(linitial(clause), query->targetList));
 }
 
-static const char *
-set_operation_name(const Node *operation)
-{
-	SetOperation kind = ((const SetOperationStmt *) operation)->op;
-
-	if (kind == SETOP_UNION)
-		return "UNION";
-	return kind == SETOP_EXCEPT ? "EXCEPT" : "INTERSECT";
-}
-
 static void
 refuse_unsupported_clauses(const Planner *planner, Query *query)
 {
 	Node *limit = query->limitCount ? query->limitCount : query->limitOffset;
 
-	if (query->cteList != NIL)
-		refuse(planner, linitial_node(CommonTableExpr, query->cteList)->location, "WITH",
-			   "Write it as a subquery in FROM.");
-	if (query->setOperations != NULL)
-		refuse(planner, entry_location(planner, llast(query->rtable)),
-			   set_operation_name(query->setOperations),
-			   "Create a query for each side, and combine their results when you read them.");
-	if (query->distinctClause != NIL)
-		refuse(planner, clause_location(query, query->distinctClause), "DISTINCT", "Use GROUP BY.");
+	if (query->hasDistinctOn)
+		refuse(planner, clause_location(query, query->distinctClause), "DISTINCT ON",
+			   READ_THE_VIEW);
 	if (limit != NULL)
 		refuse(planner, exprLocation(limit), query->limitCount ? "LIMIT" : "OFFSET", READ_THE_VIEW);
 	if (query->sortClause != NIL)
 		refuse(planner, clause_location(query, query->sortClause), "ORDER BY", READ_THE_VIEW);
-	if (query->groupingSets != NIL)
-		refuse(planner,
-			   query->groupClause != NIL ? clause_location(query, query->groupClause)
-										 : exprLocation((Node *) query->targetList),
-			   "GROUPING SETS, ROLLUP, CUBE or ()", "Create a query for each grouping.");
 	if (query->rowMarks != NIL)
 		refuse(planner, entry_location(planner, linitial(query->rtable)), "FOR UPDATE or FOR SHARE",
 			   "Remove the locking clause.");
+}
+
+static bool
+find_instant(Node *node, Planner *planner)
+{
+	if (is_marker(node, "instant"))
+		refuse(
+			planner, exprLocation(node), "Instant() in this place",
+			"It can stand in the select list of IStream, DStream or RStream, outside aggregates.");
+	return expression_tree_walker(node, find_instant, planner);
+}
+
+void
+refuse_instant(const Planner *planner, Node *node)
+{
+	find_instant(node, (Planner *) planner);
 }
 
 static bool
@@ -133,22 +129,20 @@ check_node(Node *node, Planner *planner)
 
 	int location = exprLocation(node);
 
-	if (IsA(node, SubLink))
-		refuse(planner, location, "a subquery outside FROM", READ_THE_VIEW);
 	if (IsA(node, WindowFunc))
 		refuse(planner, location, "a window function", READ_THE_VIEW);
-	if (IsA(node, GroupingFunc))
-		refuse(planner, location, "GROUPING", "Create a query for each grouping.");
-	if ((IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
-		(IsA(node, OpExpr) && ((OpExpr *) node)->opretset))
-		refuse(planner, location, "a set-returning function", READ_THE_VIEW);
 	if (IsA(node, SQLValueFunction))
 		refuse(planner, location, "a value that depends on the time or the session",
 			   REPEATABLE_HINT);
 	if (IsA(node, Var) && ((Var *) node)->varattno < 0)
-		refuse(planner, location, "a system column", "The rows of a stream have none.");
+		refuse(planner, location, "a system column", "Select the ordinary columns.");
 	if (IsA(node, Aggref))
+	{
 		check_aggregate(planner, (Aggref *) node);
+		refuse_instant(planner, node);
+	}
+	if (IsA(node, WindowFunc))
+		refuse_instant(planner, node);
 	if (!is_marker(node, "in_window") && !is_marker(node, "emit") && !is_marker(node, "instant") &&
 		check_functions_in_node(node, note_unrepeatable, &function))
 		refuse(planner, location, psprintf("function %s()", get_func_name(function)),
@@ -167,10 +161,13 @@ refuse_unsupported(const Planner *planner, Query *query)
 void
 refuse_stored_records(const Planner *planner, const Query *query)
 {
-	for (const Step *step = planner->plan->root; step != NULL; step = step->input)
+	ListCell *cell;
+
+	foreach(cell, planner->plan->steps)
 	{
-		bool stores = step->kind == STEP_AGGREGATE || step->kind >= STEP_ISTREAM ||
-					  (step->kind == STEP_WINDOW && step->removal != REMOVAL_NONE);
+		Step *step = lfirst(cell);
+		bool stores =
+			step->kind >= STEP_KEEP || (step->kind == STEP_WINDOW && step->removal != REMOVAL_NONE);
 
 		for (int i = 0; stores && i < step->desc->natts; i++)
 			if (TupleDescAttr(step->desc, i)->atttypid == RECORDOID ||

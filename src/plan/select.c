@@ -4,27 +4,21 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/pg_class.h"
-#include "executor/executor.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/rel.h"
 
-#include "catalog/internal.h"
 #include "plan/planner.h"
 
 #define NO_OPERATOR STEP_SOURCE
 
 static Step *plan_select(const Planner *planner, Query *query, List *wanted, StepKind operator);
 
-static List *
+List *
 all_targets(const Query *query)
 {
 	List *numbers = NIL;
@@ -36,148 +30,49 @@ all_targets(const Query *query)
 	return numbers;
 }
 
-static Node *
-expand_whole_rows(Node *node, Query *query)
+List *
+target_expressions(const Query *query, List *numbers)
 {
-	if (node == NULL || !IsA(node, Var) || ((Var *) node)->varattno != InvalidAttrNumber)
-		return expression_tree_mutator(node, expand_whole_rows, query);
-
-	Var *var = (Var *) node;
-	RowExpr *row = makeNode(RowExpr);
-
-	expandRTE(rt_fetch(var->varno, query->rtable), var->varno, 0, var->location,
-			  var->vartype != RECORDOID, &row->colnames, &row->args);
-	row->row_typeid = var->vartype;
-	row->row_format = COERCE_IMPLICIT_CAST;
-	row->location = var->location;
-	return (Node *) row;
-}
-
-static bool
-refuse_instant(Node *node, Planner *planner)
-{
-	if (is_marker(node, "instant"))
-		refuse(
-			planner, exprLocation(node), "Instant() in this place",
-			"It can stand in the select list of IStream, DStream or RStream, outside aggregates.");
-	return expression_tree_walker(node, refuse_instant, planner);
-}
-
-static bool
-refuse_aggregated_instant(Node *node, Planner *planner)
-{
-	if (node != NULL && IsA(node, Aggref))
-		return refuse_instant(node, planner);
-	return expression_tree_walker(node, refuse_aggregated_instant, planner);
-}
-
-static int
-from_item_number(const Node *item)
-{
-	return IsA(item, JoinExpr) ? from_item_number(((const JoinExpr *) item)->rarg)
-							   : ((const RangeTblRef *) item)->rtindex;
-}
-
-static RangeTblEntry *
-only_from_item(const Planner *planner, const Query *query)
-{
-	List *items = query->jointree->fromlist;
-
-	if (items == NIL)
-		refuse(planner, exprLocation((Node *) query->targetList), "a SELECT without FROM",
-			   "A continuous query reads a stream.");
-
-	RangeTblEntry *entry = rt_fetch(from_item_number(llast(items)), query->rtable);
-
-	if (list_length(items) > 1 || IsA(linitial(items), JoinExpr))
-		refuse(planner, entry_location(planner, entry), "a join",
-			   "Joins are not supported yet. Join the query's result when you read it.");
-	return entry;
-}
-
-static Step *
-plan_source(const Planner *planner, const RangeTblEntry *entry, List *vars, List *attnums)
-{
-	int location = entry_location(planner, entry);
-
-	if (entry->rtekind != RTE_RELATION)
-		refuse(planner, location, "this kind of FROM item",
-			   "Read a stream, or a subquery over one.");
-	if (is_query(entry->relid))
-		refuse(planner, location, "reading another continuous query",
-			   "Write its text as a subquery in FROM.");
-	if (!is_stream(entry->relid))
-		refuse(planner, location,
-			   psprintf("reading \"%s\", which is not a stream,", get_rel_name(entry->relid)),
-			   "Streams are made with CREATE TABLE ... USING stream.");
-	if (entry->tablesample != NULL)
-		refuse(planner, location, "TABLESAMPLE", "Write Sample(30) after the stream's name.");
-
-	Relation stream = table_open(entry->relid, AccessShareLock);
-	Step *step = palloc0(sizeof(Step));
-
-	planner->plan->stream = entry->relid;
-	planner->plan->options = stream_options_of(stream);
-	planner->plan->columns = attnums;
-	table_close(stream, NoLock);
-	step->kind = STEP_SOURCE;
-	step->desc = ExecTypeFromExprList(vars);
-	step->is_stream = true;
-	return step;
-}
-
-/* The query's FROM item, with the columns that the expressions use. */
-static Stage
-plan_from(const Planner *planner, Query *query, List *expressions)
-{
-	RangeTblEntry *entry = only_from_item(planner, query);
-	List *vars =
-		list_concat_unique(NIL, pull_var_clause((Node *) expressions, PVC_RECURSE_AGGREGATES));
-	List *attnums = NIL;
+	List *expressions = NIL;
 	ListCell *cell;
 
-	foreach(cell, vars)
-		attnums = lappend_int(attnums, lfirst_node(Var, cell)->varattno);
-	if (entry->rtekind == RTE_SUBQUERY)
-		return (Stage){plan_select(planner, entry->subquery, attnums, NO_OPERATOR), vars};
-	return (Stage){plan_source(planner, entry, vars, attnums), vars};
+	foreach(cell, numbers)
+		expressions = lappend(
+			expressions, get_tle_by_resno(query->targetList, (AttrNumber) lfirst_int(cell))->expr);
+	return expressions;
 }
 
-/* The default rule: a relation that can only grow is its IStream. */
-static Step *
-as_stream_if_growing(const Planner *planner, Step *step)
+/* Gives the numbered targets as "names", and then the domain if the subquery refers to it. */
+Stage
+plan_subquery(const Planner *planner, Query *query, List *targets, List *names)
 {
-	if (step->is_stream || step->removal != REMOVAL_NONE)
-		return step;
-	return add_stream_operator(planner, STEP_ISTREAM, step);
-}
+	Planner inner = *planner;
 
-/* So that the stored query does not depend on columns that it only has from our "SELECT *". */
-static void
-blank_unwanted(Query *wrapper, List *wanted)
-{
-	ListCell *cell;
-
-	foreach(cell, wrapper->targetList)
-	{
-		TargetEntry *target = lfirst(cell);
-		Node *value = (Node *) target->expr;
-
-		if (!list_member_int(wanted, target->resno))
-			target->expr =
-				(Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
-	}
+	if (!contains_params((Node *) query))
+		inner.domain = (Stage){0};
+	return (Stage){plan_select(&inner, query, targets, NO_OPERATOR),
+				   list_concat_copy(names, inner.domain.columns)};
 }
 
 static Stage
-plan_windowed(const Planner *planner, Query *wrapper, FuncExpr *marker, List *outputs)
+plan_windowed(const Planner *planner, Query *wrapper, FuncExpr *marker, List *wanted)
 {
-	Stage stage = plan_from(planner, wrapper, list_make2(outputs, marker));
+	List *outputs = target_expressions(wrapper, wanted);
+	Stage stage = plan_window_input(planner, wrapper, list_make2(outputs, marker));
+	ListCell *cell;
 
+	refuse_instant(planner, (Node *) marker);
 	stage.step = as_stream_if_growing(planner, stage.step);
 	if (!stage.step->is_stream)
 		refuse(planner, marker->location, "a window over a relation",
-			   "Turn the subquery into a stream with IStream, DStream or RStream.");
+			   "Turn it into a stream with IStream, DStream or RStream.");
+	foreach(cell, wanted)
+	{
+		planner->survey->window_markers =
+			lappend_int(planner->survey->window_markers, marker->location);
+		planner->survey->window_columns =
+			lappend_int(planner->survey->window_columns, lfirst_int(cell));
+	}
 	return add_window(planner, stage, marker, outputs);
 }
 
@@ -199,78 +94,116 @@ operator_named(const Planner *planner, const FuncExpr *marker, const RangeTblEnt
 static Stage
 plan_emitted(const Planner *planner, Query *wrapper, FuncExpr *marker)
 {
-	RangeTblEntry *operand = only_from_item(planner, wrapper);
+	int number = linitial_node(RangeTblRef, wrapper->jointree->fromlist)->rtindex;
+	RangeTblEntry *operand = rt_fetch(number, wrapper->rtable);
 	StepKind operator= operator_named(planner, marker, operand);
-	Stage stage = {
-		plan_select(planner, operand->subquery, all_targets(operand->subquery), operator)};
+	Planner inner = *planner;
 
-	expandRTE(operand, from_item_number(linitial(wrapper->jointree->fromlist)), 0, -1, false, NULL,
-			  &stage.columns);
+	inner.under_rstream = operator== STEP_RSTREAM;
+
+	Stage stage = {
+		plan_select(&inner, operand->subquery, all_targets(operand->subquery), operator)};
+
+	expandRTE(operand, number, 0, -1, false, NULL, &stage.columns);
 	return stage;
+}
+
+/* Beside the outputs, the targets that decide which rows there are. */
+static List *
+live_targets(const Planner *planner, Query *query, List *outputs)
+{
+	List *live = list_copy(outputs);
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *target = lfirst(cell);
+
+		if (target->ressortgroupref == 0 && !expression_returns_set((Node *) target->expr))
+			continue;
+		if (!is_marker((Node *) target->expr, "instant"))
+			refuse_instant(planner, (Node *) target->expr);
+		live = list_append_unique(live, target->expr);
+	}
+	return live;
+}
+
+static Stage
+add_select_distinct(const Planner *planner, Stage stage, Query *query)
+{
+	List *keys = list_copy(planner->domain.columns);
+	ListCell *cell;
+
+	foreach(cell, get_sortgrouplist_exprs(query->distinctClause, query->targetList))
+		if (!is_marker(lfirst(cell), "instant"))
+			keys = lappend(keys, lfirst(cell));
+	return add_distinct(planner, stage, keys);
 }
 
 static Stage
 plan_clauses(const Planner *planner, Query *query, List *outputs)
 {
-	List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
-	Stage stage = plan_from(planner, query,
-							list_make4(outputs, keys, query->jointree->quals, query->havingQual));
+	List *live = live_targets(planner, query, outputs);
+	Stage stage;
 
-	if (stage.step->is_stream)
-		stage.step = add_unbounded_window(stage.step);
-	stage = add_filter(planner, stage, query->jointree->quals);
-	if (query->hasAggs || keys != NIL || query->havingQual != NULL)
-		stage = add_grouping(planner, stage, query, outputs);
+	if (query->setOperations != NULL)
+		stage = plan_set_operations(planner, query);
+	else
+		stage = plan_from(planner, query, list_make2(live, query->havingQual));
+	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+		stage = add_grouping(planner, stage, query, live);
+	stage = add_sublinks(planner, stage, query, (Node *) live, NIL);
+	stage = add_target_functions(planner, stage, live);
+	if (query->distinctClause != NIL && !query->hasDistinctOn)
+		stage = add_select_distinct(planner, stage, query);
 	return stage;
 }
 
-/* A copy that the planner can work on. It shares the range table, and so the levels below. */
+/* A copy in which the targets and HAVING name the FROM items' own columns. */
 static Query *
 prepare_level(const Planner *planner, Query *stored, StepKind operator)
 {
 	Query *query = memcpy(palloc(sizeof(Query)), stored, sizeof(Query));
 
-	only_from_item(planner, stored);
-	query->targetList = (List *) expand_whole_rows((Node *) stored->targetList, stored);
-	query->jointree = (FromExpr *) expand_whole_rows((Node *) stored->jointree, stored);
-	query->havingQual = expand_whole_rows(stored->havingQual, stored);
-
-	List *timeless = list_make4(query->jointree->quals, query->havingQual,
-								get_sortgrouplist_exprs(query->groupClause, query->targetList),
-								operator== NO_OPERATOR ? query->targetList : NIL);
-
-	refuse_instant((Node *) timeless, (Planner *) planner);
-	refuse_aggregated_instant((Node *) query->targetList, (Planner *) planner);
+	query->targetList = (List *) flatten_join_alias_vars(stored, (Node *) stored->targetList);
+	query->havingQual = flatten_join_alias_vars(stored, stored->havingQual);
+	refuse_instant(planner, query->havingQual);
+	if (operator== NO_OPERATOR)
+		refuse_instant(planner, (Node *) query->targetList);
 	return query;
+}
+
+static Stage
+plan_level(const Planner *planner, Query *query, List *wanted)
+{
+	FuncExpr *window = query_marker(query, "in_window");
+	FuncExpr *emit = query_marker(query, "emit");
+
+	if ((window != NULL || emit != NULL) && planner->domain.step != NULL)
+		refuse(planner, (window ? window : emit)->location,
+			   "a window or stream operator that refers to an outer query",
+			   "Move the reference to the WHERE clause around it.");
+	if (window != NULL)
+		return plan_windowed(planner, query, window, wanted);
+	if (emit != NULL)
+		return plan_emitted(planner, query, emit);
+	return plan_clauses(planner, query, target_expressions(query, wanted));
 }
 
 /* "wanted" numbers the targets to give. "operator" is the IStream or the like around the query. */
 static Step *
 plan_select(const Planner *planner, Query *stored, List *wanted, StepKind operator)
 {
-	Query *query = prepare_level(planner, stored, operator);
-	List *outputs = NIL;
-	FuncExpr *marker;
-	Stage stage;
-	ListCell *cell;
-
 	check_stack_depth();
-	foreach(cell, wanted)
-		outputs = lappend(outputs, get_tle_by_resno(query->targetList, lfirst_int(cell))->expr);
-	if ((marker = query_marker(query, "in_window")) != NULL)
-	{
-		stage = plan_windowed(planner, query, marker, outputs);
-		blank_unwanted(stored, wanted);
-	}
-	else if ((marker = query_marker(query, "emit")) != NULL)
-		stage = plan_emitted(planner, query, marker);
-	else
-		stage = plan_clauses(planner, query, outputs);
+	CHECK_FOR_INTERRUPTS();
+
+	Query *query = prepare_level(planner, stored, operator);
+	List *outputs = list_concat(target_expressions(query, wanted), planner->domain.columns);
+	Stage stage = plan_level(planner, query, wanted);
+
 	if (operator== NO_OPERATOR)
 		return add_projection(planner, stage, outputs).step;
-
-	if (stage.step->is_stream)
-		stage.step = add_unbounded_window(stage.step);
+	stage.step = as_relation(stage.step);
 	/* RStream repeats rows at later instants, so their Instant() must be worked out after it. */
 	if (operator== STEP_RSTREAM && uses_instant((Node *) outputs))
 	{
@@ -280,15 +213,58 @@ plan_select(const Planner *planner, Query *stored, List *wanted, StepKind operat
 	return add_stream_operator(planner, operator, add_projection(planner, stage, outputs).step);
 }
 
-/* Also strips the query of stream columns that it does not use. */
-QueryPlan *
-plan_query(Query *query, ParseState *pstate, List *relations)
+/* Does it hold every row of an input that only grows? */
+static bool
+keeps_input(const Step *step)
 {
-	Planner planner = {palloc0(sizeof(QueryPlan)), pstate, relations};
+	ListCell *cell;
+
+	if (step->kind == STEP_JOIN || step->kind == STEP_RSTREAM || step->kind == STEP_KEEP)
+		foreach(cell, step_inputs(step))
+			if (((Step *) lfirst(cell))->removal == REMOVAL_NONE &&
+				(step->kind != STEP_JOIN || step->join.probing_side != foreach_current_index(cell)))
+				return true;
+	return false;
+}
+
+static void
+list_steps(QueryPlan *plan, Step *step)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	if (step->number < list_length(plan->steps) && list_nth(plan->steps, step->number) == step)
+		return;
+	foreach(cell, step_inputs(step))
+		list_steps(plan, lfirst(cell));
+	step->number = list_length(plan->steps);
+	plan->steps = lappend(plan->steps, step);
+	plan->keeps_input |= keeps_input(step);
+}
+
+/* Given a ParseState, it also strips the query of stream columns that it does not use. */
+QueryPlan *
+plan_query(Query *stored, ParseState *pstate, List *relations)
+{
+	QueryPlan *plan = palloc0(sizeof(QueryPlan));
+	Planner planner = {plan, palloc0(sizeof(Survey)), pstate, relations};
+
+	plan->time_type = TIMESTAMPTZOID;
+	plan->time_unit = 1;
+	if (pstate == NULL)
+		number_window_markers(stored);
+
+	Query *query = inline_references(&planner, stored);
 
 	refuse_unsupported(&planner, query);
-	planner.plan->root = as_stream_if_growing(
+	plan->root = as_stream_if_growing(
 		&planner, plan_select(&planner, query, all_targets(query), NO_OPERATOR));
+	if (plan->inputs == NIL)
+		refuse(&planner, exprLocation((Node *) query->targetList), "a SELECT with no input",
+			   "A continuous query reads a stream, a table or another continuous query.");
+	list_steps(plan, plan->root);
 	refuse_stored_records(&planner, query);
-	return planner.plan;
+	if (pstate != NULL)
+		blank_unused_window_columns(stored, planner.survey);
+	return plan;
 }

@@ -1,9 +1,12 @@
-/* Adds filters, projections and stream operators to a plan. */
+/* Adds filters and projections to a plan, and binds expressions to a stage's columns. */
 #include "postgres.h"
 
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 
 #include "plan/planner.h"
 
@@ -23,10 +26,18 @@ step_create(StepKind kind, Step *input)
 				   .input = input,
 				   .desc = input->desc,
 				   .is_stream = input->is_stream,
+				   .revises = input->revises,
 				   .removal = input->removal,
 				   .has_key = input->has_key,
 				   .key = input->key};
+	input->consumers++;
 	return step;
+}
+
+List *
+step_inputs(const Step *step)
+{
+	return step->input != NULL ? lcons(step->input, list_copy(step->more_inputs)) : NIL;
 }
 
 /* From 0, or -1. */
@@ -41,7 +52,28 @@ position_of(List *expressions, const Node *expression)
 	return -1;
 }
 
-/* Replaces each part of an expression that the stage has a column for. */
+/* Can it be had only as a column? */
+static bool
+is_reference(const Node *node)
+{
+	return IsA(node, Var) || IsA(node, Param) || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
+		   IsA(node, WindowFunc) || IsA(node, SubLink);
+}
+
+static bool
+find_unbound(Node *node, List *columns)
+{
+	if (node == NULL || list_member(columns, node))
+		return false;
+	return is_reference(node) || expression_tree_walker(node, find_unbound, columns);
+}
+
+bool
+can_bind(List *columns, Node *expression)
+{
+	return !find_unbound(expression, columns);
+}
+
 static Node *
 bind_columns(Node *node, Binding *binding)
 {
@@ -52,7 +84,7 @@ bind_columns(Node *node, Binding *binding)
 
 	if (is_marker(node, "instant"))
 	{
-		if (exprType(node) != binding->planner->plan->options.time_type)
+		if (exprType(node) != binding->planner->plan->time_type)
 			refuse(binding->planner, exprLocation(node), "Instant() of another time type",
 				   "Write Instant() with no arguments.");
 		position = list_length(binding->columns);
@@ -60,21 +92,105 @@ bind_columns(Node *node, Binding *binding)
 	if (position >= 0)
 		return (Node *) makeVar(1, (AttrNumber) (position + 1), exprType(node), exprTypmod(node),
 								exprCollation(node), 0);
-	if (IsA(node, Var) || IsA(node, Aggref))
-		refuse(binding->planner, exprLocation(node), "this reference",
-			   "Select the column in the subquery or GROUP BY that it comes from.");
+	if (is_reference(node))
+		refuse(binding->planner, exprLocation(node),
+			   IsA(node, SubLink) ? "a subquery in this place" : "this reference",
+			   "Compute the value in a subquery in FROM.");
 	return expression_tree_mutator(node, bind_columns, binding);
+}
+
+/* Replaces each part of an expression that there is a column for. */
+Node *
+bind_to(const Planner *planner, List *columns, Node *expression)
+{
+	return bind_columns(expression, &(Binding){planner, columns});
+}
+
+/* A name for a column that is like no other expression. */
+Node *
+placeholder_like(const Planner *planner, Node *expression)
+{
+	Param *param = makeNode(Param);
+
+	param->paramkind = PARAM_EXEC;
+	param->paramid = ++planner->survey->placeholders;
+	param->paramtype = exprType(expression);
+	param->paramtypmod = exprTypmod(expression);
+	param->paramcollid = exprCollation(expression);
+	param->location = exprLocation(expression);
+	return (Node *) param;
+}
+
+static Step *
+filter_step(Step *input, Node *bound_condition)
+{
+	Step *step = step_create(STEP_FILTER, input);
+
+	step->expressions = list_make1(bound_condition);
+	return step;
+}
+
+/*
+ * Rows that fail an equality need not enter a window that holds rows by time alone. Other
+ * conditions stay above it: they keep so much that queries do better to share the whole window.
+ */
+static bool
+belongs_below(const Planner *planner, const Step *step, Node *conjunct)
+{
+	if (step->kind != STEP_WINDOW || step->consumers > 0 || !step->window.timed ||
+		step->window.rows > 0 || planner->under_rstream)
+		return false;
+	if (contain_leaked_vars(conjunct))
+		return false;
+	if (IsA(conjunct, ScalarArrayOpExpr))
+		return op_hashjoinable(((ScalarArrayOpExpr *) conjunct)->opno,
+							   exprType(linitial(((ScalarArrayOpExpr *) conjunct)->args)));
+	return is_opclause(conjunct) && get_rightop(conjunct) != NULL &&
+		   (can_bind(NIL, get_leftop(conjunct)) || can_bind(NIL, get_rightop(conjunct))) &&
+		   op_hashjoinable(((OpExpr *) conjunct)->opno, exprType(get_leftop(conjunct)));
+}
+
+Stage
+add_filters(const Planner *planner, Stage stage, List *conjuncts)
+{
+	List *above = NIL;
+	ListCell *cell;
+
+	foreach(cell, conjuncts)
+	{
+		Node *bound = bind_to(planner, stage.columns, lfirst(cell));
+
+		if (belongs_below(planner, stage.step, bound))
+		{
+			stage.step->input->consumers--;
+			stage.step->input = filter_step(stage.step->input, bound);
+			stage.step->input->consumers++;
+		}
+		else
+			above = lappend(above, bound);
+	}
+	if (above != NIL)
+		stage.step = filter_step(stage.step, (Node *) make_ands_explicit(above));
+	return stage;
+}
+
+List *
+split_conjuncts(Node *condition)
+{
+	List *conjuncts = NIL;
+	ListCell *cell;
+
+	if (!is_andclause(condition))
+		return make_ands_implicit((Expr *) condition);
+	foreach(cell, ((BoolExpr *) condition)->args)
+		conjuncts = list_concat(conjuncts, split_conjuncts(lfirst(cell)));
+	return conjuncts;
 }
 
 Stage
 add_filter(const Planner *planner, Stage stage, Node *condition)
 {
-	if (condition == NULL)
-		return stage;
-	stage.step = step_create(STEP_FILTER, stage.step);
-	stage.step->expressions =
-		list_make1(bind_columns(condition, &(Binding){planner, stage.columns}));
-	return stage;
+	return add_filters(planner, stage, split_conjuncts(condition));
 }
 
 Stage
@@ -88,8 +204,8 @@ add_projection(const Planner *planner, Stage stage, List *expressions)
 
 	step->desc = ExecTypeFromExprList(expressions);
 	foreach(cell, expressions)
-		step->expressions = lappend(step->expressions,
-									bind_columns(lfirst(cell), &(Binding){planner, stage.columns}));
+		step->expressions =
+			lappend(step->expressions, bind_to(planner, stage.columns, lfirst(cell)));
 	step->key = NIL;
 	foreach(cell, stage.step->key)
 	{
@@ -103,35 +219,32 @@ add_projection(const Planner *planner, Stage stage, List *expressions)
 	return (Stage){step, expressions};
 }
 
-/* RStream over [Now] gives each row once, as it arrives, unless something sums rows up. */
-static bool
-drop_now_window(Step *relation)
+/* Adds a last column, which later expressions know as "name". */
+Stage
+add_column(const Planner *planner, Stage stage, Node *name, Node *value)
 {
-	Step *window = relation;
+	List *names = lappend(list_copy(stage.columns), name);
 
-	while (window->kind == STEP_FILTER || window->kind == STEP_PROJECT)
-		window = window->input;
-	if (window->kind != STEP_WINDOW || !window->window.timed ||
-		!span_is_zero(window->window.lifetime.range))
-		return false;
-	window->window = (Window){0};
-	for (Step *step = relation; step != window->input; step = step->input)
-		step->removal = REMOVAL_NONE;
-	return true;
+	return (Stage){add_projection(planner, stage, lappend(list_copy(stage.columns), value)).step,
+				   names};
 }
 
-Step *
-add_stream_operator(const Planner *planner, StepKind kind, Step *input)
+/* Keeps rows that stand only midway through an instant from the expressions above. */
+Stage
+add_net(Stage stage)
 {
-	if (kind == STEP_RSTREAM && drop_now_window(input))
-		kind = STEP_ISTREAM;
+	return (Stage){step_create(STEP_NET, stage.step), stage.columns};
+}
 
-	Step *step = step_create(kind, input);
+/* A truncation does not clear it, so it does not count as a relation that only grows. */
+Stage
+unit_stage(void)
+{
+	Step *step = palloc(sizeof(Step));
 
-	planner->plan->keeps_input |= kind == STEP_RSTREAM && input->removal == REMOVAL_NONE;
-	step->is_stream = true;
-	step->removal = REMOVAL_NONE;
-	step->has_key = false;
-	step->key = NIL;
-	return step;
+	*step = (Step){.kind = STEP_UNIT,
+				   .desc = CreateTemplateTupleDesc(0),
+				   .removal = REMOVAL_ANY,
+				   .has_key = true};
+	return (Stage){step, NIL};
 }

@@ -17,7 +17,6 @@
 typedef struct Resolver
 {
 	const Planner *planner;
-	const StreamOptions *options;
 	int location;
 } Resolver;
 
@@ -38,10 +37,11 @@ with_fixed_days(Span span)
 static Span
 resolve_length(const Resolver *resolver, Length length)
 {
-	int64 unit = resolver->options->time_unit;
+	int64 unit = resolver->planner->plan->time_unit;
 	int64 microseconds = with_fixed_days(length.span).ticks;
 
-	if (span_is_zero(length.span) || length.has_unit != (resolver->options->time_type == INT8OID))
+	if (span_is_zero(length.span) ||
+		length.has_unit != (resolver->planner->plan->time_type == INT8OID))
 		return length.span;
 	if (!length.has_unit)
 		malformed(resolver, "a length of time needs a unit",
@@ -56,7 +56,7 @@ resolve_length(const Resolver *resolver, Length length)
 static Lifetime
 resolve_lifetime(const Resolver *resolver, const WindowSize *size)
 {
-	Oid type = resolver->options->time_type;
+	Oid type = resolver->planner->plan->time_type;
 	Span range = resolve_length(resolver, size->range);
 	Span step = resolve_length(resolver, size->slide);
 	int64 origin = type == INT8OID ? 0 : UNIX_EPOCH;
@@ -87,15 +87,6 @@ constant_argument(const Planner *planner, const FuncExpr *marker, int position)
 	return ((Const *) argument)->constvalue;
 }
 
-Step *
-add_unbounded_window(Step *input)
-{
-	Step *step = step_create(STEP_WINDOW, input);
-
-	step->is_stream = false;
-	return step;
-}
-
 static Stage
 add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *marker)
 {
@@ -109,6 +100,7 @@ add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *ma
 	{
 		stage.step = step_create(STEP_SAMPLE, stage.step);
 		stage.step->percent = percent;
+		stage.step->seed = marker->location;
 	}
 	if (equal(test->arg, makeBoolConst(true, false)))
 		return stage;
@@ -120,7 +112,7 @@ Stage
 add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
 {
 	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
-	Resolver resolver = {planner, &planner->plan->options, marker->location};
+	Resolver resolver = {planner, marker->location};
 	Window window = {.timed = size.now || !span_is_zero(size.range.span),
 					 .lifetime = resolve_lifetime(&resolver, &size),
 					 .rows = size.rows,
@@ -132,7 +124,7 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	foreach(cell, keys)
 		window.partition = lappend_int(window.partition, position_of(held, lfirst(cell)));
 	stage = add_projection(planner, add_sample_and_condition(planner, stage, marker), held);
-	stage.step = add_unbounded_window(stage.step);
+	stage.step = as_relation(stage.step);
 	stage.step->window = window;
 	if (window.rows > 0 && (window.timed || keys != NIL))
 		stage.step->removal = REMOVAL_ANY;
@@ -143,33 +135,8 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	return stage;
 }
 
-static bool
-window_reaches_beyond(const Step *step, int64 span, int64 rows)
-{
-	const Window *window = &step->window;
-	const Step *source = step->input->kind == STEP_PROJECT ? step->input->input : step->input;
-
-	if (window->timed &&
-		span_estimate(window->lifetime.range) + span_estimate(window->lifetime.slide.step) <= span)
-		return false;
-	return window->rows == 0 || window->partition != NIL || source->kind != STEP_SOURCE ||
-		   rows < window->rows + window->row_slide;
-}
-
-/* Could the result depend on more than the stream's last "span" of time, with its "rows" rows? */
 bool
-plan_reaches_beyond(const QueryPlan *plan, int64 span, int64 rows)
+window_is_now(const Window *window)
 {
-	bool remembers = !plan->root->is_stream;
-
-	for (const Step *step = plan->root; step != NULL; step = step->input)
-	{
-		remembers |= step->kind == STEP_AGGREGATE || step->kind == STEP_RSTREAM;
-		if (step->kind != STEP_WINDOW)
-			continue;
-		if ((remembers || step->removal != REMOVAL_NONE) && window_reaches_beyond(step, span, rows))
-			return true;
-		remembers = false;
-	}
-	return false;
+	return window->timed && span_is_zero(window->lifetime.range);
 }

@@ -18,19 +18,11 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
-#include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "catalog/status.h"
 #include "log/access_method.h"
+#include "scan/result_shape.h"
 #include "scan/view_scan.h"
-
-/* What planning needs of a definition. It is cached with the relation, and never changes. */
-typedef struct ResultShape
-{
-	bool is_view;
-	int nkeys;
-	int key[FLEXIBLE_ARRAY_MEMBER];
-} ResultShape;
 
 static get_relation_info_hook_type next_relation_info_hook;
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -40,22 +32,7 @@ static bool
 is_window_view(Oid relid, List **key)
 {
 	Relation relation = table_open(relid, NoLock);
-
-	if (relation->rd_amcache == NULL)
-	{
-		QueryDefinition *definition = definition_get(relid);
-		int nkeys = list_length(definition->key);
-		ResultShape *shape = MemoryContextAlloc(CacheMemoryContext,
-												offsetof(ResultShape, key) + sizeof(int) * nkeys);
-
-		shape->is_view = !definition->yields_stream;
-		shape->nkeys = nkeys;
-		for (int i = 0; i < nkeys; i++)
-			shape->key[i] = list_nth_int(definition->key, i);
-		relation->rd_amcache = shape;
-	}
-
-	const ResultShape *shape = relation->rd_amcache;
+	const ResultShape *shape = result_shape(relation);
 	bool is_view = shape->is_view;
 
 	*key = NIL;

@@ -2,6 +2,7 @@
 
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "scan/result_shape.h"
 #include "storage/lock.h"
 #include "storage/spin.h"
 #include "utils/rel.h"
@@ -43,9 +44,13 @@ holds_exclusively(Oid relid)
 static bool
 waits_for_this_transaction(Relation view, const QueryStatus *status)
 {
-	return (status->halted && writer_has_changed_catalog()) ||
-		   holds_exclusively(RelationGetRelid(view)) ||
-		   holds_exclusively(definition_get(RelationGetRelid(view))->input);
+	ListCell *cell;
+
+	foreach(cell,
+			lappend_oid(definition_get(RelationGetRelid(view))->inputs, RelationGetRelid(view)))
+		if (holds_exclusively(lfirst_oid(cell)))
+			return true;
+	return (status->halted || OidIsValid(status->stalled_by)) && writer_has_changed_catalog();
 }
 
 static void
@@ -61,7 +66,8 @@ refuse_unmaintained(Relation view, const QueryStatus *status)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 						errmsg("continuous query \"%s\" has not started", name),
 						errhint("It starts when the transaction that creates it commits.")));
-	if (!DsaPointerIsValid(status->view) && waits_for_this_transaction(view, status))
+	if ((!DsaPointerIsValid(status->view) || status->version != result_shape(view)->version) &&
+		waits_for_this_transaction(view, status))
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				 errmsg("continuous query \"%s\" cannot start until this transaction ends", name),
@@ -115,9 +121,10 @@ open_view(Relation view)
 	status_read(relid, &status);
 	for (int64 through = required_ticket(database, &status);; status_read(relid, &status))
 	{
-		if (status.halted && check_halt(relid, &status))
+		if ((status.halted || OidIsValid(status.stalled_by)) &&
+			check_halt(status.halted ? relid : status.stalled_by, &status))
 			through = 0;
-		if ((reader = status_open_view(relid, through)) != NULL)
+		if ((reader = status_open_view(relid, result_shape(view)->version, through)) != NULL)
 			break;
 		/* Asking after each of the worker's rounds would keep both processes spinning. */
 		if (GetCurrentTimestamp() >= ask_at)

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
@@ -14,16 +15,50 @@ typedef struct Saver
 	int64 bytes;
 } Saver;
 
-/* The state of a query that has yet to read the stream's retained history. */
 void
-checkpoint_write_empty(Oid query, bool unlogged, HistoryStart start)
+checkpoint_write_start(const QueryDefinition *definition, int input, InputState start)
 {
-	Log log = log_open(unlogged, RowExclusiveLock, NULL);
+	Log log = log_open(definition->unlogged, RowExclusiveLock, NULL);
 
 	log_append(&log,
-			   &(LogEntry){query, LOG_CHECKPOINT, .key = start.position, .clock = start.clock},
+			   &(LogEntry){definition->query, LOG_START, .key = definition->version, .part = input,
+						   .written_at = start.position, .spill = start.seq,
+						   .clock = start.clock.time},
 			   NULL);
 	log_close(&log);
+}
+
+/* If there is none, the query needs all of the input. */
+InputState
+checkpoint_read_start(const QueryDefinition *definition, int input, bool *found)
+{
+	Log log = log_open(definition->unlogged, AccessShareLock, SnapshotSelf);
+	LogScan scan =
+		log_scan(&log, definition->query, LOG_START, definition->version, definition->version);
+	InputState start = {.clock = CLOCK_BEGINNING};
+	const LogEntry *entry;
+
+	while ((entry = log_next(&scan)) != NULL && entry->part != input)
+		continue;
+	if (entry != NULL)
+		start = (InputState){
+			.position = entry->written_at, .clock = {entry->clock, true}, .seq = entry->spill};
+	if (found != NULL)
+		*found = entry != NULL;
+	log_scan_end(&scan);
+	log_close(&log);
+	return start;
+}
+
+bool
+checkpoint_exists(const QueryDefinition *definition)
+{
+	Log log = log_open(definition->unlogged, AccessShareLock, SnapshotSelf);
+	bool exists = log_first_key(&log, definition->query, LOG_CHECKPOINT, definition->version) ==
+				  definition->version;
+
+	log_close(&log);
+	return exists;
 }
 
 static void
@@ -38,6 +73,12 @@ persist(Feed *feed, bool loading, ArchiveTransfer transfer, void *arg)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 						errmsg("checkpoint has unknown format version %d", version)));
 	archive_field(&archive, feed->state);
+	for (int i = 0; i < feed->ninputs; i++)
+	{
+		archive_field(&archive, feed->inputs[i].state);
+		if (feed->inputs[i].waiting != NULL)
+			row_queue_persist(feed->inputs[i].waiting, &archive);
+	}
 	graph_persist(feed->graph, &archive);
 	archive_close(&archive);
 }
@@ -57,13 +98,25 @@ save_block(StringInfo block, void *arg)
 
 /* Replaces the previous one, and returns its size. The graph must have been flushed. */
 int64
-checkpoint_write(Oid query, Feed *feed)
+checkpoint_write(const QueryDefinition *definition, Feed *feed)
 {
 	int64 position = feed->state.position;
-	Saver saver = {log_open(feed->unlogged, RowExclusiveLock, GetActiveSnapshot()),
-				   {query, LOG_CHECKPOINT, .key = position, .written_at = position}};
 
-	log_delete(&saver.log, query, LOG_CHECKPOINT, 0, PG_INT64_MAX, PG_INT64_MAX);
+	CommandCounterIncrement();
+
+	Saver saver = {
+		log_open(definition->unlogged, RowExclusiveLock, SnapshotSelf),
+		{definition->query, LOG_CHECKPOINT, .key = definition->version, .written_at = position}};
+
+	log_delete(&saver.log, definition->query, LOG_CHECKPOINT, 0, definition->version, PG_INT64_MAX);
+	log_delete(&saver.log, definition->query, LOG_START, 0, definition->version, PG_INT64_MAX);
+	for (int i = 0; i < feed->ninputs; i++)
+	{
+		InputState start = feed->inputs[i].state;
+
+		start.position = Max(start.position, position);
+		checkpoint_write_start(definition, i, start);
+	}
 	persist(feed, false, save_block, &saver);
 	log_close(&saver.log);
 	return saver.bytes;
@@ -82,23 +135,15 @@ load_block(StringInfo block, void *blocks)
 	pfree(data);
 }
 
-/* Loads into a new graph. Returns false if there is no checkpoint. */
-bool
-checkpoint_load(Oid query, Feed *feed)
+/* Loads into a new graph. */
+void
+checkpoint_load(const QueryDefinition *definition, Feed *feed)
 {
-	Log log = log_open(feed->unlogged, AccessShareLock, GetActiveSnapshot());
-	LogEntry last;
-	bool found = log_last(&log, query, LOG_CHECKPOINT, &last);
+	Log log = log_open(definition->unlogged, AccessShareLock, GetActiveSnapshot());
+	LogScan blocks =
+		log_scan(&log, definition->query, LOG_CHECKPOINT, definition->version, definition->version);
 
-	if (found && last.byte_count == 0)
-		feed->state = (FeedState){.position = last.key, .clock = {last.clock, true}};
-	else if (found)
-	{
-		LogScan blocks = log_scan(&log, query, LOG_CHECKPOINT, last.key, last.key);
-
-		persist(feed, true, load_block, &blocks);
-		log_scan_end(&blocks);
-	}
+	persist(feed, true, load_block, &blocks);
+	log_scan_end(&blocks);
 	log_close(&log);
-	return found;
 }

@@ -32,21 +32,13 @@ needs_filling(const Runner *runner)
 	return !runner->definition->yields_stream && !runner->progress.mirror_filled;
 }
 
-/* Does the view hold what the output so far adds up to? */
-static bool
-view_matches_output(const Runner *runner)
-{
-	return runner->pipeline != NULL && runner->progress.beyond == 0 &&
-		   runner_position(runner) >= runner->progress.position;
-}
-
 static bool
 table_has_work(const Runner *runner)
 {
 	if (!OidIsValid(runner->definition->into_table))
 		return false;
 	if (needs_filling(runner))
-		return view_matches_output(runner);
+		return runner_matches_output(runner);
 	return runner->progress.table_seq < runner->progress.last_seq;
 }
 
@@ -71,7 +63,7 @@ send_to_table(Delivery *delivery, Relation query)
 		append_to_table(query, definition->into_table, progress->table_seq);
 	else if (progress->mirror_filled)
 		progress->mirror_filled = mirror_update(query, definition, progress->table_seq);
-	if (!definition->yields_stream && !progress->mirror_filled && view_matches_output(runner))
+	if (!definition->yields_stream && !progress->mirror_filled && runner_matches_output(runner))
 	{
 		mirror_fill(query, definition, runner->pipeline->view);
 		progress->mirror_filled = true;

@@ -1,15 +1,8 @@
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/table.h"
-#include "access/tupdesc_details.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "log/log.h"
 #include "settings.h"
 #include "worker/commit_sort.h"
 #include "worker/feed.h"
@@ -17,57 +10,8 @@
 /* A run gives way to other queries after this long, between commits. */
 #define TIME_SLICE_US 50000
 
-/* Rows from before ADD COLUMN read as the column's default, as they do in a table. */
-static TupleDesc
-with_missing_values(TupleDesc source, TupleDesc stream, const AttrNumber *attnums)
-{
-	TupleDesc desc = CreateTupleDescCopy(source);
-
-	desc->constr = palloc0(sizeof(TupleConstr));
-	desc->constr->missing = palloc0(sizeof(AttrMissing) * desc->natts);
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		bool isnull;
-		Datum value = getmissingattr(stream, attnums[i], &isnull);
-
-		attribute->atthasmissing = !isnull;
-		if (!isnull)
-			desc->constr->missing[i] =
-				(AttrMissing){true, datumCopy(plain_value(attribute, value), attribute->attbyval,
-											  attribute->attlen)};
-	}
-	return desc;
-}
-
-Feed *
-feed_create(const QueryPlan *plan, Graph *graph)
-{
-	Feed *feed = palloc0(sizeof(Feed));
-	Relation stream = table_open(plan->stream, AccessShareLock);
-	Operator *source = linitial(graph->operators);
-
-	feed->state.clock = CLOCK_BEGINNING;
-	feed->graph = graph;
-	feed->stream = plan->stream;
-	feed->unlogged = log_is_unlogged(plan->stream);
-	feed->time_column = plan->options.time_column;
-	feed->attnums = palloc(sizeof(AttrNumber) * source->desc->natts);
-	for (int i = 0; i < source->desc->natts; i++)
-		feed->attnums[i] = (AttrNumber) list_nth_int(plan->columns, i);
-	feed->batch =
-		batch_create(with_missing_values(source->desc, RelationGetDescr(stream), feed->attnums));
-	feed->chunks =
-		AllocSetContextCreate(CurrentMemoryContext, "stream input", ALLOCSET_DEFAULT_SIZES);
-	table_close(stream, NoLock);
-	return feed;
-}
-
-static bool
-in_arrival_time(const Feed *feed)
-{
-	return feed->time_column == InvalidAttrNumber;
-}
+#define foreach_input(input, feed)                                                                 \
+	for (Input *input = (feed)->inputs; input < (feed)->inputs + (feed)->ninputs; input++)
 
 Size
 feed_memory(const Feed *feed)
@@ -76,12 +20,77 @@ feed_memory(const Feed *feed)
 }
 
 static void
-check_memory(const Feed *feed)
+check_memory(void *feed)
 {
 	if ((int64) feed_memory(feed) > KILOBYTES(max_query_memory_kb))
 		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 						errmsg("the query needs more memory than stream.max_query_memory (%d kB)",
 							   max_query_memory_kb)));
+}
+
+/* "operators" has the last of each step. */
+Feed *
+feed_create(const QueryPlan *plan, List *log_ids, Operator **operators)
+{
+	Feed *feed = palloc0(sizeof(Feed));
+
+	feed->state.clock = CLOCK_BEGINNING;
+	feed->graph = operators[0]->graph;
+	feed->graph->watchdog = check_memory;
+	feed->graph->watchdog_arg = feed;
+	feed->ninputs = list_length(plan->inputs);
+	feed->inputs = palloc(sizeof(Input) * feed->ninputs);
+	feed->direct =
+		feed->ninputs == 1 && ((PlanInput *) linitial(plan->inputs))->kind == INPUT_STREAM;
+	for (int i = 0; i < feed->ninputs; i++)
+	{
+		PlanInput *planned = list_nth(plan->inputs, i);
+		Input *input = &feed->inputs[i];
+
+		input_init(input, planned, list_nth_oid(log_ids, i), operators[planned->source->number]);
+		if (planned->kind == INPUT_STREAM && !feed->direct)
+			input->waiting =
+				row_queue_create(input->source->desc, CHUNK_ALL_HEADERS, &feed->graph->arena);
+	}
+	return feed;
+}
+
+static bool
+is_earlier(Clock a, Clock b)
+{
+	return a.time < b.time || (a.time == b.time && !a.closed && b.closed);
+}
+
+/* The least clock among the inputs in event time; TIME_NEVER if there are none. */
+static Clock
+event_clock(const Feed *feed)
+{
+	Clock least = {TIME_NEVER, true};
+
+	foreach_input(input, feed)
+		if (input_has_event_time(input) && is_earlier(input->state.clock, least))
+			least = input->state.clock;
+	return least;
+}
+
+static bool
+follows_arrival(const Feed *feed)
+{
+	foreach_input(input, feed)
+		if (input->plan->time_kind == TIME_ARRIVAL)
+			return true;
+	return event_clock(feed).time == TIME_NEVER;
+}
+
+static Clock
+query_clock(const Feed *feed)
+{
+	Clock events = event_clock(feed);
+	Clock arrivals = {feed->ticket, !feed->in_commit};
+	Clock least = is_earlier(arrivals, events) && follows_arrival(feed) ? arrivals : events;
+
+	least.closed &= !feed->holds_open;
+	return least;
 }
 
 /* For an observer: closes, one by one, the instants before a time. */
@@ -92,191 +101,332 @@ observe_until(Feed *feed, int64 time)
 		 next = graph_deadline(feed->graph))
 	{
 		graph_advance(feed->graph, (Clock){next, true});
-		feed->abandoned = !feed->run.observer(feed->run.arg);
+		feed->abandoned = !feed->run.after_instant(feed->run.arg);
 	}
 	feed->pushed_through = time;
 }
 
 static void
-push_by_instant(Feed *feed, Operator *source)
+advance_graph(Feed *feed, Clock clock)
 {
-	const Batch *batch = feed->batch;
-	Column *columns = MemoryContextAlloc(feed->chunks, sizeof(Column) * batch->desc->natts);
+	if (feed->run.after_instant != NULL)
+		observe_until(feed, clock.time);
+	if (!feed->abandoned)
+		graph_advance(feed->graph, clock);
+	feed->state.clock = clock;
+}
 
-	for (int from = 0, end; from < batch->rows; from = end)
+static void
+push_rows(Feed *feed, Input *input, const Batch *batch, int from, int limit)
+{
+	Column *columns = palloc(sizeof(Column) * batch->desc->natts);
+
+	for (int end; from < limit && !feed->abandoned; from = end)
 	{
 		Batch slice;
 
-		end = batch_instant_end(batch, from);
-		observe_until(feed, batch->instants[from]);
-		if (feed->abandoned)
-			return;
+		end = feed->run.after_instant != NULL ? batch_instant_end(batch, from) : limit;
+		end = Min(end, limit);
+		if (feed->run.after_instant != NULL)
+			observe_until(feed, batch->instants[from]);
 		batch_slice(&slice, columns, batch, from, end - from);
-		operator_pass(source, &slice);
+		if (!feed->abandoned)
+			operator_pass(input->source, &slice);
+		feed->state.rows += end - from;
 	}
+	pfree(columns);
+}
+
+/* How far the waiting rows can go in one step: TIME_NEVER if none is due by the time. */
+static int64
+release_horizon(Feed *feed, int64 time)
+{
+	int64 horizon = TIME_NEVER;
+	int first;
+	int end;
+
+	feed->next_arrival = TIME_NEVER;
+	foreach_input(input, feed)
+	{
+		Batch *batch = input_peek(input, &first, &end);
+
+		if (batch == NULL)
+			continue;
+		feed->next_arrival = Min(feed->next_arrival, batch->instants[first]);
+		horizon = Min(horizon, batch->instants[feed->run.after_instant != NULL ? first : end - 1]);
+	}
+	return feed->next_arrival <= time ? Min(horizon, time) : TIME_NEVER;
+}
+
+/* Pushes the rows that the clock has reached, a stretch of time at a time. */
+static void
+release(Feed *feed, Clock clock)
+{
+	int64 horizon;
+	int first;
+	int end;
+
+	/* A further instant at the same time starts before its rows come. */
+	if (!feed->direct && feed->state.clock.closed && feed->state.clock.time == clock.time &&
+		!clock.closed)
+		advance_graph(feed, clock);
+	while (!feed->abandoned && (horizon = release_horizon(feed, clock.time)) != TIME_NEVER)
+	{
+		if (feed->state.clock.closed && feed->next_arrival == feed->state.clock.time)
+			advance_graph(feed, (Clock){feed->next_arrival, false});
+		foreach_input(input, feed)
+		{
+			Batch *batch = input_peek(input, &first, &end);
+			int due = first;
+
+			while (batch != NULL && due < end && batch->instants[due] <= horizon)
+				due++;
+			if (batch == NULL || due == first)
+				continue;
+			push_rows(feed, input, batch, first, due);
+			input_consume(input, due - first);
+			feed->bytes_read +=
+				input->plan->kind == INPUT_QUERY ? (due - first) * (int64) sizeof(Datum) : 0;
+		}
+		advance_graph(feed, (Clock){Max(horizon, feed->state.clock.time), false});
+	}
+	advance_graph(feed, clock);
 }
 
 static void
-discard_batch(Feed *feed)
+send_batch(Feed *feed, Input *input)
 {
-	batch_reset(feed->batch);
-	MemoryContextReset(feed->chunks);
-}
-
-static void
-push_batch(Feed *feed)
-{
-	Operator *source = linitial(feed->graph->operators);
-
-	if (feed->batch->rows == 0)
-		return;
-	if (feed->run.observer != NULL)
-		push_by_instant(feed, source);
+	if (input->waiting != NULL)
+		row_queue_append(input->waiting, input->batch, 0, input->batch->rows);
 	else
-		operator_pass(source, feed->batch);
-	discard_batch(feed);
-	check_memory(feed);
+		push_rows(feed, input, input->batch, 0, input->batch->rows);
+	input_discard_batch(input);
 }
 
+/* Brings the graph up to date with all that has been read. */
 static void
-advance_to(Feed *feed, Clock clock)
+settle(Feed *feed)
 {
-	push_batch(feed);
-	if (feed->run.observer != NULL)
-		observe_until(feed, clock.time);
-	feed->state.clock = clock;
-	if (!feed->abandoned)
-		graph_advance(feed->graph, clock);
+	foreach_input(input, feed)
+		if (input->batch->rows > 0)
+			send_batch(feed, input);
+	release(feed, query_clock(feed));
 }
 
-/* Gives the rows from "first" on their instants: a late row gets the clock's. */
+/* Gives a stream's rows from "first" on their instants: a late row gets the clock's. */
 static void
-admit_rows(Feed *feed, int first)
+admit_rows(Feed *feed, Input *input, int first)
 {
-	Batch *batch = feed->batch;
-	int64 now = feed->state.clock.time;
+	Batch *batch = input->batch;
+	int64 now = input->state.clock.time;
 
 	for (int row = first; row < batch->rows; row++)
 	{
 		batch->instants[row] = Max(batch->ranks[row], now);
 		batch->weights[row] = 1;
 	}
-	feed->state.clock = (Clock){batch->instants[batch->rows - 1], false};
-	feed->state.rows += batch->rows - first;
-	if (batch_is_full(batch) || feed->chunks->mem_allocated >= BATCH_BYTES)
-		push_batch(feed);
-}
-
-/* Appends a chunk's rows, with their timestamps as ranks. Returns the first, or -1 at the end. */
-static int
-read_chunk(Feed *feed, ChunkScan *chunks, int64 ticket)
-{
-	MemoryContext caller = MemoryContextSwitchTo(feed->chunks);
-	Chunk *chunk = chunk_scan_next(chunks);
-
-	MemoryContextSwitchTo(caller);
-	if (chunk == NULL)
-		return -1;
-
-	int first = chunk_unpack(chunk, feed->batch, feed->attnums);
-
-	if (in_arrival_time(feed))
-		fill_int64(feed->batch->ranks + first, feed->batch->rows - first, ticket);
-	else
-		chunk_unpack_integers(chunk, feed->time_column, feed->batch->ranks + first);
-	return first;
+	input->state.clock = (Clock){batch->instants[batch->rows - 1], false};
+	if (batch_is_full(batch) || input->chunks->mem_allocated >= BATCH_BYTES)
+		settle(feed);
 }
 
 static void
-admit_unsorted(Feed *feed, ChunkScan *chunks, int64 ticket)
+admit_unsorted(Feed *feed, Input *input, ChunkScan *chunks)
 {
-	CommitSort *sort = commit_sort_begin(feed->batch->desc);
+	CommitSort *sort = commit_sort_begin(input->batch->desc);
 
-	push_batch(feed);
-	while (read_chunk(feed, chunks, ticket) >= 0)
+	send_batch(feed, input);
+	while (input_read_chunk(input, chunks, feed->ticket) >= 0)
 	{
-		commit_sort_add(sort, feed->batch);
-		discard_batch(feed);
+		commit_sort_add(sort, input->batch);
+		input_discard_batch(input);
 	}
-	while (!feed->abandoned && commit_sort_next(sort, feed->batch))
+	while (!feed->abandoned && commit_sort_next(sort, input->batch))
 	{
-		admit_rows(feed, 0);
-		push_batch(feed);
+		admit_rows(feed, input, 0);
+		send_batch(feed, input);
 	}
 	commit_sort_end(sort);
 }
 
-/* Time passes with no input, up to a ticket. */
+/* It is the query's only stream. */
 static void
-pass_time(Feed *feed, int64 ticket)
+truncate_windows(Feed *feed, Input *input)
 {
-	if (in_arrival_time(feed))
-		advance_to(feed, (Clock){ticket, true});
-	else
-		advance_to(feed, (Clock){feed->state.clock.time,
-								 feed->state.clock.closed || ticket >= feed->state.idle_at});
-}
+	bool by_event = input_has_event_time(input);
 
-static void
-truncate_windows(Feed *feed, int64 ticket)
-{
-	advance_to(feed, (Clock){in_arrival_time(feed) ? ticket - 1 : feed->state.clock.time, true});
+	send_batch(feed, input);
+	release(feed, (Clock){by_event ? input->state.clock.time : feed->ticket - 1, true});
 	if (!feed->abandoned)
-		graph_clear(feed->graph, in_arrival_time(feed) ? ticket : feed->state.clock.time);
-	feed->state.clock = CLOCK_BEGINNING;
+		graph_clear(feed->graph, by_event ? input->state.clock.time : feed->ticket);
+	feed->state.clock = input->state.clock = CLOCK_BEGINNING;
 	feed->pushed_through = TIME_BEGINNING;
+	feed->was_cleared = true;
 }
 
-static void
-take_commit(Feed *feed, LogScan *commits, const LogEntry *commit)
+/* Returns whether it closed the instant. */
+static bool
+take_stream_commit(Feed *feed, Input *input)
 {
-	FeedState *state = &feed->state;
-	ChunkScan chunks = chunk_scan(commits);
+	const LogEntry *commit = input->entry;
+	ChunkScan chunks = chunk_scan(&input->entries);
 	int first;
 
-	if (!in_arrival_time(feed) && !state->clock.closed && commit->key >= state->idle_at)
-		pass_time(feed, commit->key);
 	if (commit->flags & LOG_TRUNCATES)
-		truncate_windows(feed, commit->key);
+		truncate_windows(feed, input);
 	if (commit->flags & LOG_UNSORTED)
-		admit_unsorted(feed, &chunks, commit->key);
-	while (!feed->abandoned && (first = read_chunk(feed, &chunks, commit->key)) >= 0)
-		admit_rows(feed, first);
+		admit_unsorted(feed, input, &chunks);
+	while (!feed->abandoned && (first = input_read_chunk(input, &chunks, commit->key)) >= 0)
+		admit_rows(feed, input, first);
 	chunk_scan_end(&chunks);
 	if (commit->row_count > 0)
-		state->idle_at = commit->key + commit->idle;
-	if ((commit->flags & LOG_ADVANCES) && commit->clock >= state->clock.time)
-		advance_to(feed, (Clock){commit->clock, true});
-	else if (feed->shows_commits && !in_arrival_time(feed))
-		advance_to(feed, state->clock);
-	feed->bytes_read += Max(commit->byte_count, commit->row_count) + LOG_ENTRY_BYTES;
+		input->state.idle_at = commit->key + commit->idle;
+	if (!(commit->flags & LOG_ADVANCES) || commit->clock < input->state.clock.time)
+		return false;
+	input->state.clock = (Clock){commit->clock, true};
+	return true;
+}
+
+/* The changes join the query's open instant, or make one. */
+static void
+take_table_commit(Feed *feed, Input *input)
+{
+	ChunkScan chunks = chunk_scan(&input->entries);
+
+	settle(feed);
+
+	Clock open = {feed->state.clock.time, false};
+
+	advance_graph(feed, open);
+	while (!feed->abandoned && input_read_chunk(input, &chunks, open.time) >= 0)
+	{
+		fill_int64(input->batch->instants, input->batch->rows, open.time);
+		send_batch(feed, input);
+	}
+	chunk_scan_end(&chunks);
+	feed->holds_open = true;
+}
+
+static bool
+take_entry(Feed *feed, Input *input)
+{
+	const LogEntry *entry = input->entry;
+	bool closes = false;
+
+	if (input->plan->kind == INPUT_STREAM)
+		closes = take_stream_commit(feed, input);
+	else if (input->plan->kind == INPUT_TABLE)
+		take_table_commit(feed, input);
+	else
+	{
+		input->state.clock = (Clock){entry->clock, entry->flags & LOG_ADVANCES};
+		input->state.released_seq = entry->spill;
+	}
+	feed->bytes_read += Max(entry->byte_count, entry->row_count) + LOG_ENTRY_BYTES;
+	input->entry = log_next(&input->entries);
+	return closes;
+}
+
+static void
+finish_event(Feed *feed)
+{
+	settle(feed);
+	if (feed->shows_commits && !feed->abandoned)
+		graph_flush(feed->graph);
+	if (feed->run.after_event != NULL && !feed->abandoned)
+		feed->run.after_event(feed->run.arg, feed->ticket);
+}
+
+/* Tables come last, as the streams' rows move the clock that their changes happen at. */
+static void
+take_commit(Feed *feed, int64 ticket)
+{
+	bool must_settle = !feed->direct || (feed->shows_commits && input_has_event_time(feed->inputs));
+
+	feed->ticket = ticket;
+	feed->in_commit = true;
+	for (int tables = 0; tables <= 1; tables++)
+		foreach_input(input, feed)
+			while ((input->plan->kind == INPUT_TABLE) == tables && input->entry != NULL &&
+				   input->entry->key == ticket)
+				must_settle |= take_entry(feed, input);
+	feed->in_commit = feed->holds_open = false;
+	if (must_settle || feed->run.after_event != NULL)
+		finish_event(feed);
+}
+
+static int64
+idle_ticket(const Input *input)
+{
+	bool can_idle = input->plan->kind == INPUT_STREAM && input_has_event_time(input);
+
+	return can_idle && !input->state.clock.closed ? input->state.idle_at : TIME_NEVER;
+}
+
+static int64
+next_idle_ticket(const Feed *feed)
+{
+	int64 earliest = TIME_NEVER;
+
+	foreach_input(input, feed)
+		earliest = Min(earliest, idle_ticket(input));
+	return earliest;
+}
+
+static void
+close_idle_instants(Feed *feed, int64 through)
+{
+	int64 ticket;
+
+	while ((ticket = next_idle_ticket(feed)) <= through)
+	{
+		foreach_input(input, feed)
+			input->state.clock.closed |= idle_ticket(input) == ticket;
+		feed->ticket = Max(feed->ticket, ticket);
+		finish_event(feed);
+	}
+}
+
+static int64
+next_commit(const Feed *feed)
+{
+	int64 earliest = TIME_NEVER;
+
+	foreach_input(input, feed)
+		if (input->entry != NULL)
+			earliest = Min(earliest, input->entry->key);
+	return earliest;
 }
 
 /* May stop short of run.through, but only between commits. */
 void
 feed_run(Feed *feed, FeedRun run)
 {
-	Log log = log_open(feed->unlogged, AccessShareLock, GetActiveSnapshot());
-	LogScan commits =
-		log_scan(&log, feed->stream, LOG_COMMIT, feed->state.position + 1, run.through);
 	TimestampTz slice_end = GetCurrentTimestamp() + TIME_SLICE_US;
 	int64 position = Max(run.through, feed->state.position);
-	const LogEntry *commit;
+	int64 ticket;
 
 	feed->run = run;
+	feed->ticket = feed->state.position;
 	feed->pushed_through = feed->state.clock.time;
-	while ((commit = log_next(&commits)) != NULL)
+	feed->was_cleared = false;
+	foreach_input(input, feed)
+		input_open(input, feed->state.position, run.through);
+	while (!feed->abandoned && (ticket = next_commit(feed)) != TIME_NEVER)
 	{
-		take_commit(feed, &commits, commit);
-		if (run.one_commit || GetCurrentTimestamp() >= slice_end)
+		close_idle_instants(feed, ticket - (follows_arrival(feed) ? 1 : 0));
+		take_commit(feed, ticket);
+		if (run.one_commit || feed->was_cleared || GetCurrentTimestamp() >= slice_end)
 		{
-			position = commit->key;
+			position = ticket;
 			break;
 		}
 	}
-	log_scan_end(&commits);
-	log_close(&log);
-	pass_time(feed, position);
+	close_idle_instants(feed, position);
+	feed->ticket = position;
+	settle(feed);
+	foreach_input(input, feed)
+		input_close(input);
 	check_memory(feed);
 	feed->state.position = position;
 }
@@ -285,7 +435,29 @@ feed_run(Feed *feed, FeedRun run)
 int64
 feed_deadline(const Feed *feed)
 {
-	if (in_arrival_time(feed))
-		return graph_deadline(feed->graph);
-	return feed->state.clock.closed ? TIME_NEVER : feed->state.idle_at;
+	int64 idle = next_idle_ticket(feed);
+
+	if (!follows_arrival(feed))
+		return idle;
+
+	int64 due = graph_deadline(feed->graph);
+
+	due = Min(due, feed->next_arrival);
+	return due <= event_clock(feed).time ? Min(due, idle) : idle;
+}
+
+/* The input whose clock is the query's while another's is ahead, if there is one. */
+Oid
+feed_slowest_input(const Feed *feed)
+{
+	Oid slowest = InvalidOid;
+	bool some_are_ahead = false;
+
+	foreach_input(input, feed)
+		if (input->plan->time_kind == TIME_ARRIVAL ||
+			(input_has_event_time(input) && input->state.clock.time > feed->state.clock.time))
+			some_are_ahead = true;
+		else if (input_has_event_time(input))
+			slowest = input->plan->relation;
+	return some_are_ahead ? slowest : InvalidOid;
 }

@@ -1,28 +1,32 @@
 /*
- * Takes a stream's commits from the log, gives their rows instants, and pushes them into a graph.
- * What it does depends on the log alone, so live work, history and recovery are one and the same.
+ * Takes a query's inputs from the log in the order of their commits, gives their rows instants,
+ * and pushes them into its graph. What it does depends on the log alone, so live work, history
+ * and recovery are one and the same.
  */
 #ifndef STREAM_FEED_H
 #define STREAM_FEED_H
 
-#include "plan/plan.h"
+#include "worker/input.h"
 
 typedef struct FeedState
 {
 	int64 position; /* the ticket up to which the log has been read */
-	Clock clock;
-	int64 idle_at; /* the ticket at which the open instant closes by itself */
+	Clock clock;	/* the least of the inputs' */
 	int64 rows;
 } FeedState;
 
-/* Called when an instant's output is complete. Returns false to abandon the run and the graph. */
-typedef bool (*InstantObserver)(void *arg);
-
+/* Both callbacks are optional. */
 typedef struct FeedRun
 {
 	int64 through; /* a ticket */
 	bool one_commit;
-	InstantObserver observer; /* optional, and slow */
+
+	/* When an instant's output is complete. Returns false to abandon the run and the graph. Slow.
+	 */
+	bool (*after_instant)(void *arg);
+
+	/* When all that follows from a commit, or from a stream's idling, has been emitted. */
+	void (*after_event)(void *arg, int64 ticket);
 	void *arg;
 } FeedRun;
 
@@ -32,22 +36,25 @@ typedef struct Feed
 	int64 bytes_read;
 	Graph *graph;
 	const ViewStore *view; /* counts toward the memory limit; may be NULL */
-	Oid stream;
-	bool unlogged;
-	AttrNumber time_column;
-	AttrNumber *attnums;
+	int ninputs;
+	Input *inputs;
+	bool direct;		/* it has one stream and nothing else, so no row waits */
 	bool shows_commits; /* an open instant is flushed after each commit */
+	bool was_cleared;	/* by a truncation, in the last run */
+	int64 next_arrival; /* the instant of the first row that waits, after the last run */
 
-	Batch *batch;
-	MemoryContext chunks; /* what the batch points into */
 	FeedRun run;
+	int64 ticket;
+	bool in_commit;
+	bool holds_open; /* a table has changed in this commit, and another may follow */
 	int64 pushed_through;
 	bool abandoned;
 } Feed;
 
-extern Feed *feed_create(const QueryPlan *plan, Graph *graph);
+extern Feed *feed_create(const QueryPlan *plan, List *log_ids, Operator **operators);
 extern void feed_run(Feed *feed, FeedRun run);
 extern int64 feed_deadline(const Feed *feed);
+extern Oid feed_slowest_input(const Feed *feed);
 extern Size feed_memory(const Feed *feed);
 
 #endif

@@ -4,53 +4,60 @@
 #include "utils/snapmgr.h"
 
 #include "settings.h"
+#include "worker/checkpoint.h"
 #include "worker/runner.h"
 #include "worker/transaction.h"
 
-typedef struct Survey
+/* Adds the entries above "from" that have not been counted yet. */
+static int64
+count_entries(Kept *kept, Oid relation, LogKind kind, int64 from)
 {
-	Kept *kept;
-	Oid relation;
-	LogKind kind;
-	int64 through;
-} Survey;
+	if (from != kept->from)
+		*kept = (Kept){from, from, 0};
 
-static void
-count_entries(void *arg)
-{
-	Survey *survey = arg;
-	Kept *kept = survey->kept;
-	Log log = log_open(log_is_unlogged(survey->relation), AccessShareLock, GetActiveSnapshot());
-	LogScan scan =
-		log_scan(&log, survey->relation, survey->kind, kept->counted_through + 1, survey->through);
+	Log log = log_open(log_is_unlogged(relation), AccessShareLock, GetActiveSnapshot());
+	LogScan scan = log_scan(&log, relation, kind, kept->counted_through + 1, PG_INT64_MAX);
 	const LogEntry *entry;
 
 	while ((entry = log_next(&scan)) != NULL)
+	{
 		kept->bytes += entry->byte_count + LOG_ENTRY_BYTES;
-	kept->counted_through = survey->through;
+		kept->counted_through = entry->key;
+	}
 	log_scan_end(&scan);
 	log_close(&log);
+	return kept->bytes;
+}
+
+static void
+count_kept(void *arg)
+{
+	Runner *runner = arg;
+	const QueryDefinition *definition = runner->definition;
+	const Progress *progress = &runner->progress;
+	int ninputs = list_length(definition->log_ids);
+	int64 bytes = 0;
+
+	if (runner->table.retry_at != 0 || runner->channel.retry_at != 0)
+		bytes = count_entries(&runner->kept[ninputs], definition->query, LOG_OUTPUT,
+							  runner->table.retry_at != 0 ? progress->table_seq
+														  : progress->channel_seq);
+	for (int i = 0; i < ninputs && runner_is_halted(runner); i++)
+	{
+		Oid log_id = list_nth_oid(definition->log_ids, i);
+
+		bytes += runner->upstreams[i] != NULL
+					 ? count_entries(&runner->kept[i], log_id, LOG_OUTPUT,
+									 checkpoint_read_start(definition, i, NULL).seq)
+					 : count_entries(&runner->kept[i], log_id, LOG_COMMIT, progress->position);
+	}
+	runner->overflowing = bytes > KILOBYTES(max_retained_kb);
 }
 
 void
-measure_kept(Runner *runner, const Round *round)
+measure_kept(Runner *runner)
 {
-	const QueryDefinition *definition = runner->definition;
-	const Progress *progress = &runner->progress;
-	Survey survey = {&runner->kept, definition->query, LOG_OUTPUT, progress->last_seq};
-	int64 from = progress->last_seq;
-
-	if (runner_is_halted(runner))
-	{
-		survey = (Survey){&runner->kept, definition->input, LOG_COMMIT,
-						  Min(round->frontier, runner->last_input)};
-		from = progress->position;
-	}
-	else if (runner->table.retry_at != 0 || runner->channel.retry_at != 0)
-		from = runner->table.retry_at != 0 ? progress->table_seq : progress->channel_seq;
-	if (from != runner->kept.from)
-		runner->kept = (Kept){from, from, 0};
-	if (runner->kept.counted_through < survey.through)
-		run_transaction(count_entries, &survey);
-	runner->overflowing = runner->kept.bytes > KILOBYTES(max_retained_kb);
+	runner->overflowing = false;
+	if (runner_is_halted(runner) || runner->table.retry_at != 0 || runner->channel.retry_at != 0)
+		run_transaction(count_kept, runner);
 }

@@ -11,11 +11,12 @@
 #include "catalog/query_settings.h"
 #include "catalog/shared.h"
 #include "worker/checkpoint.h"
+#include "worker/first_state.h"
 #include "worker/pipeline.h"
 
 typedef struct Watch
 {
-	const OutputWriter *output;
+	Pipeline *pipeline;
 	Stride *stride;
 	int64 first_seq;
 } Watch;
@@ -41,62 +42,92 @@ pipeline_destroy(Pipeline *pipeline)
 	graph_destroy(pipeline->graph);
 }
 
-/* A mirror alone needs only the state after each flush; a channel is told of every instant. */
-static void
-build(Pipeline *pipeline, const QueryDefinition *definition, const QueryPlan *plan)
+/* A mirror alone needs only the state after each flush; others are told of every instant. */
+static bool
+reports_changes(const QueryDefinition *definition)
 {
-	bool reports_changes = !definition->yields_stream && definition_notifies(definition);
-	Operator *last = plan_build(plan, pipeline->graph, reports_changes, definition->emits_after);
+	return !definition->yields_stream && (definition_notifies(definition) || definition->is_read);
+}
+
+static void
+build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->inputs)
+		if (list_length(plan->inputs) != list_length(definition->inputs) ||
+			((PlanInput *) lfirst(cell))->relation !=
+				list_nth_oid(definition->inputs, foreach_current_index(cell)))
+			ereport(ERROR,
+					(errcode(ERRCODE_DATA_CORRUPTED), errmsg("the query's inputs have changed")));
+	pipeline->plan = plan;
+	pipeline->operators =
+		plan_build(plan, pipeline->graph, reports_changes(definition), definition->query);
+
+	Operator *last = pipeline->operators[plan->root->number];
 
 	if (!definition->yields_stream)
 	{
 		pipeline->view = view_store_create(shared_area(), shared->tranche);
 		last = view_create(last, pipeline->view, definition->key);
 	}
-	if (reports_changes)
+	if (reports_changes(definition))
+	{
 		last = difference_create(last, DIFFERENCE_BOTH);
+		last->every_instant = true;
+	}
 	if (definition_has_output(definition))
 		sink_create(last, output_receive, &pipeline->output);
-	pipeline->output = (OutputWriter){
-		.query = definition->query, .pending = batch_create(last->desc), .muted = true};
-	pipeline->feed = feed_create(plan, pipeline->graph);
+	pipeline->output = (OutputWriter){.query = definition->query,
+									  .pending = batch_create(last->desc),
+									  .muted = true,
+									  .marked_seq = -1};
+	pipeline->feed = feed_create(plan, definition->log_ids, pipeline->operators);
 	pipeline->feed->view = pipeline->view;
-	pipeline->feed->shows_commits = reports_changes;
-	pipeline->columns = plan->columns;
+	pipeline->feed->shows_commits = reports_changes(definition);
 }
 
-/* A crash has emptied the unlogged log. The query starts again, and its mirror must follow. */
-static void
-start_afresh(Pipeline *pipeline, Progress *progress)
-{
-	if (!pipeline->feed->unlogged)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("the query has no checkpoint")));
-	checkpoint_write_empty(progress->query, true, (HistoryStart){.clock = TIME_BEGINNING});
-	progress->beyond = 0;
-	progress->mirror_filled = false;
-	progress_store(progress);
-}
-
-/* Brings a new pipeline to the query's checkpoint. */
+/* Brings a new pipeline to the query's checkpoint. "upstreams" is needed if it has none. */
 void
-pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress)
+pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
+			  const Upstream *upstreams)
 {
 	Relation relation = table_open(definition->query, AccessShareLock);
+
+	/* The lock shows the rule as it is now, which the worker may not have caught up with. */
+	if (definition_get(definition->query)->version != definition->version)
+		ereport(ERROR,
+				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query has been replaced")));
+
 	Caller caller = become_query_owner(definition);
 	MemoryContext previous = MemoryContextSwitchTo(pipeline->graph->context);
 	Query *query = stored_select(relation);
+	bool is_new = !checkpoint_exists(definition);
 
 	AcquireRewriteLocks(query, true, false);
 	pipeline->owner = GetUserId();
 	build(pipeline, definition, plan_query(query, NULL, NIL));
 	MemoryContextSwitchTo(previous);
-	plan_check_privileges(definition->input, pipeline->columns, pipeline->owner);
-	if (!checkpoint_load(definition->query, pipeline->feed))
-		start_afresh(pipeline, progress);
+	plan_check_access(pipeline->plan, pipeline->owner);
+	if (is_new)
+		load_first_state(pipeline, definition, progress, upstreams);
+	else
+		checkpoint_load(definition, pipeline->feed);
 	graph_flush(pipeline->graph);
 	graph_advance(pipeline->graph, pipeline->feed->state.clock);
 	return_to_caller(caller);
+	/* The other queries will move on, so this is the only record of where it started. */
+	if (is_new && !pipeline->feed->direct)
+		checkpoint_write(definition, pipeline->feed);
 	table_close(relation, NoLock);
+}
+
+static void
+mark_clock(void *arg, int64 ticket)
+{
+	Pipeline *pipeline = ((Watch *) arg)->pipeline;
+
+	output_mark_clock(&pipeline->output, ticket, pipeline->feed->state.clock);
 }
 
 static bool
@@ -105,7 +136,7 @@ watch_instant(void *arg)
 	Watch *watch = arg;
 	Stride *stride = watch->stride;
 
-	stride->safe_rows = watch->output->last_seq - watch->first_seq;
+	stride->safe_rows = watch->pipeline->output.last_seq - watch->first_seq;
 	return stride->stop_at == 0 || stride->safe_rows < stride->stop_at;
 }
 
@@ -120,14 +151,17 @@ flush(Pipeline *pipeline)
 }
 
 static void
-record_output(Pipeline *pipeline, Progress *progress)
+record_output(Pipeline *pipeline, Progress *progress, Stride *stride)
 {
 	OutputWriter *output = &pipeline->output;
 	int64 rows = output->last_seq - progress->last_seq;
-	bool changed = rows > 0 || output->skip != progress->beyond;
 
+	stride->has_output = rows > 0 || output->marks > 0 || output->skip != progress->beyond ||
+						 pipeline->feed->was_cleared;
 	output_flush(output);
 	progress->last_seq = output->last_seq;
+	if (pipeline->feed->was_cleared)
+		progress->cleared_seq = progress->last_seq;
 	if (pipeline->feed->abandoned)
 		progress->beyond += rows;
 	else
@@ -136,7 +170,7 @@ record_output(Pipeline *pipeline, Progress *progress)
 		progress->beyond = output->skip;
 	}
 	/* A replay of commits that gave no output gives none, so they need no record. */
-	if (changed)
+	if (stride->has_output)
 		progress_store(progress);
 }
 
@@ -146,26 +180,30 @@ pipeline_run(Pipeline *pipeline, const QueryDefinition *definition, Progress *pr
 			 Stride *stride)
 {
 	OutputWriter *output = &pipeline->output;
-	Watch watch = {output, stride, progress->last_seq};
+	Watch watch = {pipeline, stride, progress->last_seq};
 	FeedRun run = {.through = stride->through, .arg = &watch};
 	Caller caller = become_query_owner(definition);
 
-	plan_check_privileges(definition->input, pipeline->columns, GetUserId());
+	plan_check_access(pipeline->plan, GetUserId());
 	output->muted = pipeline_position(pipeline) < progress->position;
 	output->skip = progress->beyond;
 	output->last_seq = progress->last_seq;
 	output->written_at = stride->through;
+	output->marks = 0;
+	if (definition->is_read && definition->time_kind == TIME_EVENT)
+		run.after_event = mark_clock;
 	if (output->muted)
 		run.through = Min(run.through, progress->position);
 	else if (stride->careful)
 	{
 		run.one_commit = true;
-		run.observer = definition_has_messages(definition) ? watch_instant : NULL;
+		run.after_instant =
+			definition->yields_stream || reports_changes(definition) ? watch_instant : NULL;
 	}
 	feed_run(pipeline->feed, run);
 	if (!pipeline->feed->abandoned && (stride->flush || definition_has_output(definition)))
 		flush(pipeline);
 	return_to_caller(caller);
 	if (!output->muted)
-		record_output(pipeline, progress);
+		record_output(pipeline, progress, stride);
 }

@@ -13,16 +13,25 @@ typedef struct Pipeline
 	ViewStore *view; /* NULL for a stream */
 	OutputWriter output;
 	Oid owner;
-	List *columns;
-	int64 flush_time; /* what the last flush took, in microseconds */
+	QueryPlan *plan;
+	Operator **operators; /* the last of each step */
+	int64 flush_time;	  /* what the last flush took, in microseconds */
 	int64 flushed_through;
 } Pipeline;
+
+/* A query that is an input of another, as that starts. */
+typedef struct Upstream
+{
+	const Pipeline *pipeline;
+	const Progress *progress;
+} Upstream;
 
 /* What a pipeline is asked to do in one transaction. */
 typedef struct Stride
 {
 	int64 through;
 	bool flush;
+	bool has_output; /* result */
 
 	/* To find the instant that fails: take one commit, and count the output instant by instant. */
 	bool careful;
@@ -31,8 +40,8 @@ typedef struct Stride
 } Stride;
 
 extern Pipeline *pipeline_create(void);
-extern void pipeline_load(Pipeline *pipeline, const QueryDefinition *definition,
-						  Progress *progress);
+extern void pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
+						  const Upstream *upstreams);
 extern void pipeline_run(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
 						 Stride *stride);
 extern void pipeline_destroy(Pipeline *pipeline);

@@ -38,27 +38,21 @@ runner_create(const QueryDefinition *definition)
 	MemoryContext context =
 		AllocSetContextCreate(TopMemoryContext, "stream query", ALLOCSET_SMALL_SIZES);
 	Progress progress = progress_get(definition);
+	bool has_started = checkpoint_exists(definition);
 	MemoryContext caller = MemoryContextSwitchTo(context);
 	Runner *runner = palloc0(sizeof(Runner));
 
 	runner->context = context;
-	runner->definition = palloc(sizeof(QueryDefinition));
-	*runner->definition = *definition;
-	runner->definition->key = list_copy(definition->key);
-	runner->definition->settings = DatumGetArrayTypePCopy(PointerGetDatum(definition->settings));
+	runner->definition = definition_copy(definition);
+	runner->upstreams = palloc0(sizeof(Runner *) * list_length(definition->inputs));
+	runner->kept = palloc0(sizeof(Kept) * (list_length(definition->inputs) + 1));
+	runner->last_output = progress.position;
+	runner->has_started = has_started;
 	runner->progress = progress;
 	runner->progress.error = progress.error ? pstrdup(progress.error) : NULL;
 	runner->last_input = TIME_NEVER;
 	MemoryContextSwitchTo(caller);
 	return runner;
-}
-
-/* Only pausing and resuming change a definition. */
-void
-runner_redefine(Runner *runner, const QueryDefinition *definition)
-{
-	runner->definition->paused = definition->paused;
-	runner->definition->attempt = definition->attempt;
 }
 
 bool
@@ -73,6 +67,22 @@ runner_position(const Runner *runner)
 	return runner->pipeline != NULL ? pipeline_position(runner->pipeline) : 0;
 }
 
+/* Has it done all that it can until a query that it depends on is resumed? */
+bool
+runner_is_stalled(const Runner *runner)
+{
+	return OidIsValid(runner->stalled_by) &&
+		   (!runner->has_started || runner->visible_through >= runner->frontier);
+}
+
+/* Does its state hold what its output so far adds up to? */
+bool
+runner_matches_output(const Runner *runner)
+{
+	return runner->pipeline != NULL && runner->progress.beyond == 0 &&
+		   runner_position(runner) >= runner->progress.position;
+}
+
 void
 runner_publish(const Runner *runner)
 {
@@ -80,13 +90,15 @@ runner_publish(const Runner *runner)
 	const char *output_error = runner->table.error ? runner->table.error : runner->channel.error;
 	QueryStatus status = {.database = MyDatabaseId,
 						  .query = runner->definition->query,
-						  .input = runner->definition->input,
+						  .version = runner->definition->version,
+						  .stalled_by = runner_is_stalled(runner) ? runner->stalled_by : InvalidOid,
 						  .halted = runner_is_halted(runner),
 						  .overflowing = runner->overflowing,
 						  .visible_through = runner->visible_through};
 
 	if (pipeline != NULL)
 	{
+		status.waiting_for = feed_slowest_input(pipeline->feed);
 		status.rows_in = pipeline->feed->state.rows;
 		status.memory_bytes = (int64) feed_memory(pipeline->feed);
 	}
@@ -112,6 +124,20 @@ drop_pipeline(Runner *runner)
 	runner_publish(runner);
 	if (pipeline != NULL)
 		pipeline_destroy(pipeline);
+}
+
+/* Within one version, a query can only be paused, be resumed, or gain or lose readers. */
+void
+runner_redefine(Runner *runner, const QueryDefinition *definition)
+{
+	bool needs_rebuilding =
+		runner->definition->is_read != definition->is_read && !definition->yields_stream;
+
+	runner->definition->paused = definition->paused;
+	runner->definition->attempt = definition->attempt;
+	runner->definition->is_read = definition->is_read;
+	if (needs_rebuilding)
+		drop_pipeline(runner);
 }
 
 void
@@ -183,10 +209,26 @@ static void
 load_body(void *arg)
 {
 	Attempt *work = arg;
+	Runner *runner = work->runner;
+	int ninputs = list_length(runner->definition->inputs);
+	Upstream *upstreams = palloc0(sizeof(Upstream) * ninputs);
 
+	for (int i = 0; i < ninputs; i++)
+		if (runner->upstreams[i] != NULL)
+			upstreams[i] =
+				(Upstream){runner->upstreams[i]->pipeline, &runner->upstreams[i]->progress};
 	limit_lock_waits();
-	work->runner->pipeline = pipeline_create();
-	pipeline_load(work->runner->pipeline, work->runner->definition, &work->progress);
+	runner->pipeline = pipeline_create();
+	pipeline_load(runner->pipeline, runner->definition, &work->progress, upstreams);
+}
+
+static bool
+can_load(const Runner *runner)
+{
+	for (int i = 0; i < list_length(runner->definition->inputs) && !runner->has_started; i++)
+		if (runner->upstreams[i] != NULL && !runner_matches_output(runner->upstreams[i]))
+			return false;
+	return true;
 }
 
 static void
@@ -197,8 +239,8 @@ load(Runner *runner, const Round *round)
 
 	if (attempt(&work, load_body, round, &error))
 	{
-		runner->ready_at = Max(round->frontier, runner->progress.position);
-		runner->checkpoint_position = runner_position(runner);
+		runner->has_started = true;
+		runner->ready_at = Max(round->present, runner->progress.position);
 		runner->checkpoint_bytes = (int64) feed_memory(runner->pipeline->feed);
 		runner->checkpoint_time = round->started;
 		runner->bytes_at_checkpoint = 0;
@@ -276,6 +318,8 @@ take_stride(Runner *runner, const Round *round, bool flush)
 
 	Pipeline *pipeline = runner->pipeline;
 
+	if (work.stride.has_output)
+		runner->last_output = runner->progress.position;
 	if (!replaying)
 		runner->salvage_rows = 0;
 	if (pipeline->feed->abandoned)
@@ -296,7 +340,7 @@ checkpoint_body(void *arg)
 	Attempt *work = arg;
 
 	work->runner->checkpoint_bytes =
-		checkpoint_write(work->progress.query, work->runner->pipeline->feed);
+		checkpoint_write(work->runner->definition, work->runner->pipeline->feed);
 	progress_store(&work->progress);
 }
 
@@ -308,7 +352,6 @@ take_checkpoint(Runner *runner, const Round *round)
 
 	if (attempt(&work, checkpoint_body, round, &error))
 	{
-		runner->checkpoint_position = runner_position(runner);
 		runner->checkpoint_time = round->started;
 		runner->bytes_at_checkpoint = runner->pipeline->feed->bytes_read;
 		runner->checkpoint_wanted = false;
@@ -346,7 +389,7 @@ runner_work(Runner *runner, const Round *round)
 	if (runner_is_halted(runner) || runner->blocked_until > round->started)
 		return;
 	runner->blocked_until = 0;
-	if (runner->pipeline == NULL)
+	if (runner->pipeline == NULL && can_load(runner))
 		load(runner, round);
 	if (runner->pipeline != NULL && !skip_ahead(runner, round))
 		take_stride(runner, round,
@@ -358,13 +401,14 @@ runner_work(Runner *runner, const Round *round)
 
 /* When it next needs a round if no commit comes, by the real clock. */
 TimestampTz
-runner_next_work(const Runner *runner, const Round *round)
+runner_next_work(const Runner *runner)
 {
-	if (runner_is_halted(runner))
+	if (runner_is_halted(runner) || runner_is_stalled(runner) ||
+		(runner->pipeline == NULL && !can_load(runner)))
 		return TIME_NEVER;
 	if (runner->blocked_until != 0)
 		return runner->blocked_until;
-	if (runner_position(runner) < round->frontier)
+	if (runner->pipeline == NULL || runner_position(runner) < runner->frontier)
 		return 0;
 
 	int64 deadline =

@@ -8,7 +8,8 @@
 /* What the worker is after in one pass over its queries. */
 typedef struct Round
 {
-	int64 frontier;
+	int64 present;
+	int64 frontier; /* how far a query may go, which may be less */
 	uint64 catalog_version;
 	TimestampTz started; /* by the real clock, as are all retry times */
 	bool urgent;		 /* someone is waiting for the results */
@@ -37,9 +38,14 @@ typedef struct Runner
 	MemoryContext context;
 	QueryDefinition *definition;
 	Progress progress;
-	Pipeline *pipeline; /* or NULL */
-	int64 last_input;	/* the ticket of the stream's last commit */
-	int64 ready_at;		/* the view is withheld until it has got this far */
+	Pipeline *pipeline;		   /* or NULL */
+	int64 last_input;		   /* the ticket of its inputs' last change */
+	int64 last_output;		   /* its position when it last had some */
+	bool has_started;		   /* it has a state of its own, and needs none of other queries' */
+	struct Runner **upstreams; /* by input; NULL for one that is no query */
+	Oid stalled_by;			   /* a halted query that it depends on */
+	int64 frontier;			   /* of its last round */
+	int64 ready_at;			   /* the view is withheld until it has got this far */
 	int64 visible_through;
 	TimestampTz flush_at;
 	TimestampTz blocked_until; /* by a lock; else 0 */
@@ -48,7 +54,6 @@ typedef struct Runner
 	int64 careful_through;
 	int64 salvage_rows;
 
-	int64 checkpoint_position;
 	int64 checkpoint_bytes;
 	int64 bytes_at_checkpoint;
 	TimestampTz checkpoint_time;
@@ -57,7 +62,7 @@ typedef struct Runner
 	Outlet table;
 	Outlet channel;
 	int64 sync_seq; /* the output that the current sync waits for; -1 until that is known */
-	Kept kept;
+	Kept *kept;		/* for each input, and then for its output */
 	bool overflowing;
 } Runner;
 
@@ -65,10 +70,12 @@ extern Runner *runner_create(const QueryDefinition *definition);
 extern void runner_redefine(Runner *runner, const QueryDefinition *definition);
 extern void runner_destroy(Runner *runner);
 extern bool runner_is_halted(const Runner *runner);
+extern bool runner_is_stalled(const Runner *runner);
+extern bool runner_matches_output(const Runner *runner);
 extern int64 runner_position(const Runner *runner);
 extern void runner_work(Runner *runner, const Round *round);
 extern void runner_publish(const Runner *runner);
-extern TimestampTz runner_next_work(const Runner *runner, const Round *round);
+extern TimestampTz runner_next_work(const Runner *runner);
 
 /* delivery.c */
 extern void deliver_output(Runner *runner, const Round *round);
@@ -76,6 +83,6 @@ extern bool delivered_through(const Runner *runner, int64 seq);
 extern TimestampTz next_delivery(const Runner *runner);
 
 /* kept.c */
-extern void measure_kept(Runner *runner, const Round *round);
+extern void measure_kept(Runner *runner);
 
 #endif

@@ -10,14 +10,12 @@
 #include "storage/spin.h"
 #include "utils/guc.h"
 #include "utils/memutils.h"
-#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/shared.h"
 #include "log/sequencer.h"
-#include "worker/runner.h"
+#include "worker/network.h"
 #include "worker/scheduler.h"
-#include "worker/transaction.h"
 #include "worker/trim.h"
 
 /* Small commits are left to collect this long, so that rounds do not take CPU from writers. */
@@ -40,7 +38,6 @@ typedef struct Scheduler
 {
 	Database *database;
 	Database seen; /* as it was when the round began */
-	List *runners; /* by OID */
 	uint64 catalog_version;
 	bool loaded;
 	uint64 tickets_returned; /* just before the frontier was read */
@@ -52,93 +49,6 @@ typedef struct Scheduler
 } Scheduler;
 
 static Scheduler scheduler;
-
-/* Frees the queries' shared memory when the worker exits. */
-void
-scheduler_release(void)
-{
-	ListCell *cell;
-
-	foreach(cell, scheduler.runners)
-		runner_destroy(lfirst(cell));
-	scheduler.runners = NIL;
-}
-
-static Oid
-query_at(int position)
-{
-	if (position == list_length(scheduler.runners))
-		return OID_MAX;
-	return ((Runner *) list_nth(scheduler.runners, position))->definition->query;
-}
-
-static void
-remove_runner(int position)
-{
-	Runner *runner = list_nth(scheduler.runners, position);
-
-	scheduler.runners = list_delete_nth_cell(scheduler.runners, position);
-	runner_destroy(runner);
-}
-
-static void
-reload_definitions(void *arg)
-{
-	int position = 0;
-	ListCell *cell;
-
-	foreach(cell, definition_list())
-	{
-		QueryDefinition *definition = lfirst(cell);
-
-		while (query_at(position) < definition->query)
-			remove_runner(position);
-		if (query_at(position) != definition->query)
-		{
-			Runner *runner = runner_create(definition);
-			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-			scheduler.runners = list_insert_nth(scheduler.runners, position, runner);
-			MemoryContextSwitchTo(caller);
-		}
-		runner_redefine(list_nth(scheduler.runners, position++), definition);
-	}
-	while (position < list_length(scheduler.runners))
-		remove_runner(position);
-}
-
-/* Finds each stream's last commit, so that queries over quiet streams cost next to nothing. */
-static void
-survey_inputs(void *arg)
-{
-	List *surveyed = NIL;
-	ListCell *cell;
-
-	foreach(cell, scheduler.runners)
-	{
-		Runner *runner = lfirst(cell);
-		Oid input = runner->definition->input;
-		Runner *twin = NULL;
-		ListCell *other;
-
-		foreach(other, surveyed)
-			if (((Runner *) lfirst(other))->definition->input == input)
-				twin = lfirst(other);
-		if (twin != NULL)
-		{
-			runner->last_input = twin->last_input;
-			continue;
-		}
-
-		Log log = log_open(log_is_unlogged(input), AccessShareLock, GetActiveSnapshot());
-		LogEntry last;
-
-		log_last(&log, input, LOG_COMMIT, &last);
-		log_close(&log);
-		runner->last_input = last.key;
-		surveyed = lappend(surveyed, runner);
-	}
-}
 
 /* The frontier comes first: each commit up to it has been counted by the time we look. */
 static Round
@@ -160,15 +70,17 @@ begin_round(void)
 	database->reader_waiting = false;
 	SpinLockRelease(&database->mutex);
 
+	round.present = round.frontier;
+
 	bool redefined = !scheduler.loaded || seen->catalog_version != scheduler.catalog_version;
 
 	if (redefined)
-		run_transaction(reload_definitions, NULL);
+		network_reload();
 	scheduler.loaded = true;
 	round.catalog_version = scheduler.catalog_version = seen->catalog_version;
 	if (redefined || seen->tickets_returned != known_commits)
 	{
-		run_transaction(survey_inputs, NULL);
+		network_survey_inputs();
 		scheduler.trim_due = 0;
 	}
 	if (!scheduler.backlog.active)
@@ -191,7 +103,7 @@ trim(const Round *round)
 	Trim outcome = trim_log(round->frontier);
 	ListCell *cell;
 
-	foreach(cell, scheduler.runners)
+	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
 
@@ -208,7 +120,7 @@ has_synced(Runner *runner, const Round *round)
 	if (round->new_sync)
 		runner->sync_seq = -1;
 	if (runner->sync_seq < 0 &&
-		(runner_is_halted(runner) ||
+		(runner_is_halted(runner) || runner_is_stalled(runner) ||
 		 runner->visible_through >= Max(scheduler.sync.ticket, runner->ready_at)))
 		runner->sync_seq = runner->progress.last_seq;
 	return runner->sync_seq >= 0 && delivered_through(runner, runner->sync_seq);
@@ -223,11 +135,12 @@ announce(const Round *round)
 	int overflowing = 0;
 	ListCell *cell;
 
-	foreach(cell, scheduler.runners)
+	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
 
-		drained &= runner_is_halted(runner) || runner->blocked_until != 0 ||
+		drained &= runner_is_halted(runner) || runner_is_stalled(runner) ||
+				   runner->blocked_until != 0 ||
 				   runner_position(runner) >= scheduler.backlog.ticket;
 		synced &= has_synced(runner, round);
 		overflowing += runner->overflowing;
@@ -255,14 +168,15 @@ run_round(const Round *round)
 {
 	ListCell *cell;
 
-	foreach(cell, scheduler.runners)
+	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
+		Round own = network_round_for(runner, round);
 
-		runner_work(runner, round);
+		runner_work(runner, &own);
 		runner_publish(runner);
 		deliver_output(runner, round);
-		measure_kept(runner, round);
+		measure_kept(runner);
 		runner_publish(runner);
 	}
 	announce(round);
@@ -284,9 +198,9 @@ next_round(const Round *round)
 	if ((!scheduler.sync.active && seen->sync_requested > scheduler.database->sync_done) ||
 		(!scheduler.backlog.active && (int64) scheduler.backlog.value != seen->committed_bytes))
 		return 0;
-	foreach(cell, scheduler.runners)
+	foreach(cell, runners)
 	{
-		TimestampTz work = runner_next_work(lfirst(cell), round);
+		TimestampTz work = network_next_work(lfirst(cell), round);
 		TimestampTz delivery = next_delivery(lfirst(cell));
 
 		next = Min(next, Min(work, delivery));
@@ -299,7 +213,7 @@ nap_length(uint64 commits)
 {
 	ListCell *cell;
 
-	foreach(cell, scheduler.runners)
+	foreach(cell, runners)
 		if (definition_has_output(((Runner *) lfirst(cell))->definition))
 			return commits >= BUSY_COMMITS ? OUTPUT_NAP_MS : 0;
 	return commits > 0 ? VIEW_NAP_MS : 0;

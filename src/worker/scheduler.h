@@ -3,6 +3,5 @@
 #define STREAM_SCHEDULER_H
 
 extern void scheduler_run(void) pg_attribute_noreturn();
-extern void scheduler_release(void);
 
 #endif

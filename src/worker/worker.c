@@ -20,6 +20,7 @@
 #include "catalog/shared.h"
 #include "log/sequencer.h"
 #include "worker/interrupt.h"
+#include "worker/network.h"
 #include "worker/scheduler.h"
 #include "worker/worker.h"
 
@@ -47,7 +48,7 @@ static void
 resign(int code, Datum arg)
 {
 	AbortOutOfAnyTransaction();
-	scheduler_release();
+	network_release();
 	set_worker(my_database(), 0, NULL);
 }
 

@@ -27,6 +27,7 @@ typedef struct Aggregate
 	List *accumulators;
 	AggregateCall *calls; /* by output column; no accumulator for a key or count(*) */
 	Size group_size;
+	bool rows_are_fixed; /* as in DISTINCT: a group's row can only come and go */
 	RowSet *groups;
 	Group **touched;
 	Size ntouched;
@@ -64,7 +65,7 @@ emit_group(Aggregate *aggregate, Group *group, int64 weight)
 static void
 touch(Aggregate *aggregate, Group *group)
 {
-	if (group->emitted)
+	if (group->emitted && !aggregate->rows_are_fixed)
 		emit_group(aggregate, group, -1);
 	if (aggregate->ntouched == aggregate->touched_capacity)
 	{
@@ -112,9 +113,12 @@ settle(Aggregate *aggregate)
 			report_unmatched_removal();
 		if (group->rows == 0)
 			reset_group(aggregate, group);
-		if (group->rows > 0 || aggregate->nkeys == 0)
-			emit_group(aggregate, group, 1);
-		else
+
+		bool stays = group->rows > 0 || aggregate->nkeys == 0;
+
+		if (stays != group->emitted)
+			emit_group(aggregate, group, stays ? 1 : -1);
+		if (!stays)
 			row_set_remove(aggregate->groups, group);
 		collect_garbage(aggregate);
 	}
@@ -178,7 +182,7 @@ aggregate_flush(Operator *op)
 static void
 aggregate_advance(Operator *op, Clock clock)
 {
-	if (op->every_instant)
+	if (op->every_instant && clock_has_passed(clock, ((Aggregate *) op)->instant))
 		aggregate_flush(op);
 }
 
@@ -290,6 +294,7 @@ aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc, R
 		if (aggref->args != NIL)
 			add_call(aggregate, i, aggregate_call(aggref, input->desc, removal));
 	}
+	aggregate->rows_are_fixed = aggregates == NIL && aggregate->accumulators == NIL;
 	aggregate->groups = row_set_create(key, aggregate->group_size);
 	aggregate->touched_capacity = 16;
 	aggregate->touched = palloc(sizeof(Group *) * aggregate->touched_capacity);

@@ -1,6 +1,7 @@
 /*
  * IStream, DStream and a relation's changes: what is left of an instant's changes once the rows
- * that both entered and left have cancelled. The two streams wait for the instant to close.
+ * that both entered and left have cancelled. The two streams wait for the instant to close;
+ * net changes also go out at a flush, and only then if nothing watches each instant.
  */
 #include "postgres.h"
 
@@ -99,7 +100,7 @@ emit_instant(DifferenceOperator *difference, const Batch *batch, int from, int e
 	int count;
 
 	/* What a relation holds before its first instant is no change. */
-	if (instant == TIME_BEGINNING)
+	if (instant == TIME_BEGINNING && difference->wanted != DIFFERENCE_BOTH)
 		return;
 
 	int *survivors = net_changes(difference, batch, from, end, &count);
@@ -158,6 +159,11 @@ difference_push(Operator *op, const Batch *batch)
 {
 	DifferenceOperator *difference = (DifferenceOperator *) op;
 
+	if (difference->wanted == DIFFERENCE_BOTH && !op->every_instant)
+	{
+		add_pending(difference, batch, 0, batch->rows);
+		return;
+	}
 	for (int from = 0, end; from < batch->rows; from = end)
 	{
 		end = batch_instant_end(batch, from);
@@ -176,9 +182,16 @@ difference_advance(Operator *op, Clock clock)
 {
 	DifferenceOperator *difference = (DifferenceOperator *) op;
 
-	if (difference->pending->rows > 0 && (clock.closed || difference->wanted == DIFFERENCE_BOTH ||
-										  difference->pending->instants[0] < clock.time))
+	if (difference->pending->rows > 0 &&
+		clock_has_passed(clock, difference->pending->instants[0]) &&
+		(difference->wanted != DIFFERENCE_BOTH || op->every_instant))
 		emit_pending(difference);
+}
+
+static void
+difference_flush(Operator *op)
+{
+	emit_pending((DifferenceOperator *) op);
 }
 
 static void
@@ -201,8 +214,14 @@ difference_create(Operator *input, Difference wanted)
 											.advance = difference_advance,
 											.clear = difference_clear,
 											.persist = difference_persist};
+	static const OperatorMethods net_methods = {.name = "net",
+												.push = difference_push,
+												.advance = difference_advance,
+												.flush = difference_flush,
+												.clear = difference_clear};
 	DifferenceOperator *difference =
-		operator_create(&methods, sizeof(DifferenceOperator), input, input->desc);
+		operator_create(wanted == DIFFERENCE_BOTH ? &net_methods : &methods,
+						sizeof(DifferenceOperator), input, input->desc);
 
 	difference->wanted = wanted;
 	/* A copy of a relation must follow even a change from 1.0 to 1.00. */

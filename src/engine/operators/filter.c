@@ -46,7 +46,8 @@ as_bound(Expr *clause, TupleDesc input)
 
 	Var *var = (Var *) get_leftop(clause);
 	Const *constant = (Const *) get_rightop(clause);
-	int64 value = DatumGetInt64(constant->constvalue);
+	int64 value = constant->constlen == sizeof(int32) ? DatumGetInt32(constant->constvalue)
+													  : DatumGetInt64(constant->constvalue);
 	Bound bound = {plain_column((Expr *) var, input), PG_INT64_MIN, PG_INT64_MAX};
 
 	if (bound.column < 0 || constant->constisnull ||

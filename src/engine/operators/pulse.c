@@ -1,6 +1,6 @@
 /*
- * Pulse: stands above a window and notes the query's instants for an RStream, which filters and
- * groups might hide them from. They are the times at which the window changes, and the slide
+ * Pulse: watches a window or a table, and notes the query's instants for an RStream, which filters
+ * and groups might hide them from. They are the times at which the window changes, and the slide
  * boundaries at which it holds rows.
  */
 #include "postgres.h"
@@ -73,12 +73,11 @@ pulse_push(Operator *op, const Batch *batch)
 			if (grid_boundary(&pulse->slide, pulse->noted_through) == beat)
 				note(pulse, pulse->noted_through, pulse->noted_through);
 		}
-		else
+		else if (beat != TIME_BEGINNING)
 			note(pulse, beat, beat);
 		for (int row = from; row < end; row++)
 			pulse->held += batch->weights[row];
 	}
-	operator_pass(op, batch);
 }
 
 static void
@@ -152,6 +151,8 @@ pulse_create(Operator *input, Grid slide)
 											.persist = pulse_persist};
 	Pulse *pulse = operator_create(&methods, sizeof(Pulse), input, input->desc);
 
+	/* An instant must be noted before its rows can reach the RStream. */
+	input->consumers = lcons(pulse, list_delete_last(input->consumers));
 	pulse->slide = slide;
 	pulse->slides = !span_is_zero(slide.step);
 	pulse->capacity = 16;

@@ -16,7 +16,7 @@ typedef struct Member
 typedef struct RStream
 {
 	Operator op;
-	Operator *pulse;
+	List *pulses;
 	bool only_grows;
 	RowSet *rows;
 	dlist_head members;
@@ -43,16 +43,34 @@ emit_relation(RStream *rstream, int64 instant)
 	}
 }
 
+static int64
+next_instant(const RStream *rstream)
+{
+	int64 earliest = TIME_NEVER;
+	ListCell *cell;
+
+	foreach(cell, rstream->pulses)
+	{
+		int64 instant = pulse_next(lfirst(cell));
+
+		earliest = Min(earliest, instant);
+	}
+	return earliest;
+}
+
 static void
 emit_before(RStream *rstream, int64 limit)
 {
 	int64 instant;
+	ListCell *cell;
 
-	while ((instant = pulse_next(rstream->pulse)) < limit)
+	while ((instant = next_instant(rstream)) < limit)
 	{
 		CHECK_FOR_INTERRUPTS();
 		emit_relation(rstream, instant);
-		pulse_consume(rstream->pulse);
+		foreach(cell, rstream->pulses)
+			if (pulse_next(lfirst(cell)) == instant)
+				pulse_consume(lfirst(cell));
 	}
 }
 
@@ -120,7 +138,7 @@ rstream_persist(Operator *op, Archive *archive)
 }
 
 Operator *
-rstream_create(Operator *input, Operator *pulse, Removal removal)
+rstream_create(Operator *input, List *pulses, Removal removal)
 {
 	static const OperatorMethods methods = {.name = "rstream",
 											.push = rstream_push,
@@ -129,7 +147,7 @@ rstream_create(Operator *input, Operator *pulse, Removal removal)
 											.persist = rstream_persist};
 	RStream *rstream = operator_create(&methods, sizeof(RStream), input, input->desc);
 
-	rstream->pulse = pulse;
+	rstream->pulses = pulses;
 	rstream->only_grows = removal == REMOVAL_NONE;
 	rstream->rows = row_set_create(key_create(input->desc, all_columns(input->desc), KEY_BY_IMAGE),
 								   sizeof(Member));

@@ -45,8 +45,7 @@ static void
 view_push(Operator *op, const Batch *batch)
 {
 	apply((View *) op, batch);
-	if (op->consumer != NULL)
-		operator_pass(op, batch);
+	operator_pass(op, batch);
 }
 
 static void

@@ -1,0 +1,460 @@
+/*
+ * Plans a FROM clause. Each condition is applied as soon as its columns are there, and each stage
+ * keeps only the columns that are still needed.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "plan/planner.h"
+
+typedef struct From
+{
+	const Planner *planner;
+	Query *query;
+} From;
+
+static Stage plan_item(const From *from, Node *item, List *needed, List **conjuncts);
+
+/* The distinct columns of the query's FROM items that an expression uses, also in subqueries. */
+List *
+vars_of_level(Query *query, Node *node)
+{
+	List *vars = copyObject(pull_vars_of_level((Node *) list_make1(node), 0));
+	ListCell *cell;
+
+	foreach(cell, vars)
+		lfirst_node(Var, cell)->varlevelsup = 0;
+	return list_concat_unique(NIL,
+							  pull_var_clause(flatten_join_alias_vars(query, (Node *) vars), 0));
+}
+
+static RangeTblEntry *
+entry_of(const From *from, const Node *item)
+{
+	return IsA(item, RangeTblRef)
+			   ? rt_fetch(((const RangeTblRef *) item)->rtindex, from->query->rtable)
+			   : NULL;
+}
+
+/* The columns of other items that it refers to. */
+static List *
+lateral_vars(const From *from, Node *item)
+{
+	RangeTblEntry *entry = entry_of(from, item);
+
+	if (entry == NULL)
+		return list_concat_unique(lateral_vars(from, ((JoinExpr *) item)->larg),
+								  lateral_vars(from, ((JoinExpr *) item)->rarg));
+	return vars_of_level(
+		from->query, (Node *) list_make3(entry->rtekind == RTE_SUBQUERY ? entry->subquery : NULL,
+										 entry->functions, entry->values_lists));
+}
+
+static List *
+take_bindable(List *columns, List **conjuncts)
+{
+	List *taken = NIL;
+	ListCell *cell;
+
+	foreach(cell, *conjuncts)
+		if (can_bind(columns, lfirst(cell)))
+		{
+			taken = lappend(taken, lfirst(cell));
+			*conjuncts = foreach_delete_current(*conjuncts, cell);
+		}
+	return taken;
+}
+
+static Stage
+apply_bindable(const From *from, Stage stage, List **conjuncts)
+{
+	return add_filters(from->planner, stage, take_bindable(stage.columns, conjuncts));
+}
+
+static List *
+plus_vars(const From *from, List *vars, List *expressions)
+{
+	return list_union(vars, vars_of_level(from->query, (Node *) expressions));
+}
+
+static List *
+needed_columns(const From *from, Stage stage, List *needed, List *conjuncts)
+{
+	List *wanted = list_concat(plus_vars(from, needed, conjuncts), from->planner->domain.columns);
+
+	return list_concat_unique(NIL, list_intersection(stage.columns, wanted));
+}
+
+/* Before a join stores them. */
+static Stage
+keep_needed(const From *from, Stage stage, List *needed, List *conjuncts)
+{
+	return add_projection(from->planner, stage, needed_columns(from, stage, needed, conjuncts));
+}
+
+static Node *
+whole_row(const From *from, const Var *var)
+{
+	RangeTblEntry *entry = rt_fetch(var->varno, from->query->rtable);
+	RowExpr *row = makeNode(RowExpr);
+
+	expandRTE(entry, var->varno, 0, var->location, var->vartype != RECORDOID, &row->colnames,
+			  &row->args);
+	if (!type_is_rowtype(var->vartype))
+		return linitial(row->args);
+	row->row_typeid = var->vartype;
+	row->row_format = COERCE_IMPLICIT_CAST;
+	row->location = var->location;
+	return (Node *) row;
+}
+
+/* What an entry must give for the needed columns: a whole row takes all of them. */
+static List *
+entry_vars(const From *from, int number, List *needed, List **attnums)
+{
+	List *vars = NIL;
+	ListCell *cell;
+
+	foreach(cell, needed)
+	{
+		Var *var = lfirst(cell);
+
+		if (var->varno == number)
+			vars = list_concat_unique(vars, var->varattno != InvalidAttrNumber
+												? list_make1(var)
+												: pull_var_clause(whole_row(from, var), 0));
+	}
+	*attnums = NIL;
+	foreach(cell, vars)
+		*attnums = lappend_int(*attnums, lfirst_node(Var, cell)->varattno);
+	return vars;
+}
+
+/* They are made before any outer join, which then turns them to NULL as a whole. */
+static Stage
+add_whole_rows(const From *from, Stage stage, int number, List *needed)
+{
+	ListCell *cell;
+
+	foreach(cell, needed)
+	{
+		Var *var = lfirst(cell);
+
+		if (var->varno == number && var->varattno == InvalidAttrNumber)
+			stage = add_column(from->planner, stage, (Node *) var, whole_row(from, var));
+	}
+	return stage;
+}
+
+/* An entry that refers to no other. A stream stays one. */
+static Stage
+plan_entry(const From *from, int number, List *needed)
+{
+	const Planner *planner = from->planner;
+	RangeTblEntry *entry = rt_fetch(number, from->query->rtable);
+	List *attnums;
+	List *vars = entry_vars(from, number, needed, &attnums);
+	Stage stage;
+
+	if (entry->rtekind == RTE_RELATION)
+		stage = plan_relation(planner, entry, vars);
+	else if (entry->rtekind == RTE_SUBQUERY)
+		stage = plan_subquery(planner, entry->subquery, attnums, vars);
+	else if (entry->rtekind == RTE_FUNCTION)
+		stage = add_function_entry(
+			planner, contains_params((Node *) entry->functions) ? planner->domain : unit_stage(),
+			from->query, number);
+	else if (entry->rtekind == RTE_VALUES &&
+			 vars_of_level(from->query, (Node *) entry->values_lists) == NIL)
+		stage = plan_values(planner, from->query, number);
+	else
+		refuse(planner, entry_location(planner, entry), "this kind of FROM item",
+			   "Write it as a LATERAL subquery or function.");
+	return add_whole_rows(from, stage, number, needed);
+}
+
+/* A subquery or functions that refer to the stage's columns. */
+static Dependent
+plan_lateral(const From *from, Stage outer, Node *item, List *needed)
+{
+	const Planner *planner = from->planner;
+	RangeTblEntry *entry = entry_of(from, item);
+	int number = ((RangeTblRef *) item)->rtindex;
+	Dependent dependent;
+	List *attnums;
+
+	if (entry->rtekind == RTE_SUBQUERY)
+	{
+		List *vars = entry_vars(from, number, needed, &attnums);
+
+		dependent = plan_dependent(planner, outer, from->query, entry->subquery, attnums, vars);
+	}
+	else
+	{
+		List *references = list_concat(lateral_vars(from, item),
+									   has_domain(planner, outer) ? planner->domain.columns : NIL);
+
+		dependent =
+			(Dependent){add_function_entry(planner, add_distinct(planner, outer, references),
+										   from->query, number),
+						references, references};
+	}
+	dependent.rows = add_whole_rows(from, dependent.rows, number, needed);
+	return dependent;
+}
+
+static bool
+is_lateral(const From *from, Node *item)
+{
+	RangeTblEntry *entry = entry_of(from, item);
+
+	return entry != NULL && (entry->rtekind == RTE_SUBQUERY || entry->rtekind == RTE_FUNCTION) &&
+		   lateral_vars(from, item) != NIL;
+}
+
+static bool
+item_contains_params(const From *from, Node *item)
+{
+	RangeTblEntry *entry = entry_of(from, item);
+	JoinExpr *join = (JoinExpr *) item;
+
+	if (entry == NULL)
+		return contains_params(join->quals) || item_contains_params(from, join->larg) ||
+			   item_contains_params(from, join->rarg);
+	return contains_params(
+		(Node *) list_make3(entry->rtekind == RTE_SUBQUERY ? entry->subquery : NULL,
+							entry->functions, entry->values_lists));
+}
+
+/* Two stages that both depend on the outer query's row must be joined for the same one. */
+static Dependent
+beside(const From *from, Stage left, Stage right)
+{
+	const Planner *planner = from->planner;
+	List *shared =
+		has_domain(planner, left) && has_domain(planner, right) ? planner->domain.columns : NIL;
+
+	return (Dependent){right, shared, shared};
+}
+
+static List *
+conjuncts_of(const From *from, Node *condition)
+{
+	if (condition == NULL)
+		return NIL;
+	condition = flatten_join_alias_vars(from->query, condition);
+	refuse_instant(from->planner, condition);
+	return split_conjuncts(condition);
+}
+
+static Stage
+plan_outer_join(const From *from, JoinExpr *join, List *needed, List **conjuncts)
+{
+	const Planner *planner = from->planner;
+	bool is_full = join->jointype == JOIN_FULL;
+	Node *preserved = join->jointype == JOIN_RIGHT ? join->rarg : join->larg;
+	Node *nullable = join->jointype == JOIN_RIGHT ? join->larg : join->rarg;
+	List *on = conjuncts_of(from, join->quals);
+	List *none = NIL;
+
+	needed = plus_vars(from, needed, list_concat_copy(*conjuncts, lateral_vars(from, nullable)));
+
+	Stage left =
+		plan_item(from, preserved, plus_vars(from, needed, on), is_full ? &none : conjuncts);
+	Dependent right;
+
+	if (is_full && item_contains_params(from, (Node *) join))
+		refuse(planner, exprLocation(join->quals), "a full join that refers to an outer query",
+			   "Move the reference to WHERE.");
+	if (contains_params((Node *) on) || item_contains_params(from, nullable))
+		left = with_domain(planner, left);
+	left = keep_needed(from, left, needed, on);
+	if (is_lateral(from, nullable))
+		right = plan_lateral(from, left, nullable, plus_vars(from, needed, on));
+	else
+	{
+		Stage rows = plan_item(from, nullable, is_full ? plus_vars(from, needed, on) : needed,
+							   is_full ? &none : &on);
+
+		right = beside(from, left, keep_needed(from, rows, needed, on));
+	}
+	return apply_bindable(from, add_join(planner, is_full ? JOIN_FULL : JOIN_LEFT, left, right, on),
+						  conjuncts);
+}
+
+/* Inner joins are one list of items and one of conditions, in whatever way they were written. */
+static List *
+flatten_inner(const From *from, Node *item, List **conjuncts)
+{
+	JoinExpr *join = (JoinExpr *) item;
+
+	if (!IsA(item, JoinExpr) || join->jointype != JOIN_INNER)
+		return list_make1(item);
+
+	List *items = flatten_inner(from, join->larg, conjuncts);
+
+	items = list_concat(items, flatten_inner(from, join->rarg, conjuncts));
+	*conjuncts = list_concat(*conjuncts, conjuncts_of(from, join->quals));
+	return items;
+}
+
+/* The first stage that an equality joins to the one so far, or else the first of all. */
+static int
+next_to_join(Stage joined, List *stages, List *conjuncts)
+{
+	ListCell *cell;
+	ListCell *conjunct;
+	Node *keys[2];
+
+	foreach(cell, stages)
+		foreach(conjunct, conjuncts)
+			if (split_equality(lfirst(conjunct), joined.columns, ((Stage *) lfirst(cell))->columns,
+							   &keys[0], &keys[1]))
+				return foreach_current_index(cell);
+	return 0;
+}
+
+static Stage
+join_next(const From *from, Stage left, Dependent right, List *needed, List **conjuncts)
+{
+	left = keep_needed(from, left,
+					   list_concat_copy(needed, vars_of_level(from->query, (Node *) right.outer)),
+					   *conjuncts);
+
+	List *condition = take_bindable(list_concat_copy(left.columns, right.rows.columns), conjuncts);
+
+	return add_join(from->planner, JOIN_INNER, left, right, condition);
+}
+
+/* Functions need no join: they are called for each row. */
+static Stage
+join_lateral(const From *from, Stage stage, Node *item, List *needed, List **conjuncts)
+{
+	int number = ((RangeTblRef *) item)->rtindex;
+	List *all = plus_vars(from, needed, *conjuncts);
+
+	if (item_contains_params(from, item))
+		stage = with_domain(from->planner, stage);
+	if (entry_of(from, item)->rtekind == RTE_SUBQUERY)
+		return join_next(from, stage, plan_lateral(from, stage, item, all), needed, conjuncts);
+	stage = add_whole_rows(from, add_function_entry(from->planner, stage, from->query, number),
+						   number, all);
+	return apply_bindable(from, stage, conjuncts);
+}
+
+static Stage *
+stage_copy(Stage stage)
+{
+	return memcpy(palloc(sizeof(Stage)), &stage, sizeof(Stage));
+}
+
+static Stage
+plan_inner_joins(const From *from, List *items, List *needed, List **conjuncts)
+{
+	const Planner *planner = from->planner;
+	List *stages = NIL;
+	List *laterals = NIL;
+	bool correlated = false;
+	ListCell *cell;
+
+	foreach(cell, items)
+		needed = list_union(needed, lateral_vars(from, lfirst(cell)));
+	foreach(cell, items)
+		if (is_lateral(from, lfirst(cell)))
+			laterals = lappend(laterals, lfirst(cell));
+		else
+		{
+			stages = lappend(stages, stage_copy(plan_item(from, lfirst(cell), needed, conjuncts)));
+			correlated |= has_domain(planner, *(Stage *) llast(stages));
+		}
+	/* As an item, the domain can be joined by the equalities that refer to it. */
+	if (!correlated && contains_params((Node *) *conjuncts))
+		stages = lappend(stages, stage_copy(planner->domain));
+
+	Stage joined =
+		stages != NIL ? *(Stage *) linitial(stages) : apply_bindable(from, unit_stage(), conjuncts);
+
+	for (stages = list_copy_tail(stages, 1); stages != NIL || laterals != NIL;)
+		if (laterals != NIL &&
+			(stages == NIL ||
+			 can_bind(joined.columns, (Node *) lateral_vars(from, linitial(laterals)))))
+		{
+			joined = join_lateral(from, joined, linitial(laterals), needed, conjuncts);
+			laterals = list_delete_first(laterals);
+		}
+		else
+		{
+			int position = next_to_join(joined, stages, *conjuncts);
+			Stage right =
+				keep_needed(from, *(Stage *) list_nth(stages, position), needed, *conjuncts);
+
+			joined = join_next(from, joined, beside(from, joined, right), needed, conjuncts);
+			stages = list_delete_nth_cell(stages, position);
+		}
+	return joined;
+}
+
+/* Takes from "conjuncts" those that it can apply. */
+static Stage
+plan_item(const From *from, Node *item, List *needed, List **conjuncts)
+{
+	check_stack_depth();
+	if (IsA(item, RangeTblRef))
+	{
+		Stage stage =
+			plan_entry(from, ((RangeTblRef *) item)->rtindex, plus_vars(from, needed, *conjuncts));
+
+		stage.step = as_relation(stage.step);
+		return apply_bindable(from, stage, conjuncts);
+	}
+	if (((JoinExpr *) item)->jointype != JOIN_INNER)
+		return plan_outer_join(from, (JoinExpr *) item, needed, conjuncts);
+
+	/* Its own conditions must not outlive it, since it may be the nullable side of a join. */
+	List *own = NIL;
+	List *items = flatten_inner(from, item, &own);
+	Stage stage = plan_inner_joins(from, items, plus_vars(from, needed, *conjuncts), &own);
+
+	stage = add_sublinks(from->planner, stage, from->query, (Node *) own, own);
+	return apply_bindable(from, add_filters(from->planner, stage, own), conjuncts);
+}
+
+/* FROM and WHERE, with the columns that the expressions use. */
+Stage
+plan_from(const Planner *planner, Query *query, List *expressions)
+{
+	From from = {planner, query};
+	List *conjuncts = NIL;
+	List *items = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->jointree->fromlist)
+		items = list_concat(items, flatten_inner(&from, lfirst(cell), &conjuncts));
+	conjuncts = list_concat(conjuncts, conjuncts_of(&from, query->jointree->quals));
+
+	List *needed = vars_of_level(query, (Node *) expressions);
+	Stage stage = with_domain(planner, plan_inner_joins(&from, items, needed, &conjuncts));
+	List *columns = needed_columns(&from, stage, needed, NIL);
+
+	if (conjuncts == NIL)
+		return stage;
+	stage = add_sublinks(planner, keep_needed(&from, stage, needed, conjuncts), query,
+						 (Node *) conjuncts, conjuncts);
+	return add_projection(planner, add_filters(planner, stage, conjuncts), columns);
+}
+
+/* The one FROM item of a query that stands for a window. */
+Stage
+plan_window_input(const Planner *planner, Query *wrapper, List *expressions)
+{
+	return plan_entry(&(From){planner, wrapper},
+					  linitial_node(RangeTblRef, wrapper->jointree->fromlist)->rtindex,
+					  vars_of_level(wrapper, (Node *) expressions));
+}

@@ -1,0 +1,117 @@
+/* Puts common table expressions and plain views in place of their names. */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
+#include "rewrite/prs2lock.h"
+#include "utils/rel.h"
+
+#include "plan/planner.h"
+
+/* Each level of these may double the query. */
+#define MAX_INLINED 1000
+
+typedef struct Inliner
+{
+	const Planner *planner;
+	List *levels; /* the enclosing queries, innermost first */
+	int count;
+} Inliner;
+
+static bool inline_in(Node *node, Inliner *inliner);
+
+static Query *
+cte_query(Inliner *inliner, const RangeTblEntry *entry)
+{
+	ListCell *cell;
+
+	foreach(cell, list_nth_node(Query, inliner->levels, entry->ctelevelsup)->cteList)
+	{
+		CommonTableExpr *cte = lfirst(cell);
+
+		if (strcmp(cte->ctename, entry->ctename) != 0)
+			continue;
+		if (cte->cterecursive)
+			refuse(inliner->planner, cte->location, "recursion",
+				   "Write out as many levels as you need, as joins.");
+		if (castNode(Query, cte->ctequery)->commandType != CMD_SELECT)
+			refuse(inliner->planner, cte->location, "changing data",
+				   "To keep its results in a table, pass into_table.");
+
+		Query *query = copyObject((Query *) cte->ctequery);
+
+		IncrementVarSublevelsUp((Node *) query, (int) entry->ctelevelsup, 1);
+		return query;
+	}
+	elog(ERROR, "could not find CTE \"%s\"", entry->ctename);
+}
+
+/* Its tables are read with its owner's rights, which the rule's entries name. */
+static Query *
+view_query(Inliner *inliner, const RangeTblEntry *entry)
+{
+	QueryPlan *plan = inliner->planner->plan;
+	Relation view = table_open(entry->relid, AccessShareLock);
+	Query *query = copyObject(get_view_query(view));
+	Access *access = palloc0(sizeof(Access));
+
+	table_close(view, NoLock);
+	AcquireRewriteLocks(query, true, false);
+	*access = (Access){entry->relid, NIL, entry->checkAsUser};
+	for (int bit = -1; (bit = bms_next_member(entry->selectedCols, bit)) >= 0;)
+		access->columns = lappend_int(access->columns, bit + FirstLowInvalidHeapAttributeNumber);
+	plan->accesses = lappend(plan->accesses, access);
+	plan->views = list_append_unique_oid(plan->views, entry->relid);
+	return query;
+}
+
+/* A stored rule starts with two entries for its own relation, which are in no FROM clause. */
+static void
+inline_entry(Inliner *inliner, RangeTblEntry *entry)
+{
+	bool is_view =
+		entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_VIEW && entry->inFromCl;
+
+	if (entry->rtekind != RTE_CTE && !is_view)
+		return;
+	if (++inliner->count > MAX_INLINED)
+		refuse(inliner->planner, entry_location(inliner->planner, entry),
+			   psprintf("naming views and WITH queries more than %d times", MAX_INLINED),
+			   "Make the shared parts continuous queries of their own.");
+	entry->subquery = is_view ? view_query(inliner, entry) : cte_query(inliner, entry);
+	entry->rtekind = RTE_SUBQUERY;
+}
+
+static bool
+inline_in(Node *node, Inliner *inliner)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, inline_in, inliner);
+
+	Query *query = (Query *) node;
+	ListCell *cell;
+
+	inliner->levels = lcons(query, inliner->levels);
+	foreach(cell, query->rtable)
+		inline_entry(inliner, lfirst(cell));
+	query_tree_walker(query, inline_in, inliner, QTW_IGNORE_CTE_SUBQUERIES);
+	inliner->levels = list_delete_first(inliner->levels);
+	query->cteList = NIL;
+	return false;
+}
+
+/* Returns a copy. */
+Query *
+inline_references(const Planner *planner, Query *query)
+{
+	query = copyObject(query);
+	inline_in((Node *) query, &(Inliner){planner});
+	return query;
+}

@@ -1,0 +1,163 @@
+/* Plans the reading of a stream, a table or another continuous query. */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/catalog.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/internal.h"
+#include "catalog/stream_options.h"
+#include "plan/planner.h"
+
+static void
+adopt_time(const Planner *planner, TimeKind kind, Oid type, int64 unit, int location)
+{
+	QueryPlan *plan = planner->plan;
+
+	if (plan->time_kind != TIME_NONE && (plan->time_type != type || plan->time_unit != unit))
+		refuse(planner, location,
+			   plan->time_type != type
+				   ? psprintf("mixing %s time with %s time", format_type_be(plan->time_type),
+							  format_type_be(type))
+				   : "mixing time units",
+			   "Give the streams time columns of one type and unit.");
+	plan->time_kind = plan->time_kind == TIME_NONE || plan->time_kind == kind ? kind : TIME_MIXED;
+	plan->time_type = type;
+	plan->time_unit = unit;
+}
+
+static void
+describe_stream(const Planner *planner, PlanInput *input, Relation stream, int location)
+{
+	StreamOptions options = stream_options_of(stream);
+
+	input->kind = INPUT_STREAM;
+	input->time_column = options.time_column;
+	input->time_kind = options.time_column == InvalidAttrNumber ? TIME_ARRIVAL : TIME_EVENT;
+	input->source->is_stream = true;
+	adopt_time(planner, input->time_kind, options.time_type,
+			   options.time_type == INT8OID ? options.time_unit : 1, location);
+}
+
+static void
+describe_query(const Planner *planner, PlanInput *input, int location)
+{
+	QueryDefinition *definition = definition_get(input->relation);
+
+	if (definition->time_kind == TIME_MIXED)
+		refuse(planner, location, "reading a query that mixes arrival time with event time",
+			   "Write its text as a subquery in FROM.");
+	input->kind = INPUT_QUERY;
+	input->time_kind = definition->time_kind == TIME_EVENT ? TIME_EVENT : TIME_ARRIVAL;
+	input->source->is_stream = definition->yields_stream;
+	input->source->is_origin = input->source->revises = !definition->yields_stream;
+	input->source->removal = definition->yields_stream ? REMOVAL_NONE : REMOVAL_ANY;
+	adopt_time(planner, input->time_kind, definition->time_type, definition->time_unit, location);
+}
+
+/* Its changes are caught by triggers, and must be all that ever happens to it. */
+static void
+describe_table(const Planner *planner, PlanInput *input, Relation table, int location)
+{
+	const char *name = RelationGetRelationName(table);
+
+	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		refuse(planner, location, psprintf("reading partitioned table \"%s\"", name),
+			   "Read its partitions, with UNION ALL.");
+	if (table->rd_rel->relkind != RELKIND_RELATION || IsCatalogRelation(table) ||
+		!RelationIsPermanent(table) ||
+		RelationGetNamespace(table) == get_namespace_oid(SCHEMA_NAME, false))
+		refuse(planner, location, psprintf("reading \"%s\"", name),
+			   "The inputs are streams, ordinary logged tables, views and continuous queries.");
+	input->kind = INPUT_TABLE;
+	input->source->removal = REMOVAL_ANY;
+}
+
+static PlanInput *
+input_for(const Planner *planner, Oid relid, int location)
+{
+	ListCell *cell;
+
+	foreach(cell, planner->plan->inputs)
+		if (((PlanInput *) lfirst(cell))->relation == relid)
+			return lfirst(cell);
+
+	Relation relation = table_open(relid, AccessShareLock);
+	PlanInput *input = palloc0(sizeof(PlanInput));
+
+	input->relation = relid;
+	input->source = palloc0(sizeof(Step));
+	input->source->kind = STEP_SOURCE;
+	input->source->desc = CreateTemplateTupleDesc(0);
+	if (is_stream(relid))
+		describe_stream(planner, input, relation, location);
+	else if (is_query(relid))
+		describe_query(planner, input, location);
+	else
+		describe_table(planner, input, relation, location);
+	table_close(relation, NoLock);
+	planner->plan->inputs = lappend(planner->plan->inputs, input);
+	return input;
+}
+
+/* The source's column for a Var, which it gains if it has none yet. */
+static Var *
+source_column(PlanInput *input, const Var *var)
+{
+	Step *source = input->source;
+	int position = 0;
+
+	while (position < list_length(input->columns) &&
+		   list_nth_int(input->columns, position) != var->varattno)
+		position++;
+
+	Var *column =
+		makeVar(1, (AttrNumber) (position + 1), var->vartype, var->vartypmod, var->varcollid, 0);
+
+	if (position == list_length(input->columns))
+	{
+		input->columns = lappend_int(input->columns, var->varattno);
+		source->expressions = lappend(source->expressions, column);
+		source->desc = ExecTypeFromExprList(source->expressions);
+	}
+	return column;
+}
+
+Stage
+plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
+{
+	int location = entry_location(planner, entry);
+
+	if (entry->tablesample != NULL)
+		refuse(planner, location, "TABLESAMPLE", "Write Sample(30) after the stream's name.");
+
+	PlanInput *input = input_for(planner, entry->relid, location);
+	Step *step = step_create(STEP_PROJECT, input->source);
+	Access *access = palloc0(sizeof(Access));
+	ListCell *cell;
+
+	*access = (Access){entry->relid, NIL, entry->checkAsUser};
+	step->desc = ExecTypeFromExprList(vars);
+	foreach(cell, vars)
+	{
+		step->expressions = lappend(step->expressions, source_column(input, lfirst(cell)));
+		access->columns = lappend_int(access->columns, lfirst_node(Var, cell)->varattno);
+	}
+	planner->plan->accesses = lappend(planner->plan->accesses, access);
+	if (input->kind != INPUT_TABLE)
+		return (Stage){step, vars};
+
+	/* Nested triggers can report a row's removal before its insertion. */
+	Stage stage = add_net((Stage){step, vars});
+
+	stage.step->is_origin = true;
+	return stage;
+}

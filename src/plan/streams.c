@@ -1,0 +1,83 @@
+/* Plans the passage from streams to relations and back. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "plan/planner.h"
+
+/* A stream with no window is unbounded. */
+Step *
+as_relation(Step *step)
+{
+	if (!step->is_stream)
+		return step;
+	step = step_create(STEP_WINDOW, step);
+	step->is_stream = false;
+	step->is_origin = true;
+	return step;
+}
+
+/* The default rule: a relation that can only grow is its IStream. */
+Step *
+as_stream_if_growing(const Planner *planner, Step *step)
+{
+	if (step->is_stream || step->removal != REMOVAL_NONE)
+		return step;
+	return add_stream_operator(planner, STEP_ISTREAM, step);
+}
+
+static bool drop_now_window(Step *step);
+
+static bool
+make_probing(Step *join, int side)
+{
+	bool may_probe = join->join.type == JOIN_INNER || (join->join.type == JOIN_LEFT && side == 0);
+
+	if (!may_probe || !drop_now_window(side == 0 ? join->input : linitial(join->more_inputs)))
+		return false;
+	join->join.probing_side = side;
+	return true;
+}
+
+/*
+ * If each row of a relation comes from one row of a [Now] window, its RStream is each row once,
+ * as it arrives. The window then goes, and joins look that row up in their other side.
+ */
+static bool
+drop_now_window(Step *step)
+{
+	bool dropped = false;
+
+	check_stack_depth();
+	if (step->consumers > 1)
+		return false;
+	if (step->kind == STEP_WINDOW && window_is_now(&step->window))
+	{
+		step->window = (Window){0};
+		dropped = true;
+	}
+	else if (step->kind == STEP_JOIN)
+		dropped = make_probing(step, 0) || make_probing(step, 1);
+	else if (step->kind == STEP_FILTER || step->kind == STEP_PROJECT || step->kind == STEP_EXPAND ||
+			 step->kind == STEP_NET)
+		dropped = !step->is_origin && drop_now_window(step->input);
+	if (dropped)
+		step->removal = REMOVAL_NONE;
+	return dropped;
+}
+
+Step *
+add_stream_operator(const Planner *planner, StepKind kind, Step *input)
+{
+	if (kind == STEP_RSTREAM && drop_now_window(input))
+		kind = STEP_ISTREAM;
+
+	Step *step = step_create(kind, input);
+
+	step->is_stream = true;
+	step->revises = false;
+	step->removal = REMOVAL_NONE;
+	step->has_key = false;
+	step->key = NIL;
+	return step;
+}

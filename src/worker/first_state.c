@@ -1,0 +1,148 @@
+/*
+ * A stream starts at its retained history, and a table at its snapshot. Another query starts
+ * wherever it has got to: a view with its contents, and a derived stream with its retained rows.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "log/capture.h"
+#include "worker/checkpoint.h"
+#include "worker/first_state.h"
+
+static void
+push_initial_rows(Input *input)
+{
+	fill_int64(input->batch->instants, input->batch->rows, TIME_BEGINNING);
+	fill_int64(input->batch->ranks, input->batch->rows, 0);
+	operator_pass(input->source, input->batch);
+	input_discard_batch(input);
+}
+
+static void
+load_table(Input *input)
+{
+	Log log = log_open(false, AccessShareLock, SnapshotSelf);
+	LogScan parts = log_scan(&log, input->log_id, LOG_SNAPSHOT, 0, PG_INT64_MAX);
+	const LogEntry *part;
+
+	while ((part = log_next(&parts)) != NULL)
+	{
+		Chunk *chunk = log_data(&parts);
+
+		input->state.position = part->key;
+		chunk_unpack(chunk, input->batch, input->attnums);
+		push_initial_rows(input);
+		pfree(chunk);
+	}
+	log_scan_end(&parts);
+	log_close(&log);
+}
+
+static void
+load_view(Input *input, const ViewStore *view)
+{
+	Relation relation = table_open(input->plan->relation, AccessShareLock);
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsMinimalTuple);
+	Batch *batch = input->batch;
+	const ViewRow *stored;
+	uint32 cursor = 0;
+
+	while ((stored = view_store_next(view, &cursor)) != NULL)
+	{
+		ExecStoreMinimalTuple((MinimalTuple) stored->tuple, slot, false);
+		for (int64 copy = 0; copy < stored->copies; copy++)
+		{
+			int row = batch_add_row(batch, TIME_BEGINNING, 1, 0);
+
+			for (int i = 0; i < batch->desc->natts; i++)
+				batch->columns[i].values[row] =
+					slot_getattr(slot, input->attnums[i], &batch->columns[i].nulls[row]);
+			if (batch_is_full(batch))
+				push_initial_rows(input);
+		}
+	}
+	push_initial_rows(input);
+	ExecDropSingleTupleTableSlot(slot);
+	table_close(relation, NoLock);
+}
+
+static int64
+first_retained_seq(const Progress *progress)
+{
+	Log log = log_open(false, AccessShareLock, GetActiveSnapshot());
+	LogScan scan =
+		log_scan(&log, progress->query, LOG_OUTPUT, progress->cleared_seq + 1, PG_INT64_MAX);
+	const LogEntry *first = log_next(&scan);
+	int64 seq = first != NULL ? first->key - first->row_count : progress->last_seq;
+
+	log_scan_end(&scan);
+	log_close(&log);
+	return Max(seq, progress->cleared_seq) + 1;
+}
+
+static void
+attach_to_query(Input *input, const Upstream *upstream)
+{
+	const Progress *progress = upstream->progress;
+	const Pipeline *pipeline = upstream->pipeline;
+
+	input->state = (InputState){
+		.position = progress->position,
+		.clock = pipeline->feed->state.clock,
+		.seq = pipeline->view != NULL ? progress->last_seq : first_retained_seq(progress) - 1,
+		.released_seq = input_has_event_time(input) ? progress->last_seq : PG_INT64_MAX};
+	if (pipeline->view != NULL)
+		load_view(input, pipeline->view);
+	/* After a crash it must not emit again what we have just taken as its state. */
+	progress_store(progress);
+}
+
+/* A crash has emptied the unlogged log. The query starts again, and its mirror must follow. */
+static void
+start_afresh(Feed *feed, const QueryDefinition *definition, Progress *progress)
+{
+	if (!definition->unlogged)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("the query has no checkpoint")));
+	for (int i = 0; i < feed->ninputs; i++)
+	{
+		const Input *input = &feed->inputs[i];
+
+		if (input->plan->kind == INPUT_TABLE)
+			capture_snapshot(input->log_id, input->plan->relation, input->plan->columns);
+		checkpoint_write_start(definition, i,
+							   (InputState){.position = input->unlogged ? 0 : progress->position,
+											.clock = CLOCK_BEGINNING});
+	}
+	progress->beyond = 0;
+	progress->mirror_filled = false;
+	progress->cleared_seq = progress->last_seq;
+	progress_store(progress);
+}
+
+void
+load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
+				 const Upstream *upstreams)
+{
+	Feed *feed = pipeline->feed;
+	bool found;
+
+	checkpoint_read_start(definition, 0, &found);
+	if (!found)
+		start_afresh(feed, definition, progress);
+	for (int i = 0; i < feed->ninputs; i++)
+	{
+		Input *input = &feed->inputs[i];
+
+		input->state = checkpoint_read_start(definition, i, NULL);
+		if (input->plan->kind == INPUT_TABLE)
+			load_table(input);
+		else if (input->plan->kind == INPUT_QUERY)
+			attach_to_query(input, &upstreams[i]);
+		else if (!input_has_event_time(input))
+			input->state.clock = CLOCK_BEGINNING;
+	}
+}

@@ -1,0 +1,159 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tupdesc_details.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "worker/input.h"
+
+/* Rows from before ADD COLUMN read as the column's default, as they do in a table. */
+static TupleDesc
+with_missing_values(TupleDesc source, TupleDesc stream, const AttrNumber *attnums)
+{
+	TupleDesc desc = CreateTupleDescCopy(source);
+
+	desc->constr = palloc0(sizeof(TupleConstr));
+	desc->constr->missing = palloc0(sizeof(AttrMissing) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		bool isnull;
+		Datum value = getmissingattr(stream, attnums[i], &isnull);
+
+		attribute->atthasmissing = !isnull;
+		if (!isnull)
+			desc->constr->missing[i] =
+				(AttrMissing){true, datumCopy(plain_value(attribute, value), attribute->attbyval,
+											  attribute->attlen)};
+	}
+	return desc;
+}
+
+void
+input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
+{
+	Relation relation = table_open(plan->relation, AccessShareLock);
+
+	*input = (Input){.state.clock = CLOCK_BEGINNING,
+					 .plan = plan,
+					 .log_id = log_id,
+					 .unlogged = log_is_unlogged(plan->relation),
+					 .attnums = palloc(sizeof(AttrNumber) * source->desc->natts),
+					 .source = source};
+	for (int i = 0; i < source->desc->natts; i++)
+		input->attnums[i] = (AttrNumber) list_nth_int(plan->columns, i);
+	input->batch =
+		batch_create(with_missing_values(source->desc, RelationGetDescr(relation), input->attnums));
+	input->chunks =
+		AllocSetContextCreate(CurrentMemoryContext, "stream input", ALLOCSET_DEFAULT_SIZES);
+	table_close(relation, NoLock);
+}
+
+/* For the entries with tickets above "after" and up to "through". */
+void
+input_open(Input *input, int64 after, int64 through)
+{
+	bool is_query = input->plan->kind == INPUT_QUERY;
+
+	input->log = log_open(input->unlogged, AccessShareLock, GetActiveSnapshot());
+	input->entries = log_scan(&input->log, input->log_id, is_query ? LOG_CLOCK : LOG_COMMIT,
+							  Max(after, input->state.position) + 1, through);
+	input->entry = log_next(&input->entries);
+	if (!is_query)
+		return;
+	input->output = output_open(input->log_id, input->batch->desc, input->state.seq);
+	input->output->attnums = input->attnums;
+	input->next_output = 0;
+}
+
+void
+input_close(Input *input)
+{
+	log_scan_end(&input->entries);
+	log_close(&input->log);
+	if (input->output != NULL)
+		output_close(input->output);
+	input->output = NULL;
+}
+
+void
+input_discard_batch(Input *input)
+{
+	batch_reset(input->batch);
+	MemoryContextReset(input->chunks);
+}
+
+/* Appends a chunk's rows, with their timestamps as ranks. Returns the first, or -1 at the end. */
+int
+input_read_chunk(Input *input, ChunkScan *chunks, int64 ticket)
+{
+	MemoryContext caller = MemoryContextSwitchTo(input->chunks);
+	Chunk *chunk = chunk_scan_next(chunks);
+	Batch *batch = input->batch;
+
+	MemoryContextSwitchTo(caller);
+	if (chunk == NULL)
+		return -1;
+
+	int first = chunk_unpack(chunk, batch, input->attnums);
+
+	if (input_has_event_time(input))
+		chunk_unpack_integers(chunk, input->plan->time_column, batch->ranks + first);
+	else
+		fill_int64(batch->ranks + first, batch->rows - first, ticket);
+	return first;
+}
+
+/* A query's rows wait in its output log. */
+static Batch *
+peek_output(Input *input, int *first, int *end)
+{
+	OutputReader *reader = input->output;
+	int64 released = input->state.released_seq - input->state.seq;
+
+	if (released == 0)
+		return NULL;
+	if (input->next_output == reader->batch->rows)
+	{
+		if (!output_next(reader))
+			return NULL;
+		if (output_seq(reader, reader->first_row) != input->state.seq + 1)
+			elog(ERROR, "output of query %u is missing from the log", input->log_id);
+		input->next_output = reader->first_row;
+		memcpy(reader->batch->ranks, reader->batch->instants, sizeof(int64) * reader->batch->rows);
+	}
+	*first = input->next_output;
+	*end = *first + (int) Min(reader->batch->rows - *first, released);
+	return reader->batch;
+}
+
+Batch *
+input_peek(Input *input, int *first, int *end)
+{
+	if (input->output != NULL)
+		return peek_output(input, first, end);
+	if (input->waiting == NULL || input->waiting->rows == 0)
+		return NULL;
+
+	Batch *front = row_queue_front(input->waiting);
+
+	*first = input->waiting->next;
+	*end = front->rows;
+	return front;
+}
+
+void
+input_consume(Input *input, int count)
+{
+	if (input->output == NULL)
+	{
+		row_queue_pop(input->waiting, count);
+		return;
+	}
+	input->next_output += count;
+	input->state.seq += count;
+}

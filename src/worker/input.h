@@ -1,0 +1,54 @@
+/* One input of a running query: a stream's commits, a table's changes or another query's output. */
+#ifndef STREAM_INPUT_H
+#define STREAM_INPUT_H
+
+#include "output/output_log.h"
+#include "plan/plan.h"
+
+/* What a checkpoint keeps. */
+typedef struct InputState
+{
+	int64 position;		/* commits up to this ticket were in the state that it started from */
+	Clock clock;		/* in event time */
+	int64 idle_at;		/* the ticket at which a stream's open instant closes by itself */
+	int64 seq;			/* of a query: the last row that has been taken */
+	int64 released_seq; /* and the last that it had given by the feed's position */
+} InputState;
+
+typedef struct Input
+{
+	InputState state;
+	const PlanInput *plan;
+	Oid log_id;
+	bool unlogged;
+	AttrNumber *attnums;
+	Operator *source;
+	Batch *batch;		  /* rows that have been read, and not yet sent on */
+	MemoryContext chunks; /* what the batch points into */
+	RowQueue *waiting;	  /* a stream's rows that are ahead of the query's clock; or NULL */
+
+	/* During a run. */
+	Log log;
+	LogScan entries;
+	const LogEntry *entry; /* the next, or NULL */
+	OutputReader *output;
+	int next_output; /* in the batch */
+} Input;
+
+extern void input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source);
+extern void input_open(Input *input, int64 after, int64 through);
+extern void input_close(Input *input);
+extern void input_discard_batch(Input *input);
+extern int input_read_chunk(Input *input, ChunkScan *chunks, int64 ticket);
+
+/* The rows that wait for the query's clock are those of this batch from "first" to "end". */
+extern Batch *input_peek(Input *input, int *first, int *end);
+extern void input_consume(Input *input, int count);
+
+static inline bool
+input_has_event_time(const Input *input)
+{
+	return input->plan->time_kind == TIME_EVENT;
+}
+
+#endif

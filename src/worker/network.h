@@ -1,0 +1,16 @@
+/* The worker's queries, and how they stand to their inputs and to each other. */
+#ifndef STREAM_NETWORK_H
+#define STREAM_NETWORK_H
+
+#include "worker/runner.h"
+
+/* Runners, each after those that it reads. */
+extern List *runners;
+
+extern void network_reload(void);
+extern void network_survey_inputs(void);
+extern void network_release(void);
+extern TimestampTz network_next_work(Runner *runner, const Round *round);
+extern Round network_round_for(Runner *runner, const Round *round);
+
+#endif
