@@ -1,12 +1,15 @@
 """Random scenarios against plain SQL; oracle/__init__.py says how they are made.
 
 ORACLE_SEEDS picks the scenarios: one seed (17), a range (0-499), or a list of both (3,10-12).
+ORACLE_SHAPES picks the families of queries, all by default: basic, joins, sets, aggregates,
+ordering, sessions, networks. A seed gives another scenario under another choice.
 """
 
 import os
 
 import pytest
 
+from oracle.families import chosen_families
 from oracle.runner import Runner
 from oracle.scenario import Scenario
 
@@ -19,4 +22,4 @@ def seeds():
 
 @pytest.mark.parametrize("seed", list(seeds()))
 def test_oracle(db, seed):
-    Runner(db, Scenario(seed)).run()
+    Runner(db, Scenario(seed, chosen_families())).run()

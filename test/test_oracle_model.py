@@ -4,7 +4,7 @@ import pytest
 
 from oracle import windows
 from oracle.timekinds import HOUR, to_ticks
-from oracle.timeline import Instant, Timeline
+from oracle.timeline import Admitted, Event, Instant, Moment, Progress, QueryTimeline, Timeline
 
 
 def changes(window, *commits):
@@ -40,6 +40,7 @@ def changes(window, *commits):
         (windows.FixedSlide(10, 10), [[-1, 0, 9, 10], 99], {0: [-1], 10: [0, 9], 20: [10], 30: []}),
         (windows.FixedSlide(10, 10), [[10], [7], 15], {10: [7]}),
         (windows.FixedSlide(20, 10), [10, [7], 99], {20: [7], 30: []}),
+        (windows.Session(3), [[1, 3, 6], 99], {6: [1, 3], 7: [], 9: [6], 10: []}),
         (windows.FixedSlide(2, 10), [[7, 8], 99], {10: [8], 20: []}),
     ],
 )
@@ -63,3 +64,30 @@ def test_calendar_boundaries(unit, start, hours):
     number = window.number(to_ticks("2021-03-14 23:30-04:00"))
     assert window.boundary(number) == window.start(number + 1) == to_ticks(start)
     assert window.boundary(number + 1) == to_ticks(start) + hours * HOUR
+
+
+def test_query_follows_the_lesser_clock():
+    def event(rows, s, s2, table=None):
+        """A row is (id, stream, its own instant); a clock is (time, open)."""
+        clocks = {"s": s, "s2": s2}
+        return Event(
+            [Admitted(row_id, at.time, at, stream) for row_id, stream, at in rows],
+            {name: Progress(Moment(Instant(t), 0), open_) for name, (t, open_) in clocks.items()},
+            table,
+        )
+
+    events = [
+        event([("early", "s", Instant(3)), ("ahead", "s", Instant(9))], (9, False), (5, False)),
+        event([("late", "s", Instant(9, 1))], (9, True), (5, False)),
+        event([], (9, True), (5, False), table=(1,)),
+        event([], (9, True), (9, False), table=(2,)),
+    ]
+    timeline = QueryTimeline(events, {"s", "s2"}, table_from=0)
+    assert [(row.id, row.instant) for row in timeline.rows] == [
+        ("early", Instant(3)),
+        ((1,), Instant(5, 1)),
+        ("ahead", Instant(9)),
+        ("late", Instant(9)),
+        ((2,), Instant(9)),
+    ]
+    assert [progress.open for progress in timeline.progress[1:]] == [False, False, False, True]

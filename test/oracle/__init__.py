@@ -4,14 +4,26 @@
     timekinds.py  arrival, timestamp and integer time: ticks to SQL and back
     timeline.py   the model of time: which row is admitted at which instant
     windows.py    the model of each window: which rows it holds at a moment
-    queries.py    random windows and queries, as CQL and as plain SQL
+    queries.py    sources and SELECTs as CQL and as plain SQL, and the shapes over one window
+    shapes.py     the shapes of joins, sets and subqueries, other aggregates, and ordering
+    networks.py   the shapes that read other queries
+    families.py   the families of shapes, and a random query from them
     scenario.py   a seed's queries, commits, faults and checks, all decided before it runs
     reference.py  what a query must show and emit; PostgreSQL evaluates its SELECT
     runner.py     plays a scenario and compares
 
 A new window is a class in windows.py and a line in `random_window`. A new kind of query is a
-function in `SHAPES`, and may read several sources. A new rule of time belongs in `Timeline`, and
-a new kind of event in `Scenario.EVENTS`.
+function in one of `FAMILIES`. A new rule of time belongs in timeline.py, and a new kind of event
+in `Scenario.EVENTS`.
 
-From test/, `python3 -m oracle SEED` prints a scenario as a script for psql.
+The generator stays out of these corners, which the model does not cover:
+
+- a Session window over late rows;
+- a table change before every stream has a clock, beside a heartbeat, or with no net effect;
+- `replay` over a window view, or over a table that has changed;
+- RStream over a window view, and a Rows window over a derived stream;
+- in event time, a network that reads a table or two streams, and what a query over a derived
+  stream shows while an instant is open.
+
+From test/, `python3 -m oracle SEED` prints a scenario as a script for psql. It obeys ORACLE_SHAPES.
 """

@@ -2,7 +2,8 @@
 
 import sys
 
+from .families import chosen_families
 from .scenario import Scenario
 
-scenario = Scenario(int(sys.argv[1]))
+scenario = Scenario(int(sys.argv[1]), chosen_families())
 print("\n".join(step.script() for step in scenario.setup + scenario.steps))

@@ -13,6 +13,18 @@ NOT_FINITE = ("NaN", "Infinity", "-Infinity")
 
 TYPES = "CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy')"
 
+# The table has the streams' columns. The view hides some of its rows and changes a column.
+TABLE = "dim"
+VIEW = "dim_view"
+
+# Neither can combine, and only the second can take a row out.
+AGGREGATES = """
+CREATE FUNCTION add_square(bigint, int) RETURNS bigint IMMUTABLE STRICT RETURN $1 + $2 * $2;
+CREATE FUNCTION drop_square(bigint, int) RETURNS bigint IMMUTABLE STRICT RETURN $1 - $2 * $2;
+CREATE AGGREGATE squares(int) (sfunc = add_square, stype = bigint, initcond = 0);
+CREATE AGGREGATE moving_squares(int) (sfunc = add_square, stype = bigint, initcond = 0,
+  msfunc = add_square, minvfunc = drop_square, mstype = bigint, minitcond = 0)"""
+
 # Sums of f and r are exact in any order. Those of g are not: see EXACT_SUM in queries.py.
 COLUMNS = {
     "k": Column("int", [0, 1, 2, 3]),

@@ -1,9 +1,10 @@
-"""Random windows and queries over the stream s, as CQL and as plain SQL."""
+"""Sources and SELECTs, as CQL and as plain SQL, and the shapes that read one window."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 
 from . import windows
-from .data import COLUMNS
+from .data import COLUMNS, TABLE, VIEW
 from .timekinds import DAY, HOUR
 
 KEYS = ["k", "k", "k", "v", "m", "b", "n", "f", "t", "c", "iv", "d", "flag", "arr", "u", "e"]
@@ -35,40 +36,93 @@ COMPOSITES = [EXACT_SUM[0], "sum(n)::text", "max(v) - min(v)", "coalesce(sum(v),
 HAVING = ["count(*) > 1", "count(*) = 1", "sum(v) > 0", "avg(f) < 60", "max(t) > 'a'"]
 
 
+ALL_ROWS = "SELECT * FROM {stream}"
+SHIFTED_COLUMNS = "id, " + ", ".join("v + 1 AS v" if name == "v" else name for name in COLUMNS)
+VIEW_ROWS = f"SELECT {SHIFTED_COLUMNS} FROM {{stream}} WHERE k IS DISTINCT FROM 2"
+
+
 @dataclass
 class Source:
-    """A window over the stream, or over a subquery that filters and projects it."""
+    """A window over a stream or over a subquery of one, the table, or another query."""
 
     cql: str
-    window: windows.Window
+    window: windows.Window | None  # None for the table and for a window view
     where: str = "true"
     partition_by: str = "true::boolean"
-    rows: str = "SELECT * FROM {stream}"
+    rows: str = ALL_ROWS
+    input: "str | Query" = "s"
+    alias: str = "x"
+
+    @property
+    def upstream(self):
+        return self.input if isinstance(self.input, Query) else None
+
+    @property
+    def is_window_view(self):
+        return self.upstream is not None and self.window is None
+
+
+class Growth(Enum):
+    """What a SELECT's result does when its sources only gain rows."""
+
+    GROWS = auto()  # select, project, join and UNION ALL: an IStream over unbounded windows
+    GROWS_UNPROMISED = auto()  # but the interface does not say that it is taken for an IStream
+    CANCELS = auto()
 
 
 @dataclass
 class Select:
-    """A SELECT whose tail has a numbered {} for each of its sources."""
+    """A SELECT whose parts have a numbered {} for each of its sources."""
 
     targets: list
     tail: str
     sources: list
-    aggregates: bool
+    growth: Growth = Growth.CANCELS
+    head: str = "SELECT"  # with any WITH and DISTINCT
+    compound: bool = False  # the tail holds further branches of a set operation
+    names: tuple = ()
 
     def text(self, sources, extra=(), operator=None):
-        named = [f"{target} AS c{i}" for i, target in enumerate(self.targets)]
+        names = self.names or [f"c{i}" for i in range(len(self.targets))]
+        named = [f"{target} AS {name}" for target, name in zip(self.targets, names, strict=True)]
         targets = ", ".join([*extra, *named])
         if operator:
             targets = f"{operator}({targets})"
-        return f"SELECT {targets} {self.tail.format(*sources)}"
+        return f"{self.head} {targets} {self.tail}".format(*sources)
 
-    def plain_sql(self, sources):
+    def plain_sql(self, leaf_sql):
+        """The SELECT with its window views written out, and leaf_sql(source) for each leaf."""
+        sources = [
+            f"({s.input.select.plain_sql(leaf_sql) if s.is_window_view else leaf_sql(s)}) {s.alias}"
+            for s in self.sources
+        ]
         return self.text(sources).replace(*EXACT_SUM)
 
     @property
-    def only_grows(self):
-        unbounded = all(isinstance(source.window, windows.Unbounded) for source in self.sources)
-        return unbounded and not self.aggregates
+    def leaves(self):
+        """The windows and tables that it reads, itself or through window views."""
+        return [
+            leaf
+            for source in self.sources
+            for leaf in (source.input.select.leaves if source.is_window_view else [source])
+        ]
+
+    @property
+    def inputs(self):
+        """The names of the streams and the table that it depends on."""
+        return {
+            name
+            for source in self.sources
+            for name in (source.input.select.inputs if source.upstream else [source.input])
+        }
+
+    @property
+    def depth(self):
+        return 1 + max(s.input.select.depth if s.upstream else 0 for s in self.sources)
+
+    @property
+    def unbounded(self):
+        return all(isinstance(source.window, windows.Unbounded) for source in self.sources)
 
 
 @dataclass
@@ -81,6 +135,7 @@ class Query:
     into_table: str | None
     notify: str | None
     replay: bool = False
+    created_after: int = 0  # so many events
 
 
 def random_predicate(rng):
@@ -122,26 +177,69 @@ def random_window(rng, time):
     return rng.choice(choices)
 
 
-def random_source(rng, time, late_rows):
-    if rng.random() < 0.05:
-        return Source("s", windows.Unbounded())
-    text, window, keys = random_window(rng, time)
-    source = Source("", window)
-    text = rng.choice([str, str, str.lower, str.upper])(text)
-    if keys:
-        source.partition_by = keys
-    if rng.random() < 0.2:
-        source.where = random_predicate(rng)
-        text += f" Where {source.where}"
-    # A subquery emits a late row at the instant that admits it, which Source does not model.
-    if not late_rows and rng.random() < 0.2:
-        columns = ", ".join("v + 1 AS v" if name == "v" else name for name in COLUMNS)
-        source.rows = f"SELECT id, {columns} FROM {{stream}} WHERE {random_predicate(rng)}"
-        forms = [f"({source.rows.format(stream='s')}) {rest}" for rest in ("x [@]", "[@] AS x")]
-    else:
-        forms = ["s [@]"] * 4 + ["s x [@]", "s AS x [@]", "s [@] x", "s x Sample(100) [@]"]
-    source.cql = rng.choice(forms).replace("@", text)
-    return source
+def random_session(rng, time, keys=KEYS):
+    gap, key = rng.randint(1, 6) * time.step, rng.choice(keys)
+    return f"Partition By {key} Session {time.size(rng, gap)}", windows.Session(gap), key
+
+
+def is_small(window, keys):
+    return not keys and not isinstance(window, windows.Unbounded | windows.CalendarSlide)
+
+
+@dataclass
+class Sources:
+    """Makes the sources of one query."""
+
+    rng: object
+    time: object
+    late_rows: bool
+    sessions: bool  # whether any window may be a Session
+    feeders: list  # the queries that another may read
+    first: bool  # nothing has been written yet
+
+    def __call__(self, alias=None, stream="s", small=False, session=False):
+        """A window. A small one holds few rows, so that a product of several stays small."""
+        rng = self.rng
+        if not small and not session and rng.random() < 0.05:
+            cql = f"{stream} {alias}" if alias else stream
+            return Source(cql, windows.Unbounded(), input=stream, alias=alias or "x")
+        text, window, keys = random_window(rng, self.time)
+        while small and not is_small(window, keys):
+            text, window, keys = random_window(rng, self.time)
+        if self.sessions and not self.late_rows and (session or rng.random() < 0.05):
+            text, window, keys = random_session(rng, self.time)
+        source = Source("", window, input=stream, alias=alias or "x")
+        text = rng.choice([str, str, str.lower, str.upper])(text)
+        if keys:
+            source.partition_by = keys
+        if rng.random() < 0.2:
+            source.where = random_predicate(rng)
+            text += f" Where {source.where}"
+        # A subquery emits a late row at the instant that admits it, which Source does not model.
+        if not self.late_rows and rng.random() < 0.2:
+            source.rows = f"SELECT {SHIFTED_COLUMNS} FROM {{stream}} WHERE {random_predicate(rng)}"
+            start, forms = f"({source.rows.format(stream=stream)})", ["# [@]", "[@] AS #"]
+        else:
+            start, forms = stream, ["# [@]", "AS # [@]", "[@] #", "# Sample(100) [@]"]
+            forms += [] if alias else ["[@]"] * 4
+        source.cql = f"{start} {rng.choice(forms).replace('#', source.alias).replace('@', text)}"
+        return source
+
+    def table(self, alias):
+        name, rows = self.rng.choice([(TABLE, ALL_ROWS), (TABLE, ALL_ROWS), (VIEW, VIEW_ROWS)])
+        return Source(f"{name} {alias}", None, rows=rows, input=TABLE, alias=alias)
+
+    def several(self, aliases, small=False):
+        """A window over s, and the rest over either stream or the table, in any order."""
+        inputs = ["s", *self.rng.choices(["s", "s2", "s2", TABLE, TABLE], k=len(aliases) - 1)]
+        self.rng.shuffle(inputs)
+        large = None if small else self.rng.choice(aliases)
+        return [
+            self.table(alias)
+            if name == TABLE
+            else self(alias, name, small=alias != large and (small or self.rng.random() < 0.8))
+            for alias, name in zip(aliases, inputs, strict=True)
+        ]
 
 
 def random_aggregate(rng):
@@ -171,13 +269,13 @@ def random_from(rng):
 
 def projection(rng, new_source):
     targets = rng.sample(EXPRESSIONS, rng.choice([1, 1, 2, 4]))
-    return Select(targets, random_from(rng), [new_source()], aggregates=False)
+    return Select(targets, random_from(rng), [new_source()], Growth.GROWS)
 
 
 def ungrouped(rng, new_source):
     targets = [random_aggregate(rng) for _ in range(rng.randint(1, 4))]
     tail = random_from(rng) + maybe(rng, 0.15, f" HAVING {rng.choice(HAVING)}")
-    return Select(targets, tail, [new_source()], aggregates=True)
+    return Select(targets, tail, [new_source()])
 
 
 def grouped(rng, new_source):
@@ -186,7 +284,7 @@ def grouped(rng, new_source):
     targets = shown + [random_aggregate(rng) for _ in range(rng.randint(0 if shown else 1, 3))]
     tail = f"{random_from(rng)} GROUP BY {', '.join(keys)}"
     tail += maybe(rng, 0.3, f" HAVING {rng.choice(HAVING)}")
-    return Select(targets, tail, [new_source()], aggregates=True)
+    return Select(targets, tail, [new_source()])
 
 
 def over_groups(rng, new_source):
@@ -204,25 +302,4 @@ def over_groups(rng, new_source):
             (["grp", "total + size"], " WHERE size > 1"),
         ]
     )
-    return Select(targets, inner + rest, [new_source()], aggregates=True)
-
-
-SHAPES = [projection, projection, ungrouped, grouped, grouped, grouped, over_groups]
-
-
-def random_query(rng, name, time, late_rows):
-    select = rng.choice(SHAPES)(rng, lambda: random_source(rng, time, late_rows))
-    operator = rng.choice([None, None, "IStream", "DStream", "RStream"])
-    with_instant = operator is not None and rng.random() < 0.6
-    sources = [source.cql for source in select.sources]
-    extra = ["Instant() AS tau"] if with_instant else []
-    if operator and rng.random() < 0.3:
-        cql = f"{operator}({select.text(sources, extra)})"
-    else:
-        cql = select.text(sources, extra, operator)
-    if operator is None and select.only_grows:
-        operator = "IStream"
-    # Some relations have no output at all, since the engine may then skip instants.
-    into_table = f"{name}_table" if rng.random() < 0.5 else None
-    notify = "changes" if rng.random() < (0.1 if operator else 0.5) else None
-    return Query(name, select, cql, operator, with_instant, into_table, notify)
+    return Select(targets, inner + rest, [new_source()])

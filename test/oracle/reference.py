@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import data
 from .timekinds import DAY, HOUR, MINUTE, SECOND, to_ticks
-from .timeline import BEGINNING, Moment
+from .timeline import BEGINNING, Admitted, Moment
 
 TABLE = "all_rows"
 
@@ -23,7 +23,8 @@ class Batch(NamedTuple):
 
 
 def load_rows(db, scenario):
-    db.run(f"CREATE TABLE {TABLE} ({scenario.columns})")
+    db.run("SET jit = off")
+    db.run(f"CREATE TABLE {TABLE} ({scenario.columns}, PRIMARY KEY (id))")
     db.copy(f"COPY {TABLE} FROM STDIN", data.as_copy_text(scenario.rows))
 
 
@@ -69,23 +70,31 @@ def parse_row(text, columns):
 
 
 class Reference:
-    def __init__(self, db, scenario, query, checked_moments):
+    def __init__(self, db, scenario, query, upstream):
+        """`upstream` has the Reference of each query that this one reads, by name."""
         self.query = query
         self._db = db
-        self._timeline = timeline = scenario.timeline
-        self._sources = query.select.sources
+        self._timeline = timeline = scenario.timeline_of(query)
+        self._first_table = scenario.table_after(query.created_after)
+        self._upstream = upstream
+        self._derived = None
+        self._sources = query.select.leaves
         self._partitions = [self._partitions_of(source) for source in self._sources]
+        self.progress = timeline.progress
+        self.emits_after = BEGINNING if query.replay else self.progress[query.created_after].now
 
+        last = timeline.now
         wakes = {
             time
             for source in self._sources
-            for row in timeline.rows
-            for time in source.window.wakes(row)
+            for row in (self._admitted(source, last) if source.window else ())
+            for time in [row.instant.time, *source.window.wakes(row)]
         }
         moments = [BEGINNING, *timeline.moments(wakes)]
+        commit_ends = [progress.now for progress in self.progress]
         if query.operator is None:  # a relation also reports an open instant after each commit
-            moments = sorted({*moments, *timeline.commit_ends})
-        self._contents = {moment: self._contents_at(moment) for moment in moments + checked_moments}
+            moments = sorted({*moments, *commit_ends})
+        self._contents = {moment: self._contents_at(moment) for moment in {*moments, *commit_ends}}
         self._evaluate()
 
         self.columns = self._select_columns
@@ -96,11 +105,28 @@ class Reference:
             batch
             for before, moment in zip(moments, moments[1:], strict=False)
             for batch in self._changes(before, moment)
-            if batch.rows and moment > scenario.emits_after[query.name]
+            if batch.rows and moment > self.emits_after
         ]
 
     def result(self, moment):
         return self._results[self._contents[moment]]
+
+    def derived_rows(self):
+        """What the query emits, as a stream. The values go to a table, with an id in front."""
+        if self._derived is None:
+            emitted = [(b.moment.instant, row) for b in self.batches for row in b.rows.elements()]
+            self._derived = [Admitted(i, at.time, at) for i, (at, _) in enumerate(emitted)]
+            columns = ", ".join(f"{name} {type_}" for name, type_ in self.columns)
+            self._db.run(f"CREATE TABLE {self.query.name}_rows (id int, {columns})")
+            values = data.as_copy_text((i, *row) for i, (_, row) in enumerate(emitted))
+            self._db.copy(f"COPY {self.query.name}_rows FROM STDIN", values)
+        return self._derived
+
+    def _rows_sql(self, source):
+        if not source.upstream:
+            return source.rows.format(stream=TABLE)
+        self._upstream[source.upstream.name].derived_rows()
+        return source.rows.format(stream=f"{source.upstream.name}_rows")
 
     def _partitions_of(self, source):
         """The partition of each row that passes the source's conditions."""
@@ -108,30 +134,38 @@ class Reference:
             self._db.value(
                 "SELECT coalesce(json_agg(ARRAY[id, partition]), '[]') FROM"
                 f" (SELECT id, dense_rank() OVER (ORDER BY {source.partition_by}) AS partition"
-                f"  FROM ({source.rows.format(stream=TABLE)}) x WHERE {source.where}) _"
+                f"  FROM ({self._rows_sql(source)}) x WHERE {source.where}) _"
             )
         )
 
+    def _admitted(self, source, moment):
+        if source.upstream:
+            rows = self._upstream[source.upstream.name].derived_rows()
+            return [row for row in rows if row.instant <= moment.instant]
+        return [row for row in self._timeline.rows[: moment.admitted] if row.input == source.input]
+
     def _contents_at(self, moment):
-        """For each source, the ids of the rows in its window."""
-        admitted = self._timeline.rows[: moment.admitted]
+        """For each source, the ids of the rows in its window or table."""
         contents = []
         for source, partition_of in zip(self._sources, self._partitions, strict=True):
+            admitted = self._admitted(source, moment)
+            if source.window is None:
+                contents.append(admitted[-1].id if admitted else self._first_table)
+                continue
             passing = [row for row in admitted if row.id in partition_of]
             held = source.window.holds(passing, moment.instant, partition_of)
             contents.append(tuple(sorted(row.id for row in held)))
         return tuple(contents)
 
+    def _leaf_sql(self, source):
+        number = next(i for i, leaf in enumerate(self._sources) if leaf is source)
+        ids = f"ARRAY(SELECT jsonb_array_elements(contents -> {number})::int)"
+        return f"SELECT * FROM ({self._rows_sql(source)}) _ WHERE id = ANY ({ids})"
+
     def _evaluate(self):
         """Run the SELECT over each distinct content of the windows, all in one statement."""
         cases = list(set(self._contents.values()))
-        select = self.query.select.plain_sql(
-            [
-                f"(SELECT * FROM ({source.rows.format(stream=TABLE)}) _"
-                f" WHERE contents -> {i} @> to_jsonb(id)) x{i}"
-                for i, source in enumerate(self._sources)
-            ]
-        )
+        select = self.query.select.plain_sql(self._leaf_sql)
         self._select_columns = columns_of(
             self._db, f"SELECT r.* FROM to_jsonb(0) contents, LATERAL ({select}) r"
         )
@@ -147,7 +181,7 @@ class Reference:
     def _is_instant(self, before, moment):
         contents = self._contents[moment]
         return contents != self._contents[before] or any(
-            held and source.window.is_boundary(moment.instant)
+            held and source.window and source.window.is_boundary(moment.instant)
             for source, held in zip(self._sources, contents, strict=True)
         )
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import psycopg
 
+from .queries import Growth
 from .reference import Reference, columns_of, load_rows, parse_row
 from .scenario import Check, Copy, RestartWorker, Sql
 from .timekinds import to_ticks
@@ -33,6 +34,8 @@ class Watcher:
         self.reference = reference
         self.query = reference.query
         self.messages = []
+        self.reads_queries = self.query.select.depth > 1
+        self.reads_derived = any(leaf.upstream for leaf in self.query.select.leaves)
         self.relations = [self.query.name, *filter(None, [self.query.into_table])]
         for relation in self.relations:
             columns = columns_of(db, f"TABLE {relation}")
@@ -44,7 +47,7 @@ class Watcher:
         raise Mismatch(
             f"seed {self.scenario.seed}, {self.scenario.time}\n"
             f"{query.name}: {query.cql}\n"
-            f"replay {query.replay}, emits after {self.scenario.emits_after[query.name]}\n{what}"
+            f"replay {query.replay}, emits after {self.reference.emits_after}\n{what}"
         )
 
     def when(self, instant):
@@ -61,7 +64,10 @@ class Watcher:
                 f"  unexpected: {list((actual - expected).elements())[:10]}"
             )
 
-    def check(self, check):
+    def check(self, events):
+        check = self.reference.progress[events]
+        if check.open and self.reads_derived:
+            return
         if self.query.operator or self.query.notify:
             self.read_messages()
             self.check_messages(check)
@@ -106,7 +112,8 @@ class Watcher:
         self.compare("stream.read, net deletes", check.now.instant, -actual, -expected)
 
     def check_messages(self, check):
-        if not self.query.operator and any(t in RESPELLABLE for _, t in self.reference.columns):
+        respellable = any(type_ in RESPELLABLE for _, type_ in self.reference.columns)
+        if not self.query.operator and (respellable or self.reads_queries):
             return self.check_net_messages(check)
         position = 0
         for batch in self.reference.batches:
@@ -121,7 +128,7 @@ class Watcher:
         # Rows that nothing can cancel may come before their instant closes. A later check
         # compares them, since every scenario ends with all instants closed.
         extra = self.messages[position:]
-        if check.open and self.query.operator and not self.query.select.aggregates:
+        if check.open and self.query.operator and self.query.select.growth != Growth.CANCELS:
             extra = [message for message in extra if message.time != check.now.instant.time]
         what = f"stream.read after seq {position}"
         self.compare(what, check.now.instant, Counter(extra), Counter())
@@ -132,7 +139,7 @@ class Runner:
         self.db = db
         self.scenario = scenario
         self.watchers = {}
-        self.checked_moments = [step.now for step in scenario.steps if isinstance(step, Check)]
+        self.references = {}
 
     def run(self):
         self.play(self.scenario.setup)
@@ -167,9 +174,10 @@ class Runner:
         )
         for query in check.queries:
             if query.name not in self.watchers:
-                reference = Reference(self.db, self.scenario, query, self.checked_moments)
+                reference = Reference(self.db, self.scenario, query, self.references)
+                self.references[query.name] = reference
                 self.watchers[query.name] = Watcher(self.db, self.scenario, reference)
             watcher = self.watchers[query.name]
             if query.name in errors:
                 watcher.fail(errors[query.name])
-            watcher.check(check)
+            watcher.check(check.events)

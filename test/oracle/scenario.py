@@ -4,13 +4,16 @@ import random
 from dataclasses import dataclass
 
 from . import data
-from .queries import Query, random_query
+from .families import FAMILIES, random_query
+from .networks import FEEDER_COLUMNS
+from .queries import VIEW_ROWS, Query, Sources
 from .timekinds import SECOND, random_time_kind, to_datetime, to_ticks
-from .timeline import BEGINNING, Moment, Timeline
+from .timeline import BEGINNING, Event, Progress, QueryTimeline, Timeline
 
 TIME_COLUMN_TYPES = [None, "timestamptz", "int", None, "timestamp", "bigint", "timestamptz"]
 FIRST_QUERIES = 30
 EVENT_COUNT = 45
+STREAMS = ["s", "s2"]
 FOR_EVER = "10000 days"
 
 
@@ -24,8 +27,8 @@ class Sql:
 
 @dataclass
 class Copy:
+    statement: str
     data: str
-    statement = "COPY s FROM STDIN"
 
     def script(self):
         return f"{self.statement};\n{self.data}\\."
@@ -44,42 +47,47 @@ class Check:
     """Sync, then compare every output of these queries with the reference."""
 
     queries: list[Query]
-    now: Moment
-    open: bool
+    events: int  # how many have happened
 
     def script(self):
-        return f"SELECT stream.sync(); -- check at {self.now}, {'open' if self.open else 'closed'}"
+        return f"SELECT stream.sync(); -- check after {self.events} events"
 
 
 class Scenario:
-    def __init__(self, seed):
+    def __init__(self, seed, families=tuple(FAMILIES)):
         self.seed = seed
+        self.families = families
         self.rng = rng = random.Random(seed)
         self.time = random_time_kind(rng, TIME_COLUMN_TYPES[seed % len(TIME_COLUMN_TYPES)])
         self.late_rows = not self.time.arrival and rng.random() < 0.6
+        if list(families) == ["sessions"]:
+            self.late_rows = False
         self.keeps_history = rng.random() < 0.7  # otherwise recovery has only checkpoints
         self.null_share = rng.choice([0, 0.1, 0.1, 0.4])
         self.rare_share = rng.choice([0, 0.03, 0.15])
 
-        self.timeline = Timeline()
+        self.timelines = {stream: Timeline() for stream in STREAMS}
+        self.events = []
         self.rows = []  # every row written, rolled back or not; the first value is its id
         self.queries = []
-        self.emits_after = {}  # query name to moment
         self.paused = []
         self.steps = []
         self.server_clock = self.time.start if self.time.arrival else to_ticks("2100-01-01")
         if self.time.arrival:
-            self.timeline.advance(self.server_clock)
+            self.record(heartbeats=dict.fromkeys(STREAMS, self.server_clock))
 
         self.setup = [Sql(text) for text in self.definitions()]
+        self.first_table = self.insert_into_table((), 5)
         for _ in range(FIRST_QUERIES):
-            self.create_query(replay=False)
+            self.create_query(replay=False, first=True)
         self.sql("SELECT stream.sync()")
         events, weights = zip(*self.EVENTS.items(), strict=True)
-        for event in rng.choices(events, weights, k=EVENT_COUNT):
+        for event in rng.choices(events, weights, k=EVENT_COUNT + 10 * (len(self.inputs) - 1)):
             event(self)
         self.check()
-        self.advance_to(self.clock + 500 * self.time.step)  # empties the windows over time
+        end = max(map(self.clock, STREAMS)) + 500 * self.time.step  # empties the windows over time
+        for stream in ["s"] if self.time.arrival else STREAMS:
+            self.advance_to(stream, end)
         self.check()
 
     @property
@@ -89,8 +97,31 @@ class Scenario:
         return ", ".join(["id int", *time_column, *others])
 
     @property
-    def clock(self):
-        return self.time.start if self.timeline.now == BEGINNING else self.timeline.instant.time
+    def inputs(self):
+        """What the queries so far read. Nothing else is written to."""
+        return set().union(*(query.select.inputs for query in self.queries))
+
+    @property
+    def table(self):
+        return self.table_after(len(self.events))
+
+    @property
+    def table_states(self):
+        return [self.first_table, *(e.table for e in self.events if e.table is not None)]
+
+    def table_after(self, events):
+        """The ids of the table's rows."""
+        changes = [event.table for event in self.events[:events] if event.table is not None]
+        return changes[-1] if changes else self.first_table
+
+    def timeline_of(self, query):
+        inputs = query.select.inputs
+        table_from = query.created_after if data.TABLE in inputs else None
+        return QueryTimeline(self.events, inputs - {data.TABLE}, table_from)
+
+    def clock(self, stream):
+        timeline = self.timelines[stream]
+        return self.time.start if timeline.now == BEGINNING else timeline.instant.time
 
     def definitions(self):
         options = f"retention = '{FOR_EVER if self.keeps_history else '1 millisecond'}'"
@@ -100,7 +131,10 @@ class Scenario:
             f"SET TimeZone = '{self.time.zone}'",
             data.TYPES,
             self.mock_clock(),
-            f"CREATE TABLE s ({self.columns}) USING stream WITH ({options})",
+            data.AGGREGATES,
+            *[f"CREATE TABLE {s} ({self.columns}) USING stream WITH ({options})" for s in STREAMS],
+            f"CREATE TABLE {data.TABLE} ({self.columns})",
+            f"CREATE VIEW {data.VIEW} AS {VIEW_ROWS.format(stream=data.TABLE)}",
         ]
 
     # Parts of events
@@ -111,16 +145,42 @@ class Scenario:
     def mock_clock(self):
         return f"SELECT stream.mock_clock('{to_datetime(self.server_clock)}')"
 
-    def heartbeat(self, time):
-        self.sql(f"SELECT stream.advance('s', '{self.time.text(time)}'::{self.time.instant_type})")
+    def record(self, rows=(), heartbeats=None, table=None, arrival=None):
+        """Note an event: (stream, id, ts) for its rows, and a time for some streams to reach."""
+        admitted = []
+        for stream, timeline in self.timelines.items():
+            before = len(timeline.rows)
+            own = [(row_id, ts) for name, row_id, ts in rows if name == stream]
+            timeline.commit(own, (heartbeats or {}).get(stream))
+            admitted += [row._replace(input=stream) for row in timeline.rows[before:]]
+        clocks = {stream: Progress(t.now, t.open) for stream, t in self.timelines.items()}
+        self.events.append(Event(admitted, clocks, table, arrival))
 
-    def advance_to(self, time):
+    def commit(self, rows, heartbeats=None, table=None):
+        if not self.time.arrival:
+            return self.record(rows, heartbeats, table)
+        # Under the mock clock, a commit is the next tick and moves the clock one further.
+        ts = self.clock("s") + 1
+        rows = [(stream, row_id, ts) for stream, row_id, _ in rows]
+        self.record(rows, dict.fromkeys(STREAMS, ts + 1), table, arrival=ts)
+
+    def random_stream(self):
+        """Mostly the one that is behind, so that their rows meet in windows."""
+        streams = [stream for stream in STREAMS if stream in self.inputs]
+        self.rng.shuffle(streams)
+        return min(streams, key=self.clock) if self.rng.random() < 0.6 else streams[0]
+
+    def heartbeat(self, stream, time):
+        up_to = f"'{self.time.text(time)}'::{self.time.instant_type}"
+        self.sql(f"SELECT stream.advance('{stream}', {up_to})")
+
+    def advance_to(self, stream, time):
         if self.time.arrival:
             self.server_clock = time
             self.sql(self.mock_clock())
         else:
-            self.heartbeat(time)
-        self.timeline.advance(time)
+            self.heartbeat(stream, time)
+        self.record(heartbeats=dict.fromkeys(STREAMS if self.time.arrival else [stream], time))
 
     def later(self, time):
         """A time at or after this one: often a tie, a multiple of the step, or a tick off one."""
@@ -128,96 +188,167 @@ class Scenario:
         on_grid = (time // self.time.step + steps) * self.time.step
         return max(time, on_grid + self.rng.choice([0, 0, 0, 0, -1, 1]))
 
-    def random_times(self, count):
+    def random_times(self, stream, count):
         """Event times for one statement's rows, perhaps unsorted and perhaps late."""
-        time = self.clock if self.timeline.open or self.late_rows else self.clock + 1
+        clock = self.clock(stream)
+        time = clock if self.timelines[stream].open or self.late_rows else clock + 1
         times = []
         for _ in range(count):
             time = self.later(time)
             late = self.late_rows and self.rng.random() < 0.2
-            times.append(self.clock - self.rng.randint(0, 8) * self.time.step if late else time)
+            times.append(clock - self.rng.randint(0, 8) * self.time.step if late else time)
         if self.rng.random() < 0.4:
             self.rng.shuffle(times)
         return times
 
-    def write(self):
-        """One INSERT or COPY. Returns the (id, ts) of its rows."""
-        times = self.random_times(self.rng.choice([1, 1, 1, 2, 3, 8]))
-        rows = []
-        for ts in times:
-            if self.rows and self.rng.random() < 0.25:
-                values = self.rng.choice(self.rows[-4:])[-len(data.COLUMNS) :]
-            else:
-                values = data.random_values(self.rng, self.null_share, self.rare_share)
-            time_value = [] if self.time.arrival else [self.time.text(ts)]
-            rows.append([len(self.rows), *time_value, *values])
-            self.rows.append(rows[-1])
+    def new_row(self, ts):
+        if self.rows and self.rng.random() < 0.25:
+            values = self.rng.choice(self.rows[-4:])[-len(data.COLUMNS) :]
+        else:
+            values = data.random_values(self.rng, self.null_share, self.rare_share)
+        time_value = [] if self.time.arrival else [self.time.text(ts)]
+        self.rows.append([len(self.rows), *time_value, *values])
+        return self.rows[-1]
+
+    def insert(self, relation, times):
+        """One INSERT or COPY. Returns the ids of its rows."""
+        rows = [self.new_row(ts) for ts in times]
         if self.rng.random() < 0.3:
-            self.steps.append(Copy(data.as_copy_text(rows)))
+            self.steps.append(Copy(f"COPY {relation} FROM STDIN", data.as_copy_text(rows)))
         else:
-            self.sql(f"INSERT INTO s {data.as_values(rows)}")
-        return [(row[0], ts) for row, ts in zip(rows, times, strict=True)]
+            self.sql(f"INSERT INTO {relation} {data.as_values(rows)}")
+        return [row[0] for row in rows]
 
-    def admit(self, rows, advance_to=None):
-        if self.time.arrival:
-            self.timeline.commit_on_arrival([row_id for row_id, _ in rows])
-        else:
-            self.timeline.commit(rows, advance_to)
+    def write(self):
+        """One statement on a stream. Returns the (stream, id, ts) of its rows."""
+        stream = self.random_stream()
+        times = self.random_times(stream, self.rng.choice([1, 1, 1, 2, 3, 8]))
+        ids = self.insert(stream, times)
+        return [(stream, row_id, ts) for row_id, ts in zip(ids, times, strict=True)]
 
-    def create_query(self, replay):
-        query = random_query(self.rng, f"q{len(self.queries)}", self.time, self.late_rows)
-        query.replay = replay
+    def may_change_table(self):
+        have_clocks = all(self.timelines[s].now != BEGINNING for s in STREAMS if s in self.inputs)
+        return data.TABLE in self.inputs and have_clocks
+
+    def insert_into_table(self, table, count):
+        return (*table, *self.insert(data.TABLE, [self.time.start] * count))
+
+    def write_table(self, table):
+        """One statement on the table. Takes and returns the ids of its rows."""
+        kind = self.rng.choices(["INSERT", "UPDATE", "DELETE", "TRUNCATE"], [4, 4, 3, 1])[0]
+        if kind == "INSERT" or not table:
+            return self.insert_into_table(table, self.rng.randint(1, 4))
+        hit = self.rng.sample(table, min(len(table), self.rng.randint(1, 2)))
+        rest = tuple(row_id for row_id in table if row_id not in hit)
+        where = f"WHERE id IN ({', '.join(map(str, hit))})"
+        if kind == "TRUNCATE":
+            self.sql(f"TRUNCATE {data.TABLE}")
+            return ()
+        if kind == "DELETE":
+            self.sql(f"DELETE FROM {data.TABLE} {where}")
+            return rest
+        # Each version of a row has an id of its own.
+        column = self.rng.choice(["k", "k", "v", "t", "n"])
+        value = self.rng.choice([None, *data.COLUMNS[column].common])
+        new_ids = {}
+        for old in hit:
+            new_ids[old] = len(self.rows)
+            self.rows.append([new_ids[old], *self.rows[old][1:]])
+            self.rows[-1][list(data.COLUMNS).index(column) - len(data.COLUMNS)] = value
+        cases = " ".join(f"WHEN {old} THEN {new}" for old, new in new_ids.items())
+        changes = f"id = CASE id {cases} END, {column} = {data.literal(value)}"
+        self.sql(f"UPDATE {data.TABLE} SET {changes} {where}")
+        return (*rest, *new_ids.values())
+
+    def changed_for_good(self, table):
+        """Add a row if the table is back where it lately was, perhaps within one instant."""
+        return self.insert_into_table(table, 1) if table in self.table_states[-4:] else table
+
+    def resume_all(self):
+        while self.paused:
+            self.sql(f"SELECT stream.resume_query('{self.paused.pop()}')")
+
+    def create_query(self, replay, first=False):
+        feeders = [
+            query
+            for query in self.queries
+            if query.select.names == FEEDER_COLUMNS
+            and (first or data.TABLE not in query.select.inputs)
+        ]
+        sessions = "sessions" in self.families
+        sources = Sources(self.rng, self.time, self.late_rows, sessions, feeders, first)
+        query = random_query(self.rng, f"q{len(self.queries)}", self.families, sources)
+        reads_view = any(source.is_window_view for source in query.select.sources)
+        table_has_changed = data.TABLE in query.select.inputs and self.table != self.first_table
+        query.replay = replay and not reads_view and not table_has_changed
+        query.created_after = len(self.events)
         self.queries.append(query)
-        self.emits_after[query.name] = BEGINNING if replay else self.timeline.now
         self.sql(
             f"SELECT stream.create_query('{query.name}', $${query.cql}$$,"
             f" into_table => {data.literal(query.into_table)},"
             f" notify => {data.literal(query.notify)},"
-            f" replay => {replay}, retention => '{FOR_EVER}')"
+            f" replay => {query.replay}, retention => '{FOR_EVER}')"
         )
 
     # Events
 
     def autocommit(self):
-        self.admit(self.write())
+        self.commit(self.write())
+
+    def change_table(self):
+        if self.may_change_table():
+            self.sql("BEGIN")
+            table = self.changed_for_good(self.write_table(self.table))
+            self.sql("COMMIT")
+            self.commit([], table=table)
 
     def transaction(self):
         """Several statements with savepoints, and a heartbeat that applies after them all."""
         self.sql("BEGIN")
-        advance_to = None
+        heartbeats, table = {}, None
         if not self.time.arrival and self.rng.random() < 0.3:
-            advance_to = self.later(self.later(self.clock))
-            self.heartbeat(advance_to)
+            stream = self.random_stream()
+            heartbeats[stream] = self.later(self.later(self.clock(stream)))
+            self.heartbeat(stream, heartbeats[stream])
+        elif self.may_change_table() and self.rng.random() < 0.5:
+            table = self.write_table(self.table) if self.rng.random() < 0.5 else self.table
         rows = self.write()
         for _ in range(self.rng.randint(0, 2)):
             self.sql("SAVEPOINT p")
             written = self.write()
+            changed = None if table is None else self.write_table(table)
             if self.rng.random() < 0.5:
                 self.sql("RELEASE p")
-                rows += written
+                rows, table = rows + written, changed
             else:
                 if not self.time.arrival:
-                    self.heartbeat(self.clock + 50 * self.time.step)
+                    self.heartbeat("s", self.clock("s") + 50 * self.time.step)
                 self.sql("ROLLBACK TO p")
+        if table is not None:
+            table = self.changed_for_good(table)
         if self.rng.random() < 0.25:
             self.sql("ROLLBACK")
         else:
             self.sql("COMMIT")
-            self.admit(rows, advance_to)
+            self.commit(rows, heartbeats, table)
 
     def pass_time(self):
+        stream = self.random_stream()
+        clock = self.clock(stream)
         if self.time.arrival:
-            self.advance_to(max(self.later(self.later(self.clock)), self.clock + 1))
+            self.advance_to(stream, max(self.later(self.later(clock)), clock + 1))
         elif self.rng.random() < 0.4:
             self.idle()
         else:
-            self.advance_to(self.later(self.clock - self.rng.choice([0, 0, 2]) * self.time.step))
+            self.advance_to(stream, self.later(clock - self.rng.choice([0, 0, 2]) * self.time.step))
 
     def idle(self):
         if not self.time.arrival:
             self.server_clock += 2 * SECOND
             self.sql(self.mock_clock())
-            self.timeline.close()
+            for timeline in self.timelines.values():
+                timeline.close()
+            self.record()
         self.sql("SELECT stream.sync()")
 
     def checkpoint(self):
@@ -238,21 +369,23 @@ class Scenario:
     def add_queries(self):
         if not self.keeps_history:
             return
+        if "networks" in self.families:
+            self.resume_all()  # a query over a paused one would start at that one's clock
         replay = self.rng.random() < 0.5
-        if not replay:
+        if not replay or list(self.families) != ["basic"]:  # the others may decline to replay
             self.idle()  # so that each instant is either all history or all new
         for _ in range(3):
             self.create_query(replay)
         self.sql("SELECT stream.sync()")
 
     def check(self):
-        while self.paused:
-            self.sql(f"SELECT stream.resume_query('{self.paused.pop()}')")
-        self.steps.append(Check(list(self.queries), self.timeline.now, self.timeline.open))
+        self.resume_all()
+        self.steps.append(Check(list(self.queries), len(self.events)))
 
     EVENTS = {
         autocommit: 32,
         transaction: 16,
+        change_table: 10,
         pass_time: 20,
         check: 17,
         checkpoint: 5,

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .data import TABLE
+
 
 class Instant(NamedTuple):
     time: int
@@ -12,6 +14,7 @@ class Admitted(NamedTuple):
     id: int
     ts: int
     instant: Instant
+    input: str = "s"  # for a change of the table, id is the ids of all its rows from then on
 
 
 class Moment(NamedTuple):
@@ -24,12 +27,27 @@ class Moment(NamedTuple):
 BEGINNING = Moment(Instant(-(2**62)), 0)
 
 
+class Progress(NamedTuple):
+    now: Moment
+    open: bool
+
+
+class Event(NamedTuple):
+    """What one commit, or one move of the server's clock, did."""
+
+    rows: list  # what the streams admitted, each by its own clock
+    clocks: dict  # the Progress of each stream afterwards
+    table: tuple | None = None  # the ids of the table's rows, if they changed
+    arrival: int | None = None  # the commit's instant, in arrival time
+
+
 class Timeline:
+    """The time of one stream."""
+
     def __init__(self):
         self.rows = []  # in order of admission
         self.instant = BEGINNING.instant
         self.open = False
-        self.commit_ends = []
 
     @property
     def now(self):
@@ -38,20 +56,17 @@ class Timeline:
     def commit(self, rows, advance_to=None):
         """Admit one transaction's (id, ts) pairs, then apply its heartbeat."""
         for row_id, ts in sorted(rows, key=lambda row: row[1]):
-            if ts > self.instant.time:
-                self.instant = Instant(ts)
-            elif not self.open:
-                self.instant = Instant(self.instant.time, self.instant.repeat + 1)
-            self.open = True
-            self.rows.append(Admitted(row_id, ts, self.instant))
+            self.admit(row_id, ts, ts)
         if advance_to is not None:
             self.advance(advance_to)
-        self.commit_ends.append(self.now)
 
-    def commit_on_arrival(self, ids):
-        """Under the mock clock, a commit is the next tick and moves the clock one further."""
-        ts = self.instant.time + 1
-        self.commit([(row_id, ts) for row_id in ids], advance_to=ts + 1)
+    def admit(self, row_id, ts, time, input_="s"):
+        if time > self.instant.time:
+            self.instant = Instant(time)
+        elif not self.open:
+            self.instant = Instant(self.instant.time, self.instant.repeat + 1)
+        self.open = True
+        self.rows.append(Admitted(row_id, ts, self.instant, input_))
 
     def advance(self, time):
         if time > self.instant.time:
@@ -70,3 +85,37 @@ class Timeline:
             Moment(instant, sum(row.instant <= instant for row in self.rows))
             for instant in sorted(instants)
         ]
+
+
+class QueryTimeline(Timeline):
+    """The time of a query, whose clock is the least of its streams' clocks.
+
+    It sees the table change from event number `table_from` on, or never if that is None.
+    """
+
+    def __init__(self, events, streams, table_from=None):
+        super().__init__()
+        self.progress = [Progress(self.now, self.open)]  # after so many events
+        self._waiting = []
+        for number, event in enumerate(events):
+            sees_table = table_from is not None and number >= table_from
+            self._apply(event, streams, event.table if sees_table else None)
+            self.progress.append(Progress(self.now, self.open))
+
+    def _apply(self, event, streams, table):
+        clocks = [event.clocks[stream] for stream in streams]
+        time = min(clock.now.instant.time for clock in clocks)
+        self._waiting += [row for row in event.rows if row.input in streams]
+        self._waiting.sort(key=lambda row: row.instant.time)
+        while self._waiting and self._waiting[0].instant.time <= time:
+            row = self._waiting.pop(0)
+            self.admit(row.id, row.ts, row.instant.time, row.input)
+        if table is not None and event.arrival is not None:
+            self.admit(table, event.arrival, event.arrival, TABLE)
+
+        self.advance(time)
+        is_open = any(clock.open for clock in clocks if clock.now.instant.time == time)
+        self.open = is_open
+        if table is not None and event.arrival is None:
+            self.admit(table, time, time, TABLE)
+            self.open = is_open

@@ -85,6 +85,27 @@ class RowsSlide(Window):
         return rows[: len(rows) - len(rows) % self.slide][-self.count :]
 
 
+@dataclass
+class Session(Window):
+    """Does not model late rows."""
+
+    gap: int
+
+    def holds(self, rows, instant, partition_of):
+        latest = {}
+        for row in rows:
+            if row.ts < instant.time:
+                session = latest.setdefault(partition_of[row.id], [])
+                if session and row.ts >= session[-1].ts + self.gap:
+                    session.clear()
+                session.append(row)
+        ending = [s for s in latest.values() if instant == Instant(s[-1].ts + self.gap)]
+        return [row for session in ending for row in session]
+
+    def wakes(self, row):
+        return [row.ts + self.gap, row.ts + self.gap + 1]
+
+
 class Slide(Window):
     """Subclasses number the boundaries and say where each one's window starts."""
 
