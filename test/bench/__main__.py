@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from . import latency, report, throughput
+from . import latency, operators, report, throughput
 from .server import running_server
 
 CASES = {
@@ -16,21 +16,25 @@ CASES = {
     "interfaces": throughput.interfaces,
 }
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4"]
+GROUP = "operators"
 
 
 def parse_arguments() -> argparse.Namespace:
+    descriptions = {name: case.__doc__ for name, case in CASES.items()}
+    descriptions[GROUP] = "all of the following, each at two sizes of window"
+    descriptions |= {name: case.label for name, case in operators.CASES.items()}
     parser = argparse.ArgumentParser(
         prog="bench",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="cases:\n" + "\n".join(f"  {name:12}{case.__doc__}" for name, case in CASES.items()),
+        epilog="cases:\n" + "\n".join(f"  {name:17}{text}" for name, text in descriptions.items()),
     )
     parser.add_argument(
         "cases", nargs="*", default=DEFAULT_CASES, help=f"default: {' '.join(DEFAULT_CASES)}"
     )
     parser.add_argument("--runs", type=int, default=3, help="runs for each median; default: 3")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.cases if name not in CASES]:
-        parser.error(f"no case named {unknown[0]}: choose from {', '.join(CASES)}")
+    if unknown := [name for name in arguments.cases if name not in descriptions]:
+        parser.error(f"no case named {unknown[0]}: choose from {', '.join(descriptions)}")
     if arguments.runs < 1:
         parser.error("--runs must be at least 1")
     return arguments
@@ -41,10 +45,17 @@ def main() -> None:
     with running_server() as server:
         (version,) = server.row("SHOW server_version")
         print(f"PostgreSQL {version}, {os.cpu_count()} cores, median of {arguments.runs}\n")
-        print(report.header(), flush=True)
-        for name in arguments.cases:
+        compared = [name for name in arguments.cases if name in CASES]
+        scaled = [name for name in operators.CASES if {name, GROUP} & set(arguments.cases)]
+        if compared:
+            print(report.table_header(), flush=True)
+        for name in compared:
             for result in CASES[name](server, arguments.runs):
                 print(result.markdown(), flush=True)
+        if scaled:
+            print(("\n" if compared else "") + operators.header(), flush=True)
+        for line in operators.run(server, arguments.runs, scaled):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -44,16 +44,16 @@ def check_messages(side: Side, rows: range, payloads: list[bytes]) -> None:
 
 
 def _check(side: Side, relation: str, rows: range, *parameters: object) -> None:
-    actual = _digest(side.server, f"SELECT * FROM {relation}", *parameters)
+    actual = digest(side.server, f"SELECT * FROM {relation}", *parameters)
     expected = _remembered_digest(side.server, expected_sql(side, rows))
     if actual != expected:
         raise WrongResult(f"{relation} has (rows, hash) {actual}; plain SQL has {expected}")
 
 
-def _digest(server: Server, sql: str, *parameters: object) -> object:
+def digest(server: Server, sql: str, *parameters: object) -> object:
     """Sum up a bag of rows, whatever their order."""
     summary = f"SELECT count(*), sum(hashtextextended(r::text, 0)) FROM ({sql}) r"
     return server.row(summary, *parameters)
 
 
-_remembered_digest = functools.cache(_digest)
+_remembered_digest = functools.cache(digest)

@@ -20,8 +20,11 @@ class Events:
         if self.key_type == "text":
             key = f"'sensor-' || {key}"
         value = f"mod(hashint4(~ {i}) & 2147483647, 1000)"
+        return f"{key}, {value}, {self.time(i)}"
+
+    def time(self, i: str) -> str:
         step = f"interval '{1_000_000 // ROWS_PER_EVENT_SECOND} microseconds'"
-        return f"{key}, {value}, timestamptz '2020-01-01 UTC' + {i} * {step}"
+        return f"timestamptz '2020-01-01 UTC' + {i} * {step}"
 
     def select(self, rows: range) -> str:
         numbers = f"SELECT generate_series({rows.start}, {rows.stop - 1}) AS i"

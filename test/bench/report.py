@@ -60,13 +60,14 @@ class Result:
             target = f"{'≤' if is_time else '≥'} {self.target:g}"
             met = ratio <= self.target if is_time else ratio >= self.target
             verdict = "met" if met else "missed"
-        return _line([self.label, self.unit, *figures, f"{ratio:.2f}", target, verdict])
+        return line([self.label, self.unit, *figures, f"{ratio:.2f}", target, verdict])
 
 
-def header() -> str:
-    return f"{_line(list(COLUMNS))}\n{_line(['-' * width for width in COLUMNS.values()])}"
+def table_header(columns: dict[str, int] = COLUMNS) -> str:
+    rule = ["-" * width for width in columns.values()]
+    return f"{line(list(columns), columns)}\n{line(rule, columns)}"
 
 
-def _line(cells: list[str]) -> str:
-    padded = (cell.ljust(width) for cell, width in zip(cells, COLUMNS.values(), strict=True))
+def line(cells: list[str], columns: dict[str, int] = COLUMNS) -> str:
+    padded = (cell.ljust(width) for cell, width in zip(cells, columns.values(), strict=True))
     return f"| {' | '.join(padded)} |"
