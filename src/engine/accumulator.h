@@ -31,12 +31,15 @@ typedef struct AccumulatorMethods
 
 	/* Optional: the default is the state's own bytes. */
 	void (*persist)(Accumulator *accumulator, void *state, Archive *archive);
+
+	/* Optional: saves or loads what belongs to no one group. */
+	void (*persist_common)(Accumulator *accumulator, Archive *archive);
 } AccumulatorMethods;
 
 struct Accumulator
 {
 	const AccumulatorMethods *methods;
-	int column;
+	int column; /* -1 if it reads its own choice of columns, and so is not shared */
 	Form_pg_attribute attribute;
 	Oid ordering;		   /* the "less" operator of an extremum */
 	Size offset;		   /* of its state in a group's record */
@@ -52,7 +55,8 @@ typedef struct AggregateCall
 	Finalizer finalize;
 } AggregateCall;
 
-extern bool aggregate_is_supported(Oid function);
+extern bool aggregate_is_native(const Aggref *aggref);
+extern bool aggregate_keeps_input(const Aggref *aggref);
 extern AggregateCall aggregate_call(const Aggref *aggref, TupleDesc input, Removal removal);
 extern Accumulator *accumulator_create(const AccumulatorMethods *methods, Size size);
 
@@ -62,5 +66,9 @@ extern AggregateCall interval_sum_call(bool average);
 extern AggregateCall float_sum_call(Oid type, bool average);
 extern AggregateCall numeric_sum_call(bool average);
 extern AggregateCall extremum_call(Oid ordering, Oid collation, Oid type, Removal removal);
+extern AggregateCall distinct_call(const Aggref *aggref, TupleDesc input, AggregateCall inner);
+extern AggregateCall running_call(const Aggref *aggref, TupleDesc input);
+extern AggregateCall panes_call(const Aggref *aggref, TupleDesc input);
+extern AggregateCall recompute_call(const Aggref *aggref, TupleDesc input);
 
 #endif

@@ -1,6 +1,7 @@
 /* Plans GROUP BY, aggregates and HAVING. */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -19,7 +20,7 @@ collect_aggregates(Node *node, List **aggregates)
 	return false;
 }
 
-/* These aggregates ignore NULL, so FILTER becomes CASE. NULL for a plain count(*). */
+/* Native aggregates ignore NULL, so FILTER becomes CASE. NULL for a plain count(*). */
 static Expr *
 filtered_argument(const Aggref *aggref)
 {
@@ -42,22 +43,74 @@ filtered_argument(const Aggref *aggref)
 	return (Expr *) choice;
 }
 
-/* The aggregate over a column of "inputs", which gains that column if need be. */
+/* The column of "inputs" that holds the expression, which is added if need be. */
+static Expr *
+input_column(Node *expression, List **inputs)
+{
+	*inputs = list_append_unique(*inputs, expression);
+	return (Expr *) makeVar(1, (AttrNumber) (position_of(*inputs, expression) + 1),
+							exprType(expression), exprTypmod(expression), exprCollation(expression),
+							0);
+}
+
+/* No checkpoint could hold an anonymous row, so its fields are kept and it is formed later. */
+static Expr *
+storable_argument(Node *argument, List **inputs)
+{
+	if (exprType(argument) != RECORDOID && exprType(argument) != RECORDARRAYOID)
+		return input_column(argument, inputs);
+
+	/* Only a field of a whole-row reference gets this far unrefused. */
+	if (!IsA(argument, RowExpr))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "a continuous query cannot aggregate a field that is a row of no declared type"),
+			 errhint("Cast the field to a composite type.")));
+
+	RowExpr *row = (RowExpr *) copyObject(argument);
+	ListCell *cell;
+
+	foreach(cell, row->args)
+		lfirst(cell) = storable_argument(lfirst(cell), inputs);
+	return (Expr *) row;
+}
+
+/* The aggregate over columns of "inputs", in the form that aggregate_call() asks for. */
 static Aggref *
 over_column(Aggref *aggref, List **inputs)
 {
 	Aggref *bound = copyObject(aggref);
-	Node *argument = (Node *) filtered_argument(aggref);
+	ListCell *cell;
 
-	if (argument == NULL)
+	if (aggregate_is_native(aggref))
+	{
+		Node *argument = (Node *) filtered_argument(aggref);
+
+		bound->aggfilter = NULL;
+		if (argument != NULL)
+			bound->args =
+				list_make1(makeTargetEntry(input_column(argument, inputs), 1, NULL, false));
 		return bound;
-	*inputs = list_append_unique(*inputs, argument);
+	}
+	foreach(cell, bound->args)
+	{
+		TargetEntry *argument = lfirst(cell);
 
-	Var *column = makeVar(1, (AttrNumber) (position_of(*inputs, argument) + 1), exprType(argument),
-						  exprTypmod(argument), exprCollation(argument), 0);
+		argument->expr = storable_argument((Node *) argument->expr, inputs);
+	}
+	foreach(cell, bound->aggdirectargs)
+	{
+		Node *folded = eval_const_expressions(NULL, lfirst(cell));
 
-	bound->aggfilter = NULL;
-	bound->args = list_make1(makeTargetEntry((Expr *) column, 1, NULL, false));
+		lfirst(cell) =
+			IsA(folded, Const) ? (Expr *) folded : storable_argument(lfirst(cell), inputs);
+	}
+	if (bound->aggfilter == NULL && contain_var_clause((Node *) bound->aggdirectargs))
+		bound->aggfilter = (Expr *) makeBoolConst(true, false);
+	if (bound->aggfilter != NULL)
+		bound->aggfilter = input_column((Node *) bound->aggfilter, inputs);
 	return bound;
 }
 

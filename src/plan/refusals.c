@@ -1,13 +1,18 @@
 /* Refuses, by name and position, what a continuous query cannot maintain. */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
 
+#include "engine/aggregates/support.h"
 #include "plan/planner.h"
 #include "plan/stability.h"
 
@@ -102,20 +107,52 @@ note_unrepeatable(Oid function, void *found)
 	return !function_is_repeatable(function);
 }
 
+/* A ROW() is kept field by field. Any other anonymous row has a type known to one process only. */
+static void
+check_kept_arguments(const Planner *planner, List *arguments)
+{
+	ListCell *cell;
+
+	foreach(cell, arguments)
+	{
+		Node *argument = lfirst(cell);
+		Oid type = exprType(argument);
+
+		if (IsA(argument, Var) && ((Var *) argument)->varattno == InvalidAttrNumber)
+			continue; /* it becomes a ROW() */
+		if (type == RECORDOID && IsA(argument, RowExpr))
+			check_kept_arguments(planner, ((RowExpr *) argument)->args);
+		else if (type == RECORDOID || type == RECORDARRAYOID)
+			refuse(planner, exprLocation(argument), "aggregating a row of no declared type",
+				   "Write ROW(...) in the aggregate itself, or cast it to a composite type.");
+	}
+}
+
 static void
 check_aggregate(const Planner *planner, const Aggref *aggref)
 {
-	const char *name = get_func_name(aggref->aggfnoid);
+	if (aggregate_is_native(aggref))
+		return;
 
-	if (!aggregate_is_supported(aggref->aggfnoid))
-		refuse(planner, aggref->location, psprintf("aggregate %s()", name),
-			   "The aggregates so far are count, sum, avg, min, max, bool_and and bool_or.");
-	if (aggref->aggdistinct != NIL)
-		refuse(planner, aggref->location, psprintf("DISTINCT in %s()", name),
-			   "Group by the value in a subquery, and aggregate over that.");
-	if (aggref->aggorder != NIL)
-		refuse(planner, aggref->location, psprintf("ORDER BY in %s()", name),
-			   "Remove it: this aggregate does not depend on the order.");
+	FormData_pg_aggregate definition = aggregate_definition(aggref->aggfnoid);
+	Oid functions[] = {definition.aggtransfn, definition.aggfinalfn, definition.aggcombinefn};
+
+	for (int i = 0; i < lengthof(functions); i++)
+	{
+		Oid function = functions[i];
+
+		if (!OidIsValid(function) || func_volatile(function) == PROVOLATILE_IMMUTABLE ||
+			(func_volatile(function) == PROVOLATILE_STABLE && function < FirstNormalObjectId))
+			continue;
+		refuse(
+			planner, aggref->location, psprintf("aggregate %s()", get_func_name(aggref->aggfnoid)),
+			psprintf(
+				"It calls a function that is not IMMUTABLE. If that depends on its arguments alone, "
+				"run ALTER FUNCTION %s IMMUTABLE.",
+				format_procedure(function)));
+	}
+	check_kept_arguments(planner,
+						 list_concat(get_tlist_exprs(aggref->args, true), aggref->aggdirectargs));
 }
 
 static bool

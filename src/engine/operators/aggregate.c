@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
 
 #include "engine/operators.h"
@@ -225,6 +226,15 @@ persist_group(void *payload, Archive *archive, void *arg)
 static void
 aggregate_persist(Operator *op, Archive *archive)
 {
+	ListCell *cell;
+
+	foreach(cell, ((Aggregate *) op)->accumulators)
+	{
+		Accumulator *accumulator = lfirst(cell);
+
+		if (accumulator->methods->persist_common != NULL)
+			accumulator->methods->persist_common(accumulator, archive);
+	}
 	row_set_persist(((Aggregate *) op)->groups, archive, persist_group, op);
 }
 
@@ -239,8 +249,8 @@ add_call(Aggregate *aggregate, int column, AggregateCall call)
 	{
 		Accumulator *existing = lfirst(cell);
 
-		if (existing->methods == wanted->methods && existing->column == wanted->column &&
-			existing->ordering == wanted->ordering)
+		if (wanted->column >= 0 && existing->methods == wanted->methods &&
+			existing->column == wanted->column && existing->ordering == wanted->ordering)
 		{
 			aggregate->calls[column].accumulator = existing;
 			return;
@@ -287,7 +297,7 @@ aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc, R
 	{
 		Aggref *aggref = list_nth(aggregates, i - nkeys);
 
-		if (aggref->args != NIL)
+		if (aggref->aggfnoid != F_COUNT_ || aggref->args != NIL)
 			add_call(aggregate, i, aggregate_call(aggref, input->desc, removal));
 	}
 	aggregate->groups = row_set_create(key, aggregate->group_size);
