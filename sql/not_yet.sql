@@ -25,7 +25,6 @@ SELECT stream.create_query('q', 'SELECT k FROM s [Rows 5] ORDER BY v');
 SELECT stream.create_query('q', 'SELECT k FROM s [Rows 5] LIMIT 1');
 SELECT stream.create_query('q', 'SELECT rank() OVER (ORDER BY v) FROM s [Rows 5]');
 SELECT stream.create_query('q', 'SELECT generate_series(1, v) FROM s');
-SELECT stream.create_query('q', 'SELECT k FROM s [Partition By k Session 1 Minute]');
 
 -- Options and arguments
 ALTER TABLE s SET (lateness = '1 second');

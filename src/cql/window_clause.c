@@ -199,12 +199,12 @@ parse_size(Parser *parser, bool partitioned)
 	bool has_rows = false;
 	bool has_range = false;
 
-	if (token_is(parser->tokens, parser->next, "session"))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("Session windows are not supported yet"),
-						errhint("Use [Range T] or [Range T Slide L]."),
-						token_error_position(parser->tokens, parser->next)));
-	while (!size.now)
+	if (!size.now && accept_word(parser, "session"))
+	{
+		size.session = true;
+		size.range = parse_length(parser);
+	}
+	while (!size.now && !size.session)
 	{
 		if (!has_rows && accept_rows(parser))
 		{
@@ -221,7 +221,7 @@ parse_size(Parser *parser, bool partitioned)
 		else
 			break;
 	}
-	if (accept_word(parser, "slide"))
+	if (!size.session && accept_word(parser, "slide"))
 		parse_slide(parser, &size, partitioned);
 	if (parser->next != parser->end)
 		expected(parser, "the end of the window");

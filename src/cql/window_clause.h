@@ -24,6 +24,7 @@ typedef struct Length
 typedef struct WindowSize
 {
 	bool now;
+	bool session; /* "range" is the gap that ends one */
 	int64 rows;
 	int64 row_slide;
 	Length range;

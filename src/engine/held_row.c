@@ -61,9 +61,8 @@ held_rows_deadline(const HeldRows *rows)
 	return first != NULL ? first->leaves_at : TIME_NEVER;
 }
 
-/* Emits the row's removal from the window and frees it. */
 void
-held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant)
+held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 weight)
 {
 	Batch *out = rows->window->out;
 
@@ -72,13 +71,26 @@ held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant)
 	int position = batch_append_slot(out, rows->reader);
 
 	out->instants[position] = instant;
-	out->weights[position] = -1;
+	out->weights[position] = weight;
 	out->ranks[position] = row->leaves_at;
 	batch_own_values(out, position);
+	operator_send_if_full(rows->window);
+}
+
+void
+held_rows_forget(HeldRows *rows, HeldRow *row)
+{
 	if (row->leaves_at != TIME_NEVER)
 		pairingheap_remove(rows->by_time, &row->by_time);
 	arena_free(&rows->window->graph->arena, row);
-	operator_send_if_full(rows->window);
+}
+
+/* Emits the row's removal from the window and frees it. */
+void
+held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant)
+{
+	held_rows_emit(rows, row, instant, -1);
+	held_rows_forget(rows, row);
 }
 
 /* Saves "row", or loads and returns a new one. */

@@ -28,6 +28,8 @@ extern void held_rows_init(HeldRows *rows, Operator *window);
 extern HeldRow *held_rows_add(HeldRows *rows, const Batch *batch, int row, int64 leaves_at);
 extern HeldRow *held_rows_first(const HeldRows *rows);
 extern int64 held_rows_deadline(const HeldRows *rows);
+extern void held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 weight);
+extern void held_rows_forget(HeldRows *rows, HeldRow *row);
 extern void held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant);
 extern HeldRow *held_rows_persist_one(HeldRows *rows, HeldRow *row, Archive *archive);
 

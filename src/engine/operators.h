@@ -35,6 +35,7 @@ extern Operator *row_slide_create(Operator *input, int64 step);
 extern Operator *range_window_create(Operator *input, Lifetime lifetime);
 extern Operator *rows_window_create(Operator *input, int64 size);
 extern Operator *partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetime);
+extern Operator *session_window_create(Operator *input, List *key, Lifetime gap);
 
 /* relation to relation */
 extern Operator *filter_create(Operator *input, Expr *condition, Oid time_type);

@@ -24,6 +24,7 @@ typedef enum StepKind
 typedef struct Window
 {
 	bool timed; /* rows leave as "lifetime" says */
+	bool session; /* it is timed, and the range is the gap that ends a session */
 	Lifetime lifetime;
 	int64 rows;
 	int64 row_slide;
@@ -62,5 +63,6 @@ extern bool plan_reaches_beyond(const QueryPlan *plan, int64 span, int64 rows);
 
 /* Builds the operators in the graph's context, and returns the last. The source is the first. */
 extern Operator *plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
+extern Operator *build_window(const Window *window, Operator *input);
 
 #endif

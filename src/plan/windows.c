@@ -122,10 +122,11 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
 	Resolver resolver = {planner, &planner->plan->options, marker->location};
 	Window window = {.timed = size.now || !span_is_zero(size.range.span),
+					 .session = size.session,
 					 .lifetime = resolve_lifetime(&resolver, &size),
 					 .rows = size.rows,
 					 .row_slide = size.row_slide};
-	List *keys = window.rows > 0 ? list_copy_tail(marker->args, 3) : NIL;
+	List *keys = window.rows > 0 || window.session ? list_copy_tail(marker->args, 3) : NIL;
 	List *held = list_concat_unique(list_copy(outputs), keys);
 	ListCell *cell;
 
@@ -134,7 +135,7 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	stage = add_projection(planner, add_sample_and_condition(planner, stage, marker), held);
 	stage.step = add_unbounded_window(stage.step);
 	stage.step->window = window;
-	if (window.rows > 0 && (window.timed || keys != NIL))
+	if (window.session || (window.rows > 0 && (window.timed || keys != NIL)))
 		stage.step->removal = REMOVAL_ANY;
 	else if (window.rows > 0 || window.timed)
 		stage.step->removal = REMOVAL_RANKED;
@@ -149,7 +150,7 @@ window_reaches_beyond(const Step *step, int64 span, int64 rows)
 	const Window *window = &step->window;
 	const Step *source = step->input->kind == STEP_PROJECT ? step->input->input : step->input;
 
-	if (window->timed &&
+	if (window->timed && !window->session &&
 		span_estimate(window->lifetime.range) + span_estimate(window->lifetime.slide.step) <= span)
 		return false;
 	return window->rows == 0 || window->partition != NIL || source->kind != STEP_SOURCE ||
