@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "engine/arena.h"
+#include "engine/blob.h"
 
 typedef struct Allocation
 {
@@ -12,8 +13,7 @@ typedef struct Allocation
 void
 arena_init(Arena *arena, dsa_area *area)
 {
-	arena->area = area;
-	arena->bytes = 0;
+	*arena = (Arena){.area = area, .context = CurrentMemoryContext};
 	dlist_init(&arena->allocations);
 }
 
@@ -22,8 +22,10 @@ arena_allocate(Arena *arena, Size size)
 {
 	size += sizeof(Allocation);
 
-	dsa_pointer pointer = dsa_allocate_extended(arena->area, size, DSA_ALLOC_HUGE);
-	Allocation *allocation = dsa_get_address(arena->area, pointer);
+	dsa_pointer pointer =
+		arena->area ? dsa_allocate_extended(arena->area, size, DSA_ALLOC_HUGE) : InvalidDsaPointer;
+	Allocation *allocation = arena->area ? dsa_get_address(arena->area, pointer)
+										 : MemoryContextAllocHuge(arena->context, size);
 
 	allocation->pointer = pointer;
 	allocation->size = size;
@@ -39,12 +41,16 @@ arena_free(Arena *arena, void *data)
 
 	arena->bytes -= allocation->size;
 	dlist_delete(&allocation->link);
-	dsa_free(arena->area, allocation->pointer);
+	if (arena->area != NULL)
+		dsa_free(arena->area, allocation->pointer);
+	else
+		pfree(allocation);
 }
 
 void
 arena_free_all(Arena *arena)
 {
+	blob_release_all(arena);
 	while (!dlist_is_empty(&arena->allocations))
 		arena_free(arena, dlist_head_element(Allocation, link, &arena->allocations) + 1);
 }

@@ -2,11 +2,12 @@
 
 #include "engine/row_queue.h"
 
-typedef struct QueuedChunk
+/* A chunk's first part has the row headers, and each further one a column. */
+static inline int
+parts_per_chunk(const RowQueue *queue)
 {
-	dlist_node link;
-	char chunk[FLEXIBLE_ARRAY_MEMBER];
-} QueuedChunk;
+	return queue->head->desc->natts + 1;
+}
 
 RowQueue *
 row_queue_create(TupleDesc desc, int headers, Arena *arena)
@@ -17,58 +18,116 @@ row_queue_create(TupleDesc desc, int headers, Arena *arena)
 	queue->tail = batch_create(desc);
 	queue->headers = headers;
 	queue->arena = arena;
-	dlist_init(&queue->chunks);
+	queue->part_descs = palloc(sizeof(TupleDesc) * parts_per_chunk(queue));
+	for (int part = 0; part < parts_per_chunk(queue); part++)
+	{
+		queue->part_descs[part] = CreateTemplateTupleDesc(part > 0);
+		if (part > 0)
+			TupleDescCopyEntry(queue->part_descs[part], 1, desc, (AttrNumber) part);
+	}
 	return queue;
 }
 
-/* Moves the chunk into shared memory. */
-static void
-add_chunk(RowQueue *queue, Chunk *chunk)
+/* A view of the batch in which a column is the only one, so that it packs alike in any position. */
+static Batch
+part_of(const RowQueue *queue, const Batch *batch, int part)
 {
-	QueuedChunk *queued = arena_allocate(queue->arena, sizeof(QueuedChunk) + VARSIZE(chunk));
+	Batch view = *batch;
 
-	memcpy(queued->chunk, chunk, VARSIZE(chunk));
-	dlist_push_tail(&queue->chunks, &queued->link);
-	pfree(chunk);
+	view.desc = queue->part_descs[part];
+	view.columns += Max(part - 1, 0);
+	return view;
+}
+
+/* Moves the part into shared memory. */
+static void
+add_part(RowQueue *queue, Chunk *part)
+{
+	Blob *blob = blob_hold(queue->arena, part, VARSIZE(part));
+	MemoryContext caller = MemoryContextSwitchTo(queue->tail->context);
+
+	queue->parts = lappend(queue->parts, blob);
+	MemoryContextSwitchTo(caller);
+	pfree(part);
+}
+
+static void
+seal_tail(RowQueue *queue)
+{
+	for (int part = 0; part < parts_per_chunk(queue); part++)
+	{
+		Batch view = part_of(queue, queue->tail, part);
+
+		add_part(queue, chunk_pack(&view, part == 0 ? queue->headers : 0));
+	}
+	batch_reset(queue->tail);
 }
 
 void
 row_queue_append(RowQueue *queue, const Batch *batch, int from, int count)
 {
 	queue->rows += count;
+	queue->appended += count;
 	while (count > 0)
 	{
-		int step = Min(count, BATCH_ROWS - queue->tail->rows);
+		int step = count;
+		bool cuts = cutter_take(&queue->cutter, batch, from, &step);
 
-		batch_append_copies(queue->tail, batch, from, step);
-		if (batch_is_full(queue->tail))
-		{
-			add_chunk(queue, chunk_pack(queue->tail, queue->headers));
-			batch_reset(queue->tail);
-		}
+		if (step > 0)
+			batch_append_copies(queue->tail, batch, from, step);
+		if (cuts && queue->tail->rows > 0)
+			seal_tail(queue);
 		from += step;
 		count -= step;
 	}
+}
+
+static void
+release_head(RowQueue *queue)
+{
+	batch_reset(queue->head);
+	queue->next = 0;
+	while (queue->first_held < queue->first_packed)
+		blob_release(queue->arena, list_nth(queue->parts, queue->first_held++));
+	if (queue->first_held > list_length(queue->parts) / 2)
+	{
+		queue->parts = list_delete_first_n(queue->parts, queue->first_held);
+		queue->first_held = queue->first_packed = 0;
+	}
+}
+
+static void
+unpack_head(RowQueue *queue)
+{
+	int rows = chunk_rows(blob_data(list_nth(queue->parts, queue->first_packed)));
+
+	batch_reserve(queue->head, rows);
+	for (int part = 0; part < parts_per_chunk(queue); part++)
+	{
+		Batch view = part_of(queue, queue->head, part);
+
+		chunk_unpack(blob_data(list_nth(queue->parts, queue->first_packed++)), &view, NULL);
+	}
+	queue->head->rows = rows;
 }
 
 void
 row_queue_refill(RowQueue *queue)
 {
 	Batch *used = queue->head;
+	int64 first_number = queue->appended - queue->rows;
 
-	if (queue->head_chunk != NULL)
-		arena_free(queue->arena, queue->head_chunk);
-	queue->head_chunk = NULL;
-	queue->next = 0;
-	batch_reset(used);
-	if (dlist_is_empty(&queue->chunks))
+	release_head(queue);
+	if (queue->first_packed < list_length(queue->parts))
+		unpack_head(queue);
+	else
 	{
 		queue->head = queue->tail;
 		queue->tail = used;
-		return;
 	}
-	queue->head_chunk = dlist_container(QueuedChunk, link, dlist_pop_head_node(&queue->chunks));
-	chunk_unpack((Chunk *) queue->head_chunk->chunk, queue->head, NULL);
+	if (!(queue->headers & CHUNK_RANKS))
+		for (int row = 0; row < queue->head->rows; row++)
+			queue->head->ranks[row] = first_number + row;
 }
 
 void
@@ -85,29 +144,23 @@ row_queue_clear(RowQueue *queue)
 void
 row_queue_persist(RowQueue *queue, Archive *archive)
 {
-	Size size;
-	dlist_iter iter;
+	int packed = list_length(queue->parts) - queue->first_packed;
 
 	archive_field(archive, queue->rows);
+	archive_field(archive, queue->appended);
 	archive_field(archive, queue->next);
+	archive_field(archive, queue->cutter);
 	archive_batch(archive, queue->head);
 	archive_batch(archive, queue->tail);
-	if (archive->loading)
+	archive_field(archive, packed);
+	for (int i = 0; i < packed; i++)
 	{
-		Chunk *chunk;
+		Chunk *part =
+			archive->loading ? NULL : blob_data(list_nth(queue->parts, queue->first_packed + i));
+		Size size = archive->loading ? 0 : VARSIZE(part);
 
-		while (chunk = archive_sized(archive, NULL, &size), size > 0)
-			add_chunk(queue, chunk);
-		pfree(chunk);
-		return;
+		part = archive_sized(archive, part, &size);
+		if (archive->loading)
+			add_part(queue, part);
 	}
-	dlist_foreach(iter, &queue->chunks)
-	{
-		char *chunk = dlist_container(QueuedChunk, link, iter.cur)->chunk;
-
-		size = VARSIZE(chunk);
-		archive_sized(archive, chunk, &size);
-	}
-	size = 0;
-	archive_sized(archive, NULL, &size);
 }

@@ -7,7 +7,6 @@ typedef struct RowsWindow
 {
 	Operator op;
 	int64 size;
-	int64 arrivals;
 	RowQueue *rows;
 	Batch *numbered;
 } RowsWindow;
@@ -22,7 +21,7 @@ rows_window_push(Operator *op, const Batch *input)
 	batch_reset(batch);
 	batch_append(batch, input, 0, input->rows);
 	for (int row = 0; row < batch->rows; row++)
-		batch->ranks[row] = window->arrivals++;
+		batch->ranks[row] = window->rows->appended + row;
 	row_queue_append(window->rows, batch, 0, batch->rows);
 
 	for (int from = 0, end; from < batch->rows; from = end)
@@ -46,10 +45,7 @@ rows_window_clear(Operator *op, int64 instant)
 static void
 rows_window_persist(Operator *op, Archive *archive)
 {
-	RowsWindow *window = (RowsWindow *) op;
-
-	archive_field(archive, window->arrivals);
-	row_queue_persist(window->rows, archive);
+	row_queue_persist(((RowsWindow *) op)->rows, archive);
 }
 
 Operator *
@@ -62,7 +58,7 @@ rows_window_create(Operator *input, int64 size)
 	RowsWindow *window = operator_create(&methods, sizeof(RowsWindow), input, input->desc);
 
 	window->size = size;
-	window->rows = row_queue_create(input->desc, CHUNK_RANKS, &input->graph->arena);
+	window->rows = row_queue_create(input->desc, 0, &input->graph->arena);
 	window->numbered = batch_create(input->desc);
 	return &window->op;
 }
