@@ -155,3 +155,11 @@ CROSS JOIN LATERAL stream.query_status(d.query) s
 WHERE s.state IS NOT NULL;
 
 GRANT SELECT ON stream.streams, stream.queries TO PUBLIC;
+
+-- One-off windows
+
+CREATE FUNCTION stream."window"(internal) RETURNS tsm_handler
+AS 'MODULE_PATHNAME', 'stream_window' LANGUAGE c STRICT;
+
+CREATE FUNCTION stream.to_sql(cql text) RETURNS text
+AS 'MODULE_PATHNAME', 'stream_to_sql' LANGUAGE c STRICT STABLE;

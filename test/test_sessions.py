@@ -113,7 +113,9 @@ def test_the_clock_ends_a_session_in_arrival_time(db, frozen):
     assert db.rows("TABLE q") == [(2, 1), (1, 2)]
 
 
-@pytest.mark.parametrize("window", ["Session", "Session 0", "Session 5 Slide 1", "Session 5 Rows 2"])
+@pytest.mark.parametrize(
+    "window", ["Session", "Session 0", "Session 5 Slide 1", "Session 5 Rows 2"]
+)
 def test_malformed_sessions_are_refused(db, s, window):
     with pytest.raises(psycopg.errors.SyntaxError, match="malformed window"):
         db.create_query("q", f"SELECT t FROM s [{window}]")

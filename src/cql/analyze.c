@@ -110,6 +110,20 @@ cql_begin(const char *source)
 	return cql;
 }
 
+/* The SQL is analysed as a check: TABLESAMPLE cannot follow the name of a view, for one. */
+StringInfo
+cql_as_one_off(Cql *cql)
+{
+	cql->translation = NULL;
+	cql->translation = translate_cql_to_one_off(tokenize(cql->source));
+
+	StringInfo sql = &cql->translation->sql;
+
+	parse_analyze_fixedparams(linitial(raw_parser(sql->data, RAW_PARSE_DEFAULT)), sql->data, NULL,
+							  0, NULL);
+	return sql;
+}
+
 void
 cql_end(Cql *cql)
 {

@@ -18,6 +18,7 @@ typedef struct Cql
 
 /* Between these two, positions in errors are put in terms of the user's text. */
 extern Cql *cql_begin(const char *source);
+extern StringInfo cql_as_one_off(Cql *cql);
 extern void cql_end(Cql *cql);
 
 #endif

@@ -8,6 +8,10 @@
  *   Instant()
  *       stream.instant(NULL::time type)
  *
+ * For a one-off statement a window has a second spelling, and the other two have none:
+ *
+ *       s AS x TABLESAMPLE stream.window('Partition By k Rows 5 Where c')
+ *
  * It follows just enough of SQL's grammar to know where a FROM item stands.
  */
 #include "postgres.h"
@@ -28,7 +32,7 @@ typedef struct Piece
 typedef struct Translator
 {
 	const Tokens *tokens;
-	const char *time_type;
+	const char *time_type; /* NULL for a one-off statement */
 	Translation *result;
 } Translator;
 
@@ -58,20 +62,12 @@ add_piece(Translator *translator, int token, bool verbatim)
 	translator->result->pieces = lappend(translator->result->pieces, piece);
 }
 
-static char *
-source_text(const Tokens *tokens, TokenRange range)
-{
-	int start = tokens->items[range.first].start;
-
-	return pnstrdup(tokens->source + start, tokens->items[range.end].start - start);
-}
-
 static void
 copy(Translator *translator, int first, int end)
 {
 	add_piece(translator, first, true);
 	appendStringInfoString(&translator->result->sql,
-						   source_text(translator->tokens, (TokenRange){first, end}));
+						   token_range_text(translator->tokens, (TokenRange){first, end}));
 }
 
 /* Errors in this text are laid at a token's door. It starts a line, to end any comment. */
@@ -104,10 +100,21 @@ wraps_query(const Tokens *tokens, int index)
 }
 
 static void
+refuse_if_one_off(const Translator *translator, int token, const char *what)
+{
+	if (translator->time_type == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("%s has no one-off SQL", what),
+				 errhint("Run the query with stream.create_query()."),
+				 token_error_position(translator->tokens, token)));
+}
+
+static void
 close_stream_operator(Translator *translator, int operator)
 {
 	const char *name = translator->tokens->items[operator].text;
 
+	refuse_if_one_off(translator, operator, "IStream, DStream or RStream");
 	generate(translator, operator, psprintf(") AS %s WHERE stream.emit('%s')", name, name));
 }
 
@@ -247,7 +254,7 @@ write_window_marker(Translator *translator, const FromItem *item)
 		parts = split_window_clause(tokens, inside(tokens, item->window));
 	generate(translator, anchor,
 			 psprintf("WHERE stream.in_window(%s, %.17g, (",
-					  quote_literal_cstr(source_text(tokens, parts.size)),
+					  quote_literal_cstr(token_range_text(tokens, parts.size)),
 					  item->sample != 0 ? sample_percent(tokens, item->sample) : 100));
 	if (parts.condition.end == 0)
 		generate(translator, anchor, "true");
@@ -255,6 +262,45 @@ write_window_marker(Translator *translator, const FromItem *item)
 	generate(translator, anchor, parts.keys.end == 0 ? ") IS TRUE" : ") IS TRUE,");
 	translate_range(translator, parts.keys, false);
 	generate(translator, parts.keys.end == 0 ? anchor : parts.keys.end, ")");
+}
+
+/* Sample becomes a part of the window's condition. */
+static char *
+one_off_window_text(const Tokens *tokens, const FromItem *item)
+{
+	TokenRange clause = item->window != 0 ? inside(tokens, item->window) : (TokenRange){0};
+	WindowClauseParts parts = {0};
+
+	if (item->window != 0)
+		parts = split_one_off_window(tokens, clause);
+	if (item->sample == 0)
+		return token_range_text(tokens, clause);
+
+	char *text = psprintf("%s\nWhere random() * 100 < %.17g",
+						  token_range_text(tokens, (TokenRange){clause.first, parts.size.end}),
+						  sample_percent(tokens, item->sample));
+
+	if (parts.condition.end == 0)
+		return text;
+	return psprintf("%s AND (%s\n)", text, token_range_text(tokens, parts.condition));
+}
+
+static void
+write_one_off_window(Translator *translator, const FromItem *item)
+{
+	const Tokens *tokens = translator->tokens;
+	int anchor = item->window != 0 ? item->window : item->sample;
+
+	if (token_is(tokens, item->body.end - 1, ")"))
+		refuse_if_one_off(translator, anchor, "a window over a subquery");
+	copy(translator, item->body.first, item->body.end);
+	if (item->alias != 0)
+		write_alias(translator, item);
+	if (item->alias_columns != 0)
+		copy(translator, item->alias_columns, token_after(tokens, item->alias_columns));
+	generate(translator, anchor,
+			 psprintf("TABLESAMPLE stream.window(%s)",
+					  quote_literal_cstr(one_off_window_text(tokens, item))));
 }
 
 /* Returns the item's end. */
@@ -265,6 +311,11 @@ translate_from_item(Translator *translator, int first, int limit)
 	FromItem item = parse_from_item(tokens, first, limit);
 	bool windowed = item.window != 0 || item.sample != 0;
 
+	if (windowed && translator->time_type == NULL)
+	{
+		write_one_off_window(translator, &item);
+		return item.end;
+	}
 	if (windowed)
 		generate(translator, first, "(SELECT * FROM");
 	translate_body(translator, item.body);
@@ -292,6 +343,7 @@ translate_token(Translator *translator, int index)
 
 	if (is_call(tokens, index, instant) && token_is(tokens, index + 2, ")"))
 	{
+		refuse_if_one_off(translator, index, "Instant()");
 		generate(translator, index, psprintf("stream.instant(NULL::%s)", translator->time_type));
 		return index + 3;
 	}
@@ -413,6 +465,12 @@ translate_cql(const Tokens *tokens, const char *time_type)
 	translate_range(&translator, (TokenRange){0, end}, false);
 	generate(&translator, end, "");
 	return translator.result;
+}
+
+Translation *
+translate_cql_to_one_off(const Tokens *tokens)
+{
+	return translate_cql(tokens, NULL);
 }
 
 int

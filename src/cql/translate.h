@@ -14,6 +14,7 @@ typedef struct Translation
 } Translation;
 
 extern Translation *translate_cql(const Tokens *tokens, const char *time_type);
+extern Translation *translate_cql_to_one_off(const Tokens *tokens);
 extern int translation_source_offset(const Translation *translation, int sql_offset);
 
 #endif

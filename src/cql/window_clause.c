@@ -269,6 +269,32 @@ split_window_clause(const Tokens *tokens, TokenRange clause)
 	return parts;
 }
 
+/* The same for a window that is read once, whose expressions must be of the row alone. */
+WindowClauseParts
+split_one_off_window(const Tokens *tokens, TokenRange clause)
+{
+	static const char *const subquery_starts[] = {"select", "values", "table", NULL};
+
+	if (clause.first == clause.end)
+		expected(&(Parser){tokens, clause.first, clause.end}, "Range, Rows or Now");
+	for (int i = clause.first; i < clause.end; i++)
+		if (token_is_any(tokens, i, subquery_starts) && !token_is(tokens, i - 1, ".") &&
+			(tokens->items[i].kind == TOKEN_RESERVED || token_is(tokens, i + 1, "(")))
+			ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+							errmsg("a subquery is not supported in a one-off window"),
+							errhint("Put it in the statement's WHERE clause, or in a function."),
+							token_error_position(tokens, i)));
+	return split_window_clause(tokens, clause);
+}
+
+char *
+token_range_text(const Tokens *tokens, TokenRange range)
+{
+	int start = tokens->items[range.first].start;
+
+	return pnstrdup(tokens->source + start, tokens->items[range.end].start - start);
+}
+
 /* Reads back the size that a stored query holds. */
 WindowSize
 parse_window_size(const char *text)

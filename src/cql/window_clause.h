@@ -39,6 +39,8 @@ typedef struct WindowClauseParts
 } WindowClauseParts;
 
 extern WindowClauseParts split_window_clause(const Tokens *tokens, TokenRange clause);
+extern WindowClauseParts split_one_off_window(const Tokens *tokens, TokenRange clause);
+extern char *token_range_text(const Tokens *tokens, TokenRange range);
 extern WindowSize parse_window_size(const char *text);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct Arena
 	dsa_area *area; /* if NULL, it uses the memory context in which it was set up */
 	MemoryContext context;
 	dlist_head allocations;
-	Size bytes; /* with its part of the blobs that it holds */
+	Size bytes;		  /* with its part of the blobs that it holds */
 	Size bytes_saved; /* the rest of those blobs, which other arenas are charged for */
 } Arena;
 

@@ -5,7 +5,8 @@
 /* On average the instants call for a cut every 2^12 rows. The limits on size make the others. */
 #define SPACING_BITS 12
 
-/* A longer run is likelier to end in a cut, so the spacing does not depend on the size of commits. */
+/* A longer run is likelier to end in a cut, so the spacing does not depend on the size of commits.
+ */
 static inline bool
 run_ends_in_cut(int64 instant, int64 run_rows)
 {
@@ -26,7 +27,8 @@ referenced_bytes(const Batch *batch, int from, int count)
 
 		for (int row = from; !attribute->attbyval && row < from + count; row++)
 			if (!batch->columns[i].nulls[row])
-				bytes = att_addlength_datum(bytes, attribute->attlen, batch->columns[i].values[row]);
+				bytes =
+					att_addlength_datum(bytes, attribute->attlen, batch->columns[i].values[row]);
 	}
 	return bytes;
 }

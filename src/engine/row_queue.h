@@ -16,9 +16,9 @@ typedef struct RowQueue
 	int64 rows;
 	int64 appended;
 	Batch *head;
-	int next; /* the oldest row's position in "head" */
-	List *parts; /* the chunks' blobs, oldest first */
-	int first_held; /* the parts before it have been released */
+	int next;		  /* the oldest row's position in "head" */
+	List *parts;	  /* the chunks' blobs, oldest first */
+	int first_held;	  /* the parts before it have been released */
 	int first_packed; /* the held ones before it are what "head" points into */
 	TupleDesc *part_descs;
 	Batch *tail;

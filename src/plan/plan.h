@@ -5,6 +5,7 @@
 #include "parser/parse_node.h"
 
 #include "catalog/stream_options.h"
+#include "cql/window_clause.h"
 #include "engine/operators.h"
 
 typedef enum StepKind
@@ -23,7 +24,7 @@ typedef enum StepKind
 /* With none of these, it is unbounded. */
 typedef struct Window
 {
-	bool timed; /* rows leave as "lifetime" says */
+	bool timed;	  /* rows leave as "lifetime" says */
 	bool session; /* it is timed, and the range is the gap that ends a session */
 	Lifetime lifetime;
 	int64 rows;
@@ -63,6 +64,9 @@ extern bool plan_reaches_beyond(const QueryPlan *plan, int64 span, int64 rows);
 
 /* Builds the operators in the graph's context, and returns the last. The source is the first. */
 extern Operator *plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
+
+extern Window resolve_window(const WindowSize *size, const StreamOptions *options,
+							 ParseState *pstate, int location);
 extern Operator *build_window(const Window *window, Operator *input);
 
 #endif

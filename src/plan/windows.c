@@ -16,8 +16,8 @@
 
 typedef struct Resolver
 {
-	const Planner *planner;
 	const StreamOptions *options;
+	ParseState *pstate;
 	int location;
 } Resolver;
 
@@ -25,8 +25,7 @@ static pg_attribute_noreturn() void malformed(const Resolver *resolver, const ch
 											  const char *hint)
 {
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("malformed window: %s", problem),
-					errhint("%s", hint),
-					parser_errposition(resolver->planner->pstate, resolver->location)));
+					errhint("%s", hint), parser_errposition(resolver->pstate, resolver->location)));
 }
 
 static Span
@@ -76,6 +75,18 @@ resolve_lifetime(const Resolver *resolver, const WindowSize *size)
 	return (Lifetime){type, range, {step, origin, type}};
 }
 
+/* Leaves the partition to the caller. "pstate" and "location" place errors. */
+Window
+resolve_window(const WindowSize *size, const StreamOptions *options, ParseState *pstate,
+			   int location)
+{
+	return (Window){.timed = size->now || !span_is_zero(size->range.span),
+					.session = size->session,
+					.lifetime = resolve_lifetime(&(Resolver){options, pstate, location}, size),
+					.rows = size->rows,
+					.row_slide = size->row_slide};
+}
+
 static Datum
 constant_argument(const Planner *planner, const FuncExpr *marker, int position)
 {
@@ -120,12 +131,8 @@ Stage
 add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
 {
 	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
-	Resolver resolver = {planner, &planner->plan->options, marker->location};
-	Window window = {.timed = size.now || !span_is_zero(size.range.span),
-					 .session = size.session,
-					 .lifetime = resolve_lifetime(&resolver, &size),
-					 .rows = size.rows,
-					 .row_slide = size.row_slide};
+	Window window =
+		resolve_window(&size, &planner->plan->options, planner->pstate, marker->location);
 	List *keys = window.rows > 0 || window.session ? list_copy_tail(marker->args, 3) : NIL;
 	List *held = list_concat_unique(list_copy(outputs), keys);
 	ListCell *cell;

@@ -1,4 +1,5 @@
-/* Gives window views their own paths, and keeps streams out of plans that they cannot serve. */
+/* Gives views and one-off windows their paths, and keeps streams out of plans that they cannot
+ * serve. */
 #include "postgres.h"
 
 #include "access/stratnum.h"
@@ -23,6 +24,8 @@
 #include "catalog/status.h"
 #include "log/access_method.h"
 #include "scan/view_scan.h"
+#include "scan/window_path.h"
+#include "scan/window_scan.h"
 
 /* What planning needs of a definition. It is cached with the relation, and never changes. */
 typedef struct ResultShape
@@ -73,6 +76,8 @@ describe_relation(PlannerInfo *root, Oid relid, bool inheritance_parent, RelOptI
 
 	if (next_relation_info_hook != NULL)
 		next_relation_info_hook(root, relid, inheritance_parent, rel);
+	if (has_one_off_window(planner_rt_fetch(rel->relid, root)))
+		check_one_off_window(planner_rt_fetch(rel->relid, root));
 	if (planner_rt_fetch(rel->relid, root)->relkind == RELKIND_MATVIEW && is_query(relid) &&
 		is_window_view(relid, &key) && status_read(relid, &status))
 		rel->tuples = (double) Max(status.view_rows, 100);
@@ -248,7 +253,9 @@ set_paths(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry
 		!stream_relkind(entry->relid))
 		return;
 	refuse_changes(root, number, entry->relid);
-	if (entry->tablesample != NULL)
+	if (has_one_off_window(entry))
+		set_window_path(root, rel, entry);
+	else if (entry->tablesample != NULL)
 		refuse_on_stream(entry->relid, "TABLESAMPLE", "Filter on random() instead.");
 
 	/* A parallel worker has neither this session's uncommitted rows nor its pinned views. */
@@ -264,6 +271,7 @@ void
 planner_hooks_install(void)
 {
 	RegisterCustomScanMethods(&view_scan_methods);
+	RegisterCustomScanMethods(&window_scan_methods);
 	next_relation_info_hook = get_relation_info_hook;
 	get_relation_info_hook = describe_relation;
 	next_pathlist_hook = set_rel_pathlist_hook;

@@ -1,0 +1,28 @@
+/* Plays a stream's retained history, as one snapshot sees it, into a graph of operators. */
+#ifndef STREAM_HISTORY_READER_H
+#define STREAM_HISTORY_READER_H
+
+#include "engine/graph.h"
+#include "log/history.h"
+
+typedef struct HistoryReader
+{
+	Log log;
+	Oid stream;
+	AttrNumber time_column; /* invalid in arrival time */
+	HistoryStart start;
+	int64 trimmed_through; /* the greatest timestamp that is missing, or TIME_BEGINNING */
+	int64 end;			   /* the stream's clock after the last commit, or TIME_BEGINNING */
+} HistoryReader;
+
+/* In arrival time, the clock runs on to "now". */
+extern HistoryReader history_reader_open(Relation stream, Snapshot snapshot, int64 now);
+extern void history_reader_close(HistoryReader *reader);
+
+/*
+ * The source has the stream's own descriptor. Commits whose rows are all older than "since" only
+ * move the clock.
+ */
+extern void history_reader_play(HistoryReader *reader, Operator *source, int64 since);
+
+#endif

@@ -1,0 +1,122 @@
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "storage/lockdefs.h"
+#include "utils/guc.h"
+
+#include "scan/window_text.h"
+
+#define LIST_OPENING "SELECT ROW("
+
+typedef struct Analysis
+{
+	const char *text;
+	const Tokens *tokens;
+	ParseState *pstate;
+	int shift; /* from a position in what is being parsed to one in the text, in characters */
+} Analysis;
+
+static void
+move_error_position(void *arg)
+{
+	Analysis *analysis = arg;
+	int position = geterrposition();
+
+	if (position == 0)
+		return;
+	errposition(0);
+	internalerrposition(Max(position + analysis->shift, 1));
+	internalerrquery(analysis->text);
+}
+
+/* Brackets are known to be in pairs, so the tokens cannot reach outside the ROW(). */
+static List *
+analyze_list(Analysis *analysis, TokenRange range)
+{
+	ParseState *pstate = analysis->pstate;
+	List *expressions = NIL;
+	ListCell *cell;
+
+	if (range.first == range.end)
+		return NIL;
+	analysis->shift =
+		pg_mbstrlen_with_len(analysis->text, analysis->tokens->items[range.first].start) -
+		(int) strlen(LIST_OPENING);
+	pstate->p_sourcetext =
+		psprintf(LIST_OPENING "%s\n)", token_range_text(analysis->tokens, range));
+
+	RawStmt *raw = linitial(raw_parser(pstate->p_sourcetext, RAW_PARSE_DEFAULT));
+	ResTarget *row = linitial(castNode(SelectStmt, raw->stmt)->targetList);
+
+	foreach(cell, castNode(RowExpr, row->val)->args)
+		expressions = lappend(expressions, transformExpr(pstate, lfirst(cell), EXPR_KIND_WHERE));
+	if (pstate->p_hasSubLinks)
+		elog(ERROR, "unexpected subquery in a one-off window");
+	assign_list_collations(pstate, expressions);
+	return expressions;
+}
+
+static List *
+analyze_condition(Analysis *analysis, TokenRange range)
+{
+	List *expressions = analyze_list(analysis, range);
+
+	if (expressions == NIL)
+		return NIL;
+	if (list_length(expressions) > 1)
+		ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR),
+						errmsg("malformed window: Where takes one condition"),
+						errhint("Join conditions with AND."),
+						parser_errposition(analysis->pstate, exprLocation(lsecond(expressions)))));
+	return make_ands_implicit(expression_planner(
+		(Expr *) coerce_to_boolean(analysis->pstate, linitial(expressions), "Where")));
+}
+
+static ParseState *
+scope_of(Relation stream, const RangeTblEntry *entry)
+{
+	ParseState *pstate = make_parsestate(NULL);
+	ParseNamespaceItem *item = addRangeTableEntryForRelation(
+		pstate, stream, AccessShareLock, copyObjectImpl(entry->alias), false, true);
+
+	item->p_rte->checkAsUser = entry->checkAsUser;
+	addNSItemToQuery(pstate, item, false, true, true);
+	return pstate;
+}
+
+WindowText
+analyze_window_text(const char *text, Relation stream, const RangeTblEntry *entry)
+{
+	Analysis analysis = {text, .pstate = scope_of(stream, entry)};
+	ErrorContextCallback context = {error_context_stack, move_error_position, &analysis};
+	StreamOptions options = stream_options_of(stream);
+	int settings = NewGUCNestLevel();
+
+	/* Else a view's reader could put in functions of their own, and see what the view hides. */
+	if (OidIsValid(entry->checkAsUser))
+		set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
+	error_context_stack = &context;
+	analysis.tokens = tokenize(text);
+
+	WindowClauseParts parts =
+		split_one_off_window(analysis.tokens, (TokenRange){0, analysis.tokens->count});
+	WindowSize size = parse_window_size(token_range_text(analysis.tokens, parts.size));
+	WindowText result = {resolve_window(&size, &options, NULL, -1)};
+
+	result.keys = (List *) expression_planner((Expr *) analyze_list(&analysis, parts.keys));
+	result.condition = analyze_condition(&analysis, parts.condition);
+	error_context_stack = context.previous;
+	AtEOXact_GUC(true, settings);
+	ExecCheckRTPerms(analysis.pstate->p_rtable, true);
+	return result;
+}
