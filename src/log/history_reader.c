@@ -12,6 +12,7 @@ typedef struct Player
 	Operator *source;
 	Batch *batch;
 	Chunk *chunk; /* what the batch points into */
+	int64 since;
 	Clock clock;
 	int64 idle_at; /* the ticket at which the open instant closes by itself */
 } Player;
@@ -94,7 +95,8 @@ admit_batch(Player *player)
 		batch->instants[row] = Max(batch->ranks[row], player->clock.time);
 		batch->weights[row] = 1;
 	}
-	operator_pass(player->source, batch);
+	if (batch->rows > 0 && batch->ranks[batch->rows - 1] >= player->since)
+		operator_pass(player->source, batch);
 	batch_reset(batch);
 }
 
@@ -129,7 +131,7 @@ close_instant(Player *player, int64 time)
 void
 history_reader_play(HistoryReader *reader, Operator *source, int64 since)
 {
-	Player player = {reader, source, batch_create(source->desc),
+	Player player = {reader, source, batch_create(source->desc), .since = since,
 					 .clock = {reader->start.clock, true}};
 	LogScan commits = scan_commits(reader, in_arrival_time(reader) ? since : 0);
 	const LogEntry *commit;

@@ -20,8 +20,8 @@ extern HistoryReader history_reader_open(Relation stream, Snapshot snapshot, int
 extern void history_reader_close(HistoryReader *reader);
 
 /*
- * The source has the stream's own descriptor. Commits whose rows are all older than "since" only
- * move the clock.
+ * The source has the stream's own descriptor. Rows older than "since" move the clock, but may be
+ * left out.
  */
 extern void history_reader_play(HistoryReader *reader, Operator *source, int64 since);
 
