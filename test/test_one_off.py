@@ -114,7 +114,8 @@ def test_parameters_rescans_and_changes(db, filled):
         SELECT (SELECT count(*) FROM s TABLESAMPLE stream.window('Rows ' || n)),
                (SELECT count(*) FROM s TABLESAMPLE stream.window('Rows 5') WHERE v > 17 + n)
         FROM generate_series(1, 3) n""") == [(1, 2), (2, 1), (3, 0)]
-    lateral = "generate_series(1, 2) n, LATERAL (SELECT v FROM s TABLESAMPLE stream.window('Rows ' || n)) w"
+    last_n = "SELECT v FROM s TABLESAMPLE stream.window('Rows ' || n)"
+    lateral = f"generate_series(1, 2) n, LATERAL ({last_n}) w"
     assert sorted(db.rows(f"SELECT n, v FROM {lateral}")) == [(1, 20), (2, 19), (2, 20)]
     db.run(f"CREATE TABLE copied AS {window('Rows 3')}")
     db.run("DELETE FROM copied USING s TABLESAMPLE stream.window('Now') WHERE s.v = copied.v")
