@@ -24,6 +24,7 @@ typedef struct Length
 typedef struct WindowSize
 {
 	bool now;
+	bool session; /* "range" is the gap that ends one */
 	int64 rows;
 	int64 row_slide;
 	Length range;
@@ -38,6 +39,8 @@ typedef struct WindowClauseParts
 } WindowClauseParts;
 
 extern WindowClauseParts split_window_clause(const Tokens *tokens, TokenRange clause);
+extern WindowClauseParts split_one_off_window(const Tokens *tokens, TokenRange clause);
+extern char *token_range_text(const Tokens *tokens, TokenRange range);
 extern WindowSize parse_window_size(const char *text);
 
 #endif

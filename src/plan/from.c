@@ -99,10 +99,10 @@ keep_needed(const From *from, Stage stage, List *needed, List *conjuncts)
 	return add_projection(from->planner, stage, needed_columns(from, stage, needed, conjuncts));
 }
 
-static Node *
-whole_row(const From *from, const Var *var)
+Node *
+whole_row(const Query *query, const Var *var)
 {
-	RangeTblEntry *entry = rt_fetch(var->varno, from->query->rtable);
+	RangeTblEntry *entry = rt_fetch(var->varno, query->rtable);
 	RowExpr *row = makeNode(RowExpr);
 
 	expandRTE(entry, var->varno, 0, var->location, var->vartype != RECORDOID, &row->colnames,
@@ -129,7 +129,7 @@ entry_vars(const From *from, int number, List *needed, List **attnums)
 		if (var->varno == number)
 			vars = list_concat_unique(vars, var->varattno != InvalidAttrNumber
 												? list_make1(var)
-												: pull_var_clause(whole_row(from, var), 0));
+												: pull_var_clause(whole_row(from->query, var), 0));
 	}
 	*attnums = NIL;
 	foreach(cell, vars)
@@ -148,7 +148,7 @@ add_whole_rows(const From *from, Stage stage, int number, List *needed)
 		Var *var = lfirst(cell);
 
 		if (var->varno == number && var->varattno == InvalidAttrNumber)
-			stage = add_column(from->planner, stage, (Node *) var, whole_row(from, var));
+			stage = add_column(from->planner, stage, (Node *) var, whole_row(from->query, var));
 	}
 	return stage;
 }

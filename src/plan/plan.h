@@ -5,6 +5,8 @@
 #include "parser/parse_node.h"
 
 #include "catalog/definition.h"
+#include "catalog/stream_options.h"
+#include "cql/window_clause.h"
 #include "engine/operators.h"
 
 typedef enum StepKind
@@ -32,6 +34,7 @@ typedef enum StepKind
 typedef struct Window
 {
 	bool timed; /* rows leave as "lifetime" says */
+	bool session; /* it is timed, and the range is the gap that ends a session */
 	Lifetime lifetime;
 	int64 rows;
 	int64 row_slide;
@@ -111,5 +114,8 @@ extern List *step_inputs(const Step *step);
 
 /* Builds the operators in the graph's context, and returns the last of each step. */
 extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
+
+extern Window resolve_window(const WindowSize *size, const StreamOptions *options, ParseState *pstate, int location);
+extern Operator *build_window(const Window *window, Operator *input);
 
 #endif

@@ -90,6 +90,7 @@ extern Stage plan_subquery(const Planner *planner, Query *query, List *targets, 
 /* from.c */
 extern Stage plan_from(const Planner *planner, Query *query, List *expressions);
 extern Stage plan_window_input(const Planner *planner, Query *wrapper, List *expressions);
+extern Node *whole_row(const Query *query, const Var *var);
 extern List *vars_of_level(Query *query, Node *node);
 
 /* joins.c */

@@ -11,7 +11,7 @@ window_reaches_beyond(const Step *step, int64 span, int64 rows)
 
 	while (source->kind == STEP_PROJECT)
 		source = source->input;
-	if (window->timed &&
+	if (window->timed && !window->session &&
 		span_estimate(window->lifetime.range) + span_estimate(window->lifetime.slide.step) <= span)
 		return false;
 	return window->rows == 0 || window->partition != NIL || source->kind != STEP_SOURCE ||

@@ -1,8 +1,10 @@
 /* Refuses, by name and position, what a continuous query cannot maintain. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
@@ -11,6 +13,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
+#include "utils/syscache.h"
 
 #include "engine/aggregates/support.h"
 #include "plan/planner.h"
@@ -124,6 +127,12 @@ check_kept_arguments(const Planner *planner, List *arguments)
 	}
 }
 
+static bool
+is_in_c(Oid function)
+{
+	return ((Form_pg_proc) GETSTRUCT(SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function))))->prolang == ClanguageId;
+}
+
 static void
 check_aggregate(const Planner *planner, const Aggref *aggref)
 {
@@ -137,7 +146,8 @@ check_aggregate(const Planner *planner, const Aggref *aggref)
 	{
 		Oid function = functions[i];
 
-		if (!OidIsValid(function) || func_volatile(function) == PROVOLATILE_IMMUTABLE ||
+		/* Extensions in C often leave such functions at the default, VOLATILE. */
+		if (!OidIsValid(function) || is_in_c(function) || func_volatile(function) == PROVOLATILE_IMMUTABLE ||
 			(func_volatile(function) == PROVOLATILE_STABLE && function < FirstNormalObjectId))
 			continue;
 		refuse(

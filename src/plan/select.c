@@ -159,14 +159,41 @@ plan_clauses(const Planner *planner, Query *query, List *outputs)
 	return stage;
 }
 
+static bool
+has_outer_join(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->rtable)
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN && lfirst_node(RangeTblEntry, cell)->jointype != JOIN_INNER)
+			return true;
+	return false;
+}
+
+/* Made as late as this, a row of no declared type need not be stored. */
+static Node *
+expand_whole_rows(Node *node, Query *query)
+{
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno == InvalidAttrNumber)
+		return whole_row(query, (Var *) node);
+	return expression_tree_mutator(node, expand_whole_rows, query);
+}
+
+static Node *
+in_own_columns(Query *query, Node *node)
+{
+	node = flatten_join_alias_vars(query, node);
+	return has_outer_join(query) ? node : expand_whole_rows(node, query);
+}
+
 /* A copy in which the targets and HAVING name the FROM items' own columns. */
 static Query *
 prepare_level(const Planner *planner, Query *stored, StepKind operator)
 {
 	Query *query = memcpy(palloc(sizeof(Query)), stored, sizeof(Query));
 
-	query->targetList = (List *) flatten_join_alias_vars(stored, (Node *) stored->targetList);
-	query->havingQual = flatten_join_alias_vars(stored, stored->havingQual);
+	query->targetList = (List *) in_own_columns(stored, (Node *) stored->targetList);
+	query->havingQual = in_own_columns(stored, stored->havingQual);
 	refuse_instant(planner, query->havingQual);
 	if (operator== NO_OPERATOR)
 		refuse_instant(planner, (Node *) query->targetList);
@@ -219,6 +246,10 @@ keeps_input(const Step *step)
 {
 	ListCell *cell;
 
+	if (step->kind == STEP_AGGREGATE && step->input->removal == REMOVAL_NONE)
+		foreach(cell, step->expressions)
+			if (aggregate_keeps_input(lfirst(cell)))
+				return true;
 	if (step->kind == STEP_JOIN || step->kind == STEP_RSTREAM || step->kind == STEP_KEEP)
 		foreach(cell, step_inputs(step))
 			if (((Step *) lfirst(cell))->removal == REMOVAL_NONE &&

@@ -138,7 +138,7 @@ static bool
 belongs_below(const Planner *planner, const Step *step, Node *conjunct)
 {
 	if (step->kind != STEP_WINDOW || step->consumers > 0 || !step->window.timed ||
-		step->window.rows > 0 || planner->under_rstream)
+		step->window.session || step->window.rows > 0 || planner->under_rstream)
 		return false;
 	if (contain_leaked_vars(conjunct))
 		return false;

@@ -16,7 +16,8 @@
 
 typedef struct Resolver
 {
-	const Planner *planner;
+	const StreamOptions *options;
+	ParseState *pstate;
 	int location;
 } Resolver;
 
@@ -24,8 +25,7 @@ static pg_attribute_noreturn() void malformed(const Resolver *resolver, const ch
 											  const char *hint)
 {
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("malformed window: %s", problem),
-					errhint("%s", hint),
-					parser_errposition(resolver->planner->pstate, resolver->location)));
+					errhint("%s", hint), parser_errposition(resolver->pstate, resolver->location)));
 }
 
 static Span
@@ -37,11 +37,10 @@ with_fixed_days(Span span)
 static Span
 resolve_length(const Resolver *resolver, Length length)
 {
-	int64 unit = resolver->planner->plan->time_unit;
+	int64 unit = resolver->options->time_unit;
 	int64 microseconds = with_fixed_days(length.span).ticks;
 
-	if (span_is_zero(length.span) ||
-		length.has_unit != (resolver->planner->plan->time_type == INT8OID))
+	if (span_is_zero(length.span) || length.has_unit != (resolver->options->time_type == INT8OID))
 		return length.span;
 	if (!length.has_unit)
 		malformed(resolver, "a length of time needs a unit",
@@ -56,7 +55,7 @@ resolve_length(const Resolver *resolver, Length length)
 static Lifetime
 resolve_lifetime(const Resolver *resolver, const WindowSize *size)
 {
-	Oid type = resolver->planner->plan->time_type;
+	Oid type = resolver->options->time_type;
 	Span range = resolve_length(resolver, size->range);
 	Span step = resolve_length(resolver, size->slide);
 	int64 origin = type == INT8OID ? 0 : UNIX_EPOCH;
@@ -74,6 +73,18 @@ resolve_lifetime(const Resolver *resolver, const WindowSize *size)
 	if (size->slide.in_weeks && step.days != 0)
 		origin -= EPOCH_DAYS_AFTER_MONDAY * USECS_PER_DAY;
 	return (Lifetime){type, range, {step, origin, type}};
+}
+
+/* Leaves the partition to the caller. "pstate" and "location" place errors. */
+Window
+resolve_window(const WindowSize *size, const StreamOptions *options, ParseState *pstate,
+			   int location)
+{
+	return (Window){.timed = size->now || !span_is_zero(size->range.span),
+					.session = size->session,
+					.lifetime = resolve_lifetime(&(Resolver){options, pstate, location}, size),
+					.rows = size->rows,
+					.row_slide = size->row_slide};
 }
 
 static Datum
@@ -112,12 +123,10 @@ Stage
 add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
 {
 	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
-	Resolver resolver = {planner, marker->location};
-	Window window = {.timed = size.now || !span_is_zero(size.range.span),
-					 .lifetime = resolve_lifetime(&resolver, &size),
-					 .rows = size.rows,
-					 .row_slide = size.row_slide};
-	List *keys = window.rows > 0 ? list_copy_tail(marker->args, 3) : NIL;
+	StreamOptions time = {.time_type = planner->plan->time_type, .time_unit = planner->plan->time_unit};
+	Window window =
+		resolve_window(&size, &time, planner->pstate, marker->location);
+	List *keys = window.rows > 0 || window.session ? list_copy_tail(marker->args, 3) : NIL;
 	List *held = list_concat_unique(list_copy(outputs), keys);
 	ListCell *cell;
 
@@ -126,7 +135,7 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	stage = add_projection(planner, add_sample_and_condition(planner, stage, marker), held);
 	stage.step = as_relation(stage.step);
 	stage.step->window = window;
-	if (window.rows > 0 && (window.timed || keys != NIL))
+	if (window.session || (window.rows > 0 && (window.timed || keys != NIL)))
 		stage.step->removal = REMOVAL_ANY;
 	else if (window.rows > 0 || window.timed)
 		stage.step->removal = REMOVAL_RANKED;

@@ -4,7 +4,7 @@
 #include "utils/timestamp.h"
 
 #include "settings.h"
-#include "worker/commit_sort.h"
+#include "log/commit_sort.h"
 #include "worker/feed.h"
 
 /* A run gives way to other queries after this long, between commits. */

@@ -231,6 +231,13 @@ can_load(const Runner *runner)
 	return true;
 }
 
+/* A checkpoint holds all of a window that the query shares with others. */
+static int64
+state_size(const Feed *feed)
+{
+	return (int64) (feed_memory(feed) + feed->graph->arena.bytes_saved);
+}
+
 static void
 load(Runner *runner, const Round *round)
 {
@@ -241,7 +248,7 @@ load(Runner *runner, const Round *round)
 	{
 		runner->has_started = true;
 		runner->ready_at = Max(round->present, runner->progress.position);
-		runner->checkpoint_bytes = (int64) feed_memory(runner->pipeline->feed);
+		runner->checkpoint_bytes = state_size(runner->pipeline->feed);
 		runner->checkpoint_time = round->started;
 		runner->bytes_at_checkpoint = 0;
 	}
@@ -295,7 +302,7 @@ checkpoint_is_due(const Runner *runner, const Round *round)
 		 round->started - runner->checkpoint_time >= CHECKPOINT_MAX_DELAY_US))
 		return true;
 	return round->checkpoint || (input >= CHECKPOINT_MIN_INPUT &&
-								 input >= CHECKPOINT_SPACING * (int64) feed_memory(feed));
+								 input >= CHECKPOINT_SPACING * state_size(feed));
 }
 
 static void

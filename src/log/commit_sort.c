@@ -6,7 +6,7 @@
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
 
-#include "worker/commit_sort.h"
+#include "log/commit_sort.h"
 
 /* A sorted tuple is the row, its timestamp and its number. */
 struct CommitSort
