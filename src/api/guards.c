@@ -80,13 +80,13 @@ check_new_relation(Oid relid)
 	Oid original = relation->rd_rel->relrewrite;
 	bool is_ours = is_stream_method(relation->rd_rel->relam);
 	bool is_temporary = relation->rd_rel->relpersistence == RELPERSISTENCE_TEMP;
-	bool is_unlogged = relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
+	bool becomes_unlogged = relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 	bool is_index = relation->rd_rel->relkind == RELKIND_INDEX;
 
 	RelationClose(relation);
 	if (is_index)
 		check_new_index(new_catalog_row(IndexRelationId, relid));
-	if (OidIsValid(original) && is_unlogged && !log_is_unlogged(original) &&
+	if (OidIsValid(original) && becomes_unlogged && !is_unlogged(original) &&
 		!stream_relkind(original) && readers_of(original) != NIL)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
 						errmsg("table \"%s\" must stay logged while a continuous query reads it",

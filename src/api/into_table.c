@@ -48,7 +48,7 @@ check_kind(Oid table)
 static void
 check_durability(const QueryDefinition *definition)
 {
-	if (log_is_unlogged(definition->into_table) && !definition->unlogged)
+	if (is_unlogged(definition->into_table) && !definition->unlogged)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("into_table \"%s\" is unlogged, but the query's input is not",
 							   get_rel_name(definition->into_table)),

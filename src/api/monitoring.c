@@ -99,7 +99,7 @@ lag_of(const QueryDefinition *definition, int64 visible_through)
 
 	foreach(cell, list_union_oid(definition->log_ids, definition->streams))
 	{
-		Log log = log_open(log_is_unlogged(lfirst_oid(cell)), AccessShareLock, SnapshotSelf);
+		Log log = log_open(is_unlogged(lfirst_oid(cell)), AccessShareLock, SnapshotSelf);
 		int64 key = log_first_key(&log, lfirst_oid(cell), LOG_COMMIT, visible_through + 1);
 
 		first = Min(first, key);

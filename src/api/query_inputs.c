@@ -39,7 +39,7 @@ connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 						input->kind == INPUT_TABLE
 							? capture_create(input->relation, input->columns, definition->query)
 							: input->relation);
-		definition->unlogged |= upstream ? upstream->unlogged : log_is_unlogged(input->relation);
+		definition->unlogged |= upstream ? upstream->unlogged : is_unlogged(input->relation);
 		if (input->kind != INPUT_TABLE)
 			definition->streams = list_concat_unique_oid(
 				definition->streams,

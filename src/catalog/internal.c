@@ -69,6 +69,13 @@ is_query(Oid relid)
 	return stream_relkind(relid) == RELKIND_MATVIEW;
 }
 
+/* False for an OID that is no relation's. */
+bool
+is_unlogged(Oid relid)
+{
+	return class_of(relid).relpersistence == RELPERSISTENCE_UNLOGGED;
+}
+
 Oid
 relation_owner(Oid relid)
 {

@@ -15,6 +15,7 @@ extern bool is_stream_method(Oid access_method);
 extern char stream_relkind(Oid relid);
 extern bool is_stream(Oid relid);
 extern bool is_query(Oid relid);
+extern bool is_unlogged(Oid relid);
 extern Oid relation_owner(Oid relid);
 extern List *dependents_of(Oid catalog, Oid object, Oid dependent_catalog);
 extern char *qualified_name(Oid relid);

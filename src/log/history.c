@@ -5,6 +5,7 @@
 #include "storage/lock.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/internal.h"
 #include "engine/timeline.h"
 #include "log/history.h"
 
@@ -25,7 +26,7 @@ History
 history_summarize(Oid stream)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	Log log = log_open(log_is_unlogged(stream), AccessShareLock, snapshot);
+	Log log = log_open(is_unlogged(stream), AccessShareLock, snapshot);
 	History history = {.start = history_start(&log, stream)};
 	LogScan scan = log_scan(&log, stream, LOG_COMMIT, history.start.position + 1, PG_INT64_MAX);
 	const LogEntry *entry;

@@ -2,6 +2,7 @@
 
 #include "utils/rel.h"
 
+#include "catalog/internal.h"
 #include "catalog/stream_options.h"
 #include "log/history_reader.h"
 #include "log/commit_sort.h"
@@ -40,7 +41,7 @@ HistoryReader
 history_reader_open(Relation stream, Snapshot snapshot, int64 now)
 {
 	Oid relid = RelationGetRelid(stream);
-	HistoryReader reader = {log_open(log_is_unlogged(relid), AccessShareLock, snapshot), relid,
+	HistoryReader reader = {log_open(is_unlogged(relid), AccessShareLock, snapshot), relid,
 							stream_options_of(stream).time_column};
 	const LogEntry *commit;
 

@@ -22,12 +22,6 @@
 #define COLUMN_KEY 4
 #define COLUMN_DATA 12
 
-bool
-log_is_unlogged(Oid relation)
-{
-	return get_rel_persistence(relation) == RELPERSISTENCE_UNLOGGED;
-}
-
 /* The OIDs of the logged and the unlogged table, one of which every commit needs. */
 static Oid known_tables[2];
 

@@ -87,7 +87,6 @@ typedef struct ChunkScan
 } ChunkScan;
 
 extern void log_install(void);
-extern bool log_is_unlogged(Oid relation);
 extern Log log_open(bool unlogged, LOCKMODE lock, Snapshot snapshot);
 extern void log_close(Log *log);
 extern void log_append(Log *log, const LogEntry *entry, const void *data);

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/internal.h"
 #include "worker/input.h"
 
 /* Rows from before ADD COLUMN read as the column's default, as they do in a table. */
@@ -41,7 +42,7 @@ input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
 	*input = (Input){.state.clock = CLOCK_BEGINNING,
 					 .plan = plan,
 					 .log_id = log_id,
-					 .unlogged = log_is_unlogged(plan->relation),
+					 .unlogged = is_unlogged(plan->relation),
 					 .attnums = palloc(sizeof(AttrNumber) * source->desc->natts),
 					 .source = source};
 	for (int i = 0; i < source->desc->natts; i++)

@@ -3,6 +3,7 @@
 
 #include "utils/snapmgr.h"
 
+#include "catalog/internal.h"
 #include "settings.h"
 #include "worker/checkpoint.h"
 #include "worker/runner.h"
@@ -15,7 +16,7 @@ count_entries(Kept *kept, Oid relation, LogKind kind, int64 from)
 	if (from != kept->from)
 		*kept = (Kept){from, from, 0};
 
-	Log log = log_open(log_is_unlogged(relation), AccessShareLock, GetActiveSnapshot());
+	Log log = log_open(is_unlogged(relation), AccessShareLock, GetActiveSnapshot());
 	LogScan scan = log_scan(&log, relation, kind, kept->counted_through + 1, PG_INT64_MAX);
 	const LogEntry *entry;
 

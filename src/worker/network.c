@@ -4,6 +4,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/internal.h"
 #include "worker/network.h"
 #include "worker/transaction.h"
 
@@ -123,7 +124,7 @@ last_commit(HTAB *known, Oid log_id)
 
 	if (!found)
 	{
-		Log log = log_open(log_is_unlogged(log_id), AccessShareLock, GetActiveSnapshot());
+		Log log = log_open(is_unlogged(log_id), AccessShareLock, GetActiveSnapshot());
 		LogEntry entry;
 
 		log_last(&log, log_id, LOG_COMMIT, &entry);
