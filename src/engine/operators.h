@@ -24,6 +24,31 @@ typedef enum Difference
 	DIFFERENCE_BOTH		 /* a relation's changes */
 } Difference;
 
+/* How the rows of each partition are sorted. Ties are broken by the rows' images. */
+typedef struct Ordering
+{
+	List *partition; /* positions, from 0 */
+	List *keys;		 /* SortGroupClauses whose references number the columns from 1 */
+} Ordering;
+
+/* As row_number(), rank() and dense_rank() do. */
+typedef enum Numbering
+{
+	NUMBER_BY_ROW,
+	NUMBER_BY_RANK,
+	NUMBER_BY_DENSE_RANK
+} Numbering;
+
+#define NO_LIMIT PG_INT64_MAX
+
+/* The rows that are numbered "last" or less, but for the first few. */
+typedef struct RowLimit
+{
+	Numbering numbering;
+	int64 skipped;
+	int64 last;
+} RowLimit;
+
 typedef void (*SinkReceiver)(const Batch *batch, void *arg);
 
 /* stream to stream */
@@ -41,6 +66,9 @@ extern Operator *filter_create(Operator *input, Expr *condition, Oid time_type);
 extern Operator *project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type);
 extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
 								  Removal removal);
+extern Operator *top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal);
+extern Operator *window_functions_create(Operator *input, Ordering ordering, List *calls,
+										 List *frames, TupleDesc desc, Removal removal);
 
 /* relation to stream */
 extern Operator *difference_create(Operator *input, Difference wanted);

@@ -48,18 +48,15 @@ select_from_input(QueryEnvironment *environment, List *targets, List *windows)
 	return query;
 }
 
-/* An incremental sort keeps its sort states, and so perhaps their files, through a rescan. */
+/* The rows come in their windows' order, and sorting them again might shuffle the ties. */
 static PlannedStmt *
-plan_without_incremental_sort(Query *query)
+plan_without_sorts(Query *query)
 {
-	int level = NewGUCNestLevel();
-
-	set_config_option("enable_incremental_sort", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
-					  true, 0, false);
-
 	PlannedStmt *plan = standard_planner(query, NULL, 0, NULL);
 
-	AtEOXact_GUC(true, level);
+	for (Plan *node = plan->planTree; node->lefttree != NULL; node = node->lefttree)
+		if (IsA(node->lefttree, Sort))
+			node->lefttree = node->lefttree->lefttree;
 	return plan;
 }
 
@@ -94,7 +91,7 @@ statement_create(TupleDesc input, List *targets, List *windows)
 	statement->environment = create_queryEnv();
 	register_ENR(statement->environment, &statement->input);
 	statement->plan =
-		plan_without_incremental_sort(select_from_input(statement->environment, targets, windows));
+		plan_without_sorts(select_from_input(statement->environment, targets, windows));
 	start_executor(statement);
 	return statement;
 }

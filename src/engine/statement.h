@@ -15,6 +15,7 @@ typedef struct Statement Statement;
 /*
  * "targets" are TargetEntries, which may hold Aggrefs or WindowFuncs, and "windows" are the
  * WindowClauses of the latter. Vars have varno 1 and number the columns of "input" from 1.
+ * The windows must all sort alike, and the rows be given in that order.
  */
 extern Statement *statement_create(TupleDesc input, List *targets, List *windows);
 

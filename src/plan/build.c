@@ -54,6 +54,11 @@ build_operator(Builder *builder, const Step *step, Operator *input)
 		case STEP_AGGREGATE:
 			return aggregate_create(input, list_length(step->key), step->expressions, step->desc,
 									step->input->removal);
+		case STEP_TOP:
+			return top_create(input, step->ordering, step->limit, step->input->removal);
+		case STEP_WINDOW_FUNCTIONS:
+			return window_functions_create(input, step->ordering, step->expressions, step->frames,
+										   step->desc, step->input->removal);
 		case STEP_ISTREAM:
 			return step->input->removal == REMOVAL_NONE
 					   ? restamp_create(input)

@@ -15,6 +15,8 @@ typedef enum StepKind
 	STEP_FILTER,
 	STEP_PROJECT,
 	STEP_AGGREGATE,
+	STEP_TOP,
+	STEP_WINDOW_FUNCTIONS,
 	STEP_ISTREAM,
 	STEP_DSTREAM,
 	STEP_RSTREAM
@@ -41,9 +43,12 @@ typedef struct Step
 	List *key;	  /* positions, from 0 */
 
 	/* Vars in expressions number the input's columns from 1, and then its instant. */
-	List *expressions; /* a filter's condition, a projection's list, or Aggrefs */
+	List *expressions; /* a filter's condition, a projection's list, Aggrefs or WindowFuncs */
 	Window window;
 	double percent;
+	Ordering ordering;
+	RowLimit limit;
+	List *frames; /* the WindowClauses of its WindowFuncs */
 } Step;
 
 typedef struct QueryPlan

@@ -70,8 +70,6 @@ set_operation_name(const Node *operation)
 static void
 refuse_unsupported_clauses(const Planner *planner, Query *query)
 {
-	Node *limit = query->limitCount ? query->limitCount : query->limitOffset;
-
 	if (query->cteList != NIL)
 		refuse(planner, linitial_node(CommonTableExpr, query->cteList)->location, "WITH",
 			   "Write it as a subquery in FROM.");
@@ -79,12 +77,8 @@ refuse_unsupported_clauses(const Planner *planner, Query *query)
 		refuse(planner, entry_location(planner, llast(query->rtable)),
 			   set_operation_name(query->setOperations),
 			   "Create a query for each side, and combine their results when you read them.");
-	if (query->distinctClause != NIL)
+	if (query->distinctClause != NIL && !query->hasDistinctOn)
 		refuse(planner, clause_location(query, query->distinctClause), "DISTINCT", "Use GROUP BY.");
-	if (limit != NULL)
-		refuse(planner, exprLocation(limit), query->limitCount ? "LIMIT" : "OFFSET", READ_THE_VIEW);
-	if (query->sortClause != NIL)
-		refuse(planner, clause_location(query, query->sortClause), "ORDER BY", READ_THE_VIEW);
 	if (query->groupingSets != NIL)
 		refuse(planner,
 			   query->groupClause != NIL ? clause_location(query, query->groupClause)
@@ -135,8 +129,6 @@ check_node(Node *node, Planner *planner)
 
 	if (IsA(node, SubLink))
 		refuse(planner, location, "a subquery outside FROM", READ_THE_VIEW);
-	if (IsA(node, WindowFunc))
-		refuse(planner, location, "a window function", READ_THE_VIEW);
 	if (IsA(node, GroupingFunc))
 		refuse(planner, location, "GROUPING", "Create a query for each grouping.");
 	if ((IsA(node, FuncExpr) && ((FuncExpr *) node)->funcretset) ||
@@ -161,6 +153,7 @@ void
 refuse_unsupported(const Planner *planner, Query *query)
 {
 	check_node((Node *) query, (Planner *) planner);
+	refuse_ordered_result(planner, query);
 }
 
 /* The type of an anonymous row is known to one process only, so no checkpoint could hold it. */
@@ -169,7 +162,8 @@ refuse_stored_records(const Planner *planner, const Query *query)
 {
 	for (const Step *step = planner->plan->root; step != NULL; step = step->input)
 	{
-		bool stores = step->kind == STEP_AGGREGATE || step->kind >= STEP_ISTREAM ||
+		bool stores = step->kind == STEP_AGGREGATE || step->kind == STEP_TOP ||
+					  step->kind == STEP_WINDOW_FUNCTIONS || step->kind >= STEP_ISTREAM ||
 					  (step->kind == STEP_WINDOW && step->removal != REMOVAL_NONE);
 
 		for (int i = 0; stores && i < step->desc->natts; i++)

@@ -132,7 +132,8 @@ plan_from(const Planner *planner, Query *query, List *expressions)
 {
 	RangeTblEntry *entry = only_from_item(planner, query);
 	List *vars =
-		list_concat_unique(NIL, pull_var_clause((Node *) expressions, PVC_RECURSE_AGGREGATES));
+		list_concat_unique(NIL, pull_var_clause((Node *) expressions,
+												PVC_RECURSE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS));
 	List *attnums = NIL;
 	ListCell *cell;
 
@@ -209,19 +210,41 @@ plan_emitted(const Planner *planner, Query *wrapper, FuncExpr *marker)
 	return stage;
 }
 
+/* Moves a bound on a rank from the level's WHERE into its subquery. */
+static void
+bound_subquery(const Planner *planner, Query *query)
+{
+	RangeTblEntry *entry = only_from_item(planner, query);
+	int number = from_item_number(linitial(query->jointree->fromlist));
+	List *conjuncts = make_ands_implicit((Expr *) query->jointree->quals);
+
+	if (entry->rtekind != RTE_SUBQUERY)
+		return;
+	entry = memcpy(palloc(sizeof(RangeTblEntry)), entry, sizeof(RangeTblEntry));
+	entry->subquery = push_rank_bound(entry->subquery, number, &conjuncts);
+	query->rtable = list_copy(query->rtable);
+	lfirst(list_nth_cell(query->rtable, number - 1)) = entry;
+	query->jointree->quals = conjuncts != NIL ? (Node *) make_ands_explicit(conjuncts) : NULL;
+}
+
 static Stage
 plan_clauses(const Planner *planner, Query *query, List *outputs)
 {
+	bound_subquery(planner, query);
+
 	List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	List *needed = with_sort_keys(query, outputs);
 	Stage stage = plan_from(planner, query,
-							list_make4(outputs, keys, query->jointree->quals, query->havingQual));
+							list_make4(needed, keys, query->jointree->quals, query->havingQual));
 
 	if (stage.step->is_stream)
 		stage.step = add_unbounded_window(stage.step);
 	stage = add_filter(planner, stage, query->jointree->quals);
 	if (query->hasAggs || keys != NIL || query->havingQual != NULL)
-		stage = add_grouping(planner, stage, query, outputs);
-	return stage;
+		stage = add_grouping(planner, stage, query, needed);
+	stage = add_window_functions(planner, stage, query, outputs, NIL);
+	stage = add_distinct_on(planner, stage, query, outputs, NIL);
+	return add_limit(planner, stage, query, outputs, NIL);
 }
 
 /* A copy that the planner can work on. It shares the range table, and so the levels below. */

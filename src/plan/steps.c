@@ -66,6 +66,12 @@ bind_columns(Node *node, Binding *binding)
 	return expression_tree_mutator(node, bind_columns, binding);
 }
 
+Node *
+bind_to_stage(const Planner *planner, Stage stage, Node *expression)
+{
+	return bind_columns(expression, &(Binding){planner, stage.columns});
+}
+
 Stage
 add_filter(const Planner *planner, Stage stage, Node *condition)
 {

@@ -164,7 +164,8 @@ plan_reaches_beyond(const QueryPlan *plan, int64 span, int64 rows)
 
 	for (const Step *step = plan->root; step != NULL; step = step->input)
 	{
-		remembers |= step->kind == STEP_AGGREGATE || step->kind == STEP_RSTREAM;
+		remembers |= step->kind == STEP_AGGREGATE || step->kind == STEP_TOP ||
+					 step->kind == STEP_WINDOW_FUNCTIONS || step->kind == STEP_RSTREAM;
 		if (step->kind != STEP_WINDOW)
 			continue;
 		if ((remembers || step->removal != REMOVAL_NONE) && window_reaches_beyond(step, span, rows))

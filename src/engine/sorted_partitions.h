@@ -1,0 +1,59 @@
+/*
+ * The common part of the operators that keep each partition of their input sorted. The partitions
+ * that an instant touches are settled at its end, so no row is emitted that is in the result only
+ * midway. If nothing watches each instant, that waits for a flush.
+ */
+#ifndef STREAM_SORTED_PARTITIONS_H
+#define STREAM_SORTED_PARTITIONS_H
+
+#include "engine/operators.h"
+#include "engine/row_set.h"
+#include "engine/row_tree.h"
+
+typedef struct SortedPartitions SortedPartitions;
+
+typedef struct Partition
+{
+	TreeRow *rows;
+	TreeRow *peer_groups; /* one row for each, if the operator counts them */
+	struct Partition *next_touched;
+	bool touched;
+} Partition;
+
+typedef struct PartitionMethods
+{
+	const char *name;
+
+	/* Optional: the default adds the copies to partition->rows. */
+	void (*change)(SortedPartitions *sorted, Partition *partition, RowValues row, int64 copies);
+
+	/* Emits what has changed. The result must depend on the partition's rows alone. */
+	void (*settle)(SortedPartitions *sorted, Partition *partition);
+} PartitionMethods;
+
+struct SortedPartitions
+{
+	Operator op;
+	const PartitionMethods *methods;
+	TupleDesc input;
+	bool only_grows;
+	RowOrder *order;
+	RowSet *partitions;
+	Partition *touched;
+	Partition **touched_end;
+	int64 instant;	 /* of the touches */
+	bool muted;		 /* the consumer has the rows already */
+	Batch *entering; /* held back until all that leave have left, so that keys stay unique */
+	RowValues row;	 /* room for one of the input */
+	MemoryContext scratch;
+};
+
+/* "size" is that of a struct that starts with SortedPartitions. */
+extern void *sorted_partitions_create(const PartitionMethods *methods, Size size, Operator *input,
+									  TupleDesc desc, Ordering ordering, Removal removal);
+
+/* "appended" holds the columns after the input's. Entering values must outlast the settling. */
+extern void sorted_partitions_emit(SortedPartitions *sorted, RowValues row, RowValues appended,
+								   int64 weight);
+
+#endif
