@@ -93,6 +93,11 @@ build_operator(const Builder *builder, const Step *step)
 		case STEP_AGGREGATE:
 			return aggregate_create(input, list_length(step->key), step->expressions, step->desc,
 									step->input->removal);
+		case STEP_TOP:
+			return top_create(input, step->ordering, step->limit, step->input->removal);
+		case STEP_WINDOW_FUNCTIONS:
+			return window_functions_create(input, step->ordering, step->expressions, step->frames,
+										   step->desc, step->input->removal);
 		case STEP_ISTREAM:
 			return input_only_grows ? restamp_create(input)
 									: difference_create(input, DIFFERENCE_INSERTED);

@@ -426,6 +426,29 @@ plan_item(const From *from, Node *item, List *needed, List **conjuncts)
 	return apply_bindable(from, add_filters(from->planner, stage, own), conjuncts);
 }
 
+/* Moves a bound on a rank into the subquery that computes it, in a copy of the range table. */
+static void
+bound_subqueries(const From *from, List *items, List **conjuncts)
+{
+	Query *query = from->query;
+	ListCell *cell;
+
+	query->rtable = list_copy(query->rtable);
+	foreach(cell, items)
+	{
+		RangeTblEntry *entry = entry_of(from, lfirst(cell));
+
+		if (entry == NULL || entry->rtekind != RTE_SUBQUERY)
+			continue;
+
+		int number = lfirst_node(RangeTblRef, cell)->rtindex;
+
+		entry = memcpy(palloc(sizeof(RangeTblEntry)), entry, sizeof(RangeTblEntry));
+		entry->subquery = push_rank_bound(entry->subquery, number, conjuncts);
+		lfirst(list_nth_cell(query->rtable, number - 1)) = entry;
+	}
+}
+
 /* FROM and WHERE, with the columns that the expressions use. */
 Stage
 plan_from(const Planner *planner, Query *query, List *expressions)
@@ -438,6 +461,7 @@ plan_from(const Planner *planner, Query *query, List *expressions)
 	foreach(cell, query->jointree->fromlist)
 		items = list_concat(items, flatten_inner(&from, lfirst(cell), &conjuncts));
 	conjuncts = list_concat(conjuncts, conjuncts_of(&from, query->jointree->quals));
+	bound_subqueries(&from, items, &conjuncts);
 
 	List *needed = vars_of_level(query, (Node *) expressions);
 	Stage stage = with_domain(planner, plan_inner_joins(&from, items, needed, &conjuncts));

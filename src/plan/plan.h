@@ -25,6 +25,8 @@ typedef enum StepKind
 	STEP_INTERSECT_ALL,
 	STEP_EXCEPT_ALL,
 	STEP_AGGREGATE,
+	STEP_TOP,
+	STEP_WINDOW_FUNCTIONS,
 	STEP_ISTREAM,
 	STEP_DSTREAM,
 	STEP_RSTREAM
@@ -64,6 +66,9 @@ typedef struct Step
 	JoinSpec join;
 	double percent;
 	int seed;
+	Ordering ordering;
+	RowLimit limit;
+	List *frames; /* the WindowClauses of its WindowFuncs */
 } Step;
 
 typedef enum InputKind

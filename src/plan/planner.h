@@ -121,4 +121,12 @@ extern Stage add_distinct(const Planner *planner, Stage stage, List *keys);
 extern Stage add_aggregates(const Planner *planner, Stage stage, List *keys, List *aggregates);
 extern Stage add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs);
 
+/* ordering.c, window_functions.c, rank_bound.c */
+extern void refuse_ordered_result(const Planner *planner, const Query *query);
+extern List *with_sort_keys(const Query *query, List *outputs);
+extern Query *push_rank_bound(Query *subquery, int rtindex, List **conjuncts);
+extern Stage add_window_functions(const Planner *planner, Stage stage, Query *query, List *outputs, List *partition);
+extern Stage add_distinct_on(const Planner *planner, Stage stage, Query *query, List *outputs, List *partition);
+extern Stage add_limit(const Planner *planner, Stage stage, Query *query, List *outputs, List *partition);
+
 #endif

@@ -19,7 +19,6 @@
 #include "plan/planner.h"
 #include "plan/stability.h"
 
-#define READ_THE_VIEW "Create the query without it, and apply it when you read the result."
 #define REPEATABLE_HINT                                                                            \
 	"Functions must be IMMUTABLE, or built-ins that depend only on settings. Use Instant() for "   \
 	"the time, or compute the value in a column default of the stream."
@@ -60,24 +59,9 @@ entry_location(const Planner *planner, const RangeTblEntry *entry)
 	return -1;
 }
 
-static int
-clause_location(const Query *query, List *clause)
-{
-	return exprLocation(get_sortgroupclause_expr(linitial(clause), query->targetList));
-}
-
 static void
 refuse_unsupported_clauses(const Planner *planner, Query *query)
 {
-	Node *limit = query->limitCount ? query->limitCount : query->limitOffset;
-
-	if (query->hasDistinctOn)
-		refuse(planner, clause_location(query, query->distinctClause), "DISTINCT ON",
-			   READ_THE_VIEW);
-	if (limit != NULL)
-		refuse(planner, exprLocation(limit), query->limitCount ? "LIMIT" : "OFFSET", READ_THE_VIEW);
-	if (query->sortClause != NIL)
-		refuse(planner, clause_location(query, query->sortClause), "ORDER BY", READ_THE_VIEW);
 	if (query->rowMarks != NIL)
 		refuse(planner, entry_location(planner, linitial(query->rtable)), "FOR UPDATE or FOR SHARE",
 			   "Remove the locking clause.");
@@ -176,8 +160,6 @@ check_node(Node *node, Planner *planner)
 
 	int location = exprLocation(node);
 
-	if (IsA(node, WindowFunc))
-		refuse(planner, location, "a window function", READ_THE_VIEW);
 	if (IsA(node, SQLValueFunction))
 		refuse(planner, location, "a value that depends on the time or the session",
 			   REPEATABLE_HINT);
@@ -202,6 +184,7 @@ void
 refuse_unsupported(const Planner *planner, Query *query)
 {
 	check_node((Node *) query, (Planner *) planner);
+	refuse_ordered_result(planner, query);
 }
 
 /* The type of an anonymous row is known to one process only, so no checkpoint could hold it. */

@@ -153,10 +153,12 @@ plan_clauses(const Planner *planner, Query *query, List *outputs)
 	if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
 		stage = add_grouping(planner, stage, query, live);
 	stage = add_sublinks(planner, stage, query, (Node *) live, NIL);
+	stage = add_window_functions(planner, stage, query, live, planner->domain.columns);
 	stage = add_target_functions(planner, stage, live);
 	if (query->distinctClause != NIL && !query->hasDistinctOn)
 		stage = add_select_distinct(planner, stage, query);
-	return stage;
+	stage = add_distinct_on(planner, stage, query, outputs, planner->domain.columns);
+	return add_limit(planner, stage, query, outputs, planner->domain.columns);
 }
 
 static bool
