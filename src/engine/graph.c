@@ -47,6 +47,17 @@ graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size, Tupl
 	return op;
 }
 
+/* Has an operator take its turn straight after another. */
+void
+graph_move_after(Graph *graph, Operator *op, const Operator *earlier)
+{
+	int position = 0;
+
+	while (list_nth(graph->operators, position++) != earlier)
+		continue;
+	graph->operators = list_insert_nth(list_delete_ptr(graph->operators, op), position, op);
+}
+
 /* Where rows enter the graph, through operator_pass(). */
 Operator *
 source_create(Graph *graph, TupleDesc desc)

@@ -69,6 +69,7 @@ extern void graph_persist(Graph *graph, Archive *archive);
 /* Operators are created in their graph's memory context. */
 extern void *graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size,
 								TupleDesc desc);
+extern void graph_move_after(Graph *graph, Operator *op, const Operator *earlier);
 extern Operator *source_create(Graph *graph, TupleDesc desc);
 extern void *operator_create(const OperatorMethods *methods, Size size, Operator *input,
 							 TupleDesc desc);

@@ -93,11 +93,15 @@ static const LogEntry *
 step(LogScan *scan, ScanDirection direction)
 {
 	CHECK_FOR_INTERRUPTS();
+	/* An index scan that has ended would start again. */
+	if (scan->ended)
+		return NULL;
 
 	/* The index scan allocates as it goes, and needs that memory until it ends. */
 	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(scan->scan));
 
 	scan->tuple = systable_getnext_ordered(scan->scan, direction);
+	scan->ended = scan->tuple == NULL;
 	MemoryContextSwitchTo(caller);
 	return scan->tuple ? (const LogEntry *) GETSTRUCT(scan->tuple) : NULL;
 }

@@ -75,6 +75,7 @@ typedef struct LogScan
 	Log *log;
 	SysScanDesc scan;
 	HeapTuple tuple;
+	bool ended;
 } LogScan;
 
 /* Walks the chunks of one entry. */

@@ -35,7 +35,7 @@ typedef enum StepKind
 /* With none of these, it is unbounded. */
 typedef struct Window
 {
-	bool timed; /* rows leave as "lifetime" says */
+	bool timed;	  /* rows leave as "lifetime" says */
 	bool session; /* it is timed, and the range is the gap that ends a session */
 	Lifetime lifetime;
 	int64 rows;
@@ -120,7 +120,8 @@ extern List *step_inputs(const Step *step);
 /* Builds the operators in the graph's context, and returns the last of each step. */
 extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
 
-extern Window resolve_window(const WindowSize *size, const StreamOptions *options, ParseState *pstate, int location);
+extern Window resolve_window(const WindowSize *size, const StreamOptions *options,
+							 ParseState *pstate, int location);
 extern Operator *build_window(const Window *window, Operator *input);
 
 #endif

@@ -114,7 +114,8 @@ check_kept_arguments(const Planner *planner, List *arguments)
 static bool
 is_in_c(Oid function)
 {
-	return ((Form_pg_proc) GETSTRUCT(SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function))))->prolang == ClanguageId;
+	return ((Form_pg_proc) GETSTRUCT(SearchSysCacheCopy1(PROCOID, ObjectIdGetDatum(function))))
+			   ->prolang == ClanguageId;
 }
 
 static void
@@ -131,7 +132,8 @@ check_aggregate(const Planner *planner, const Aggref *aggref)
 		Oid function = functions[i];
 
 		/* Extensions in C often leave such functions at the default, VOLATILE. */
-		if (!OidIsValid(function) || is_in_c(function) || func_volatile(function) == PROVOLATILE_IMMUTABLE ||
+		if (!OidIsValid(function) || is_in_c(function) ||
+			func_volatile(function) == PROVOLATILE_IMMUTABLE ||
 			(func_volatile(function) == PROVOLATILE_STABLE && function < FirstNormalObjectId))
 			continue;
 		refuse(

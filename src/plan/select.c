@@ -167,7 +167,8 @@ has_outer_join(const Query *query)
 	ListCell *cell;
 
 	foreach(cell, query->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN && lfirst_node(RangeTblEntry, cell)->jointype != JOIN_INNER)
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN &&
+			lfirst_node(RangeTblEntry, cell)->jointype != JOIN_INNER)
 			return true;
 	return false;
 }

@@ -78,6 +78,7 @@ describe_table(const Planner *planner, PlanInput *input, Relation table, int loc
 		refuse(planner, location, psprintf("reading \"%s\"", name),
 			   "The inputs are streams, ordinary logged tables, views and continuous queries.");
 	input->kind = INPUT_TABLE;
+	input->source->is_origin = true;
 	input->source->removal = REMOVAL_ANY;
 }
 
@@ -156,8 +157,5 @@ plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
 		return (Stage){step, vars};
 
 	/* Nested triggers can report a row's removal before its insertion. */
-	Stage stage = add_net((Stage){step, vars});
-
-	stage.step->is_origin = true;
-	return stage;
+	return add_net((Stage){step, vars});
 }

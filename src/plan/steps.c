@@ -92,7 +92,8 @@ bind_columns(Node *node, Binding *binding)
 	if (position >= 0)
 		return (Node *) makeVar(1, (AttrNumber) (position + 1), exprType(node), exprTypmod(node),
 								exprCollation(node), 0);
-	if (is_reference(node))
+	/* A window function is bound, by its arguments, when its step is planned. */
+	if (is_reference(node) && !IsA(node, WindowFunc))
 		refuse(binding->planner, exprLocation(node),
 			   IsA(node, SubLink) ? "a subquery in this place" : "this reference",
 			   "Compute the value in a subquery in FROM.");

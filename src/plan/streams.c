@@ -60,7 +60,7 @@ drop_now_window(Step *step)
 		dropped = make_probing(step, 0) || make_probing(step, 1);
 	else if (step->kind == STEP_FILTER || step->kind == STEP_PROJECT || step->kind == STEP_EXPAND ||
 			 step->kind == STEP_NET)
-		dropped = !step->is_origin && drop_now_window(step->input);
+		dropped = drop_now_window(step->input);
 	if (dropped)
 		step->removal = REMOVAL_NONE;
 	return dropped;

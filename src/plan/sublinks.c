@@ -7,7 +7,9 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_func.h"
+#include "utils/array.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
 #include "plan/planner.h"
@@ -161,23 +163,22 @@ add_any(const Planner *planner, Stage *stage, Dependent subquery, Node *test, bo
 				  both(add_unknown(planner, stage, subquery, test), makeBoolConst(false, true)));
 }
 
-static Node *
-count_star(void)
+static Aggref *
+make_aggregate(Oid function, Oid type)
 {
-	Aggref *count = makeNode(Aggref);
+	Aggref *aggregate = makeNode(Aggref);
 
-	count->aggfnoid = F_COUNT_;
-	count->aggtype = INT8OID;
-	count->aggstar = true;
-	count->aggkind = AGGKIND_NORMAL;
-	count->location = -1;
-	return (Node *) count;
+	aggregate->aggfnoid = function;
+	aggregate->aggtype = type;
+	aggregate->aggkind = AGGKIND_NORMAL;
+	aggregate->location = -1;
+	return aggregate;
 }
 
 static Stage
 rows_in_excess(const Planner *planner, Dependent subquery)
 {
-	Node *count = count_star();
+	Aggref *count = make_aggregate(F_COUNT_, INT8OID);
 	Const *one = makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(1), false, true);
 	Stage counts = add_aggregates(planner, subquery.rows, subquery.params, list_make1(count));
 
@@ -205,11 +206,57 @@ add_scalar(const Planner *planner, Stage *stage, Dependent subquery)
 	*stage = add_join(planner, JOIN_LEFT, *stage, subquery, NIL);
 }
 
+/* ARRAY(subquery) is array_agg in the subquery's order, but empty in place of NULL. */
+static Node *
+add_array(const Planner *planner, Stage *stage, Dependent subquery, SubLink *sublink, List *names)
+{
+	Query *query = (Query *) sublink->subselect;
+	Oid element = exprType(linitial(names));
+	Oid type = exprType((Node *) sublink);
+	Aggref *array = make_aggregate(
+		type_is_array(element) ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY, type);
+	CoalesceExpr *value = makeNode(CoalesceExpr);
+	ListCell *cell;
+
+	array->aggcollid = array->inputcollid = exprCollation((Node *) sublink);
+	array->aggargtypes = list_make1_oid(element);
+	array->aggorder = query->sortClause;
+	foreach(cell, query->targetList)
+	{
+		TargetEntry *argument = flatCopyTargetEntry(lfirst(cell));
+
+		argument->expr = list_nth(names, foreach_current_index(cell));
+		array->args = lappend(array->args, argument);
+	}
+	subquery.rows = add_aggregates(planner, subquery.rows, subquery.params, list_make1(array));
+	*stage = add_join(planner, JOIN_LEFT, *stage, subquery, NIL);
+	value->coalescetype = type;
+	value->coalescecollid = array->aggcollid;
+	value->args =
+		list_make2(array, makeConst(type, -1, array->aggcollid, -1,
+									PointerGetDatum(construct_empty_array(get_element_type(type))),
+									false, false));
+	return (Node *) value;
+}
+
+/* An array needs the targets that are only sorted by, too. */
+static List *
+targets_used(const SubLink *sublink)
+{
+	Query *query = (Query *) sublink->subselect;
+	List *targets = sublink->subLinkType == EXISTS_SUBLINK ? NIL : all_targets(query);
+
+	while (sublink->subLinkType == ARRAY_SUBLINK &&
+		   list_length(targets) < list_length(query->targetList))
+		targets = lappend_int(targets, list_length(targets) + 1);
+	return targets;
+}
+
 static Stage
 add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink, bool null_is_false)
 {
 	Query *query = (Query *) sublink->subselect;
-	List *targets = sublink->subLinkType == EXISTS_SUBLINK ? NIL : all_targets(query);
+	List *targets = targets_used(sublink);
 	List *before = stage.columns;
 	List *names = NIL;
 	ListCell *cell;
@@ -240,8 +287,7 @@ add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink,
 			value = test != NULL ? test : linitial(names);
 			break;
 		default:
-			refuse(planner, sublink->location, "ARRAY(subquery)",
-				   "Write (SELECT array_agg(...) FROM ...).");
+			value = add_array(planner, &stage, subquery, sublink, names);
 	}
 	return (Stage){add_projection(planner, stage, lappend(list_copy(before), value)).step,
 				   lappend(list_copy(before), sublink)};

@@ -123,9 +123,9 @@ Stage
 add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
 {
 	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
-	StreamOptions time = {.time_type = planner->plan->time_type, .time_unit = planner->plan->time_unit};
-	Window window =
-		resolve_window(&size, &time, planner->pstate, marker->location);
+	StreamOptions time = {.time_type = planner->plan->time_type,
+						  .time_unit = planner->plan->time_unit};
+	Window window = resolve_window(&size, &time, planner->pstate, marker->location);
 	List *keys = window.rows > 0 || window.session ? list_copy_tail(marker->args, 3) : NIL;
 	List *held = list_concat_unique(list_copy(outputs), keys);
 	ListCell *cell;

@@ -301,8 +301,8 @@ checkpoint_is_due(const Runner *runner, const Round *round)
 		(input >= runner->checkpoint_bytes ||
 		 round->started - runner->checkpoint_time >= CHECKPOINT_MAX_DELAY_US))
 		return true;
-	return round->checkpoint || (input >= CHECKPOINT_MIN_INPUT &&
-								 input >= CHECKPOINT_SPACING * state_size(feed));
+	return round->checkpoint ||
+		   (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * state_size(feed));
 }
 
 static void

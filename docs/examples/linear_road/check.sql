@@ -11,8 +11,6 @@ BEGIN
     INTO expected, missing, unexpected;
 END $$;
 
--- Closes the last second, which is otherwise open to further reports.
-SELECT stream.advance('input', (SELECT max(time) FROM input));
 SELECT stream.sync();
 
 CREATE TEMP TABLE verdicts AS

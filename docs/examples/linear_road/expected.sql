@@ -62,3 +62,6 @@ CREATE TEMP TABLE expected_expenditures AS
 SELECT time, qid, (SELECT coalesce(sum(tolls), 0) FROM toll_history h
                    WHERE (h.vid, h.day, h.xway) = (r.vid, r.day, r.xway)) AS tolls
 FROM input r WHERE type = 3;
+
+-- Closes the last second, which is otherwise open to further reports.
+SELECT stream.advance('input', (SELECT max(time) FROM input));

@@ -151,8 +151,9 @@ pulse_create(Operator *input, Grid slide)
 											.persist = pulse_persist};
 	Pulse *pulse = operator_create(&methods, sizeof(Pulse), input, input->desc);
 
-	/* An instant must be noted before its rows can reach the RStream. */
+	/* An instant must be noted before any later rows can reach the RStream. */
 	input->consumers = lcons(pulse, list_delete_last(input->consumers));
+	graph_move_after(input->graph, &pulse->op, input);
 	pulse->slide = slide;
 	pulse->slides = !span_is_zero(slide.step);
 	pulse->capacity = 16;

@@ -165,17 +165,22 @@ range_window_clear(Operator *op, int64 instant)
 	window->last_departure = window->closed_time = TIME_BEGINNING;
 }
 
+/* A further instant at the same time empties [Now] first. */
+static void
+open_instant(RangeWindow *window, int64 time)
+{
+	if (span_is_zero(window->lifetime.range) && time == window->closed_time)
+		range_window_clear(&window->op, time);
+	window->closed_time = TIME_BEGINNING;
+}
+
 static void
 range_window_push(Operator *op, const Batch *input)
 {
 	RangeWindow *window = (RangeWindow *) op;
 	Batch *batch = window->entering;
 
-	/* A further instant at the same time empties [Now] first. */
-	if (span_is_zero(window->lifetime.range) && input->instants[0] == window->closed_time)
-		range_window_clear(op, window->closed_time);
-	window->closed_time = TIME_BEGINNING;
-
+	open_instant(window, input->instants[0]);
 	batch_reset(batch);
 	batch_append(batch, input, 0, input->rows);
 	set_departures(window, batch);
@@ -208,6 +213,8 @@ range_window_advance(Operator *op, Clock clock)
 	expire(window, clock.time);
 	if (clock.closed)
 		window->closed_time = clock.time;
+	else
+		open_instant(window, clock.time);
 }
 
 static void

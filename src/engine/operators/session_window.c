@@ -248,6 +248,8 @@ session_window_advance(Operator *op, Clock clock)
 {
 	SessionWindow *window = (SessionWindow *) op;
 
+	if (!clock.closed && clock.time == window->closed_time)
+		retract_shown(window, window->closed_time);
 	reach(window, clock.time);
 	if (clock.closed)
 		window->closed_time = clock.time;
