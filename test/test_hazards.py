@@ -133,3 +133,19 @@ def test_function_results_with_stray_upper_bits(db):
     db.run("INSERT INTO s SELECT i, hashint8(i) FROM generate_series(1, 100) i")
     plain = "SELECT sum(hashint8(i)), min(hashint8(i)) FROM generate_series(1, 100) i"
     assert db.rows("TABLE q") == db.rows(plain + " WHERE hashint8(i) < 0")
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("CREATE PUBLICATION p FOR TABLE s", "publication is not supported"),
+        (
+            "MERGE INTO s USING t ON s.a = t.a WHEN MATCHED THEN DELETE",
+            "MERGE with UPDATE or DELETE",
+        ),
+        ("ALTER SCHEMA stream RENAME TO other", "cannot be renamed"),
+    ],
+)
+def test_commands_that_a_stream_cannot_follow(db, command, complaint):
+    db.run("CREATE TABLE s (a int) USING stream; CREATE TABLE t (a int)")
+    assert complaint in refused(db, command)

@@ -10,7 +10,6 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_proc.h"
-#include "catalog/pg_publication_rel.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
 #include "commands/defrem.h"
@@ -116,13 +115,6 @@ check_new_trigger(const FormData_pg_trigger *trigger)
 }
 
 static void
-check_new_publication_member(const FormData_pg_publication_rel *member)
-{
-	if (is_stream(member->prrelid))
-		refuse_on_stream(member->prrelid, "publication", "Publish a query's into_table.");
-}
-
-static void
 check_dropped_column(Oid relid, int attnum)
 {
 	Relation stream = table_open(relid, NoLock);
@@ -202,8 +194,6 @@ watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *ar
 		check_new_rule(new_catalog_row(catalog, oid));
 	else if (access == OAT_POST_CREATE && catalog == TriggerRelationId)
 		check_new_trigger(new_catalog_row(catalog, oid));
-	else if (access == OAT_POST_CREATE && catalog == PublicationRelRelationId)
-		check_new_publication_member(new_catalog_row(catalog, oid));
 	else if (access == OAT_DROP && catalog == RelationRelationId && column > 0 && is_stream(oid))
 		check_dropped_column(oid, column);
 	else if (access == OAT_DROP && catalog == RelationRelationId && stream_relkind(oid))

@@ -113,6 +113,21 @@ check_rule(const RuleStmt *rule)
 }
 
 static void
+check_publication(List *objects)
+{
+	ListCell *cell;
+
+	foreach(cell, objects)
+	{
+		PublicationTable *table = lfirst_node(PublicationObjSpec, cell)->pubtable;
+		Oid relid = table != NULL ? RangeVarGetRelid(table->relation, NoLock, true) : InvalidOid;
+
+		if (is_stream(relid))
+			refuse_on_stream(relid, "publication", "Publish a query's into_table.");
+	}
+}
+
+static void
 check_schema_rename(const RenameStmt *rename)
 {
 	if (strcmp(rename->subname, SCHEMA_NAME) == 0 &&
@@ -136,6 +151,10 @@ stream_ddl_begin(Node *statement)
 		ddl.rename = (RenameStmt *) statement;
 	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
 		check_schema_rename((RenameStmt *) statement);
+	else if (IsA(statement, CreatePublicationStmt))
+		check_publication(((CreatePublicationStmt *) statement)->pubobjects);
+	else if (IsA(statement, AlterPublicationStmt))
+		check_publication(((AlterPublicationStmt *) statement)->pubobjects);
 	else if (IsA(statement, RuleStmt))
 		check_rule((RuleStmt *) statement);
 	return ddl;

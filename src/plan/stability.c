@@ -2,6 +2,7 @@
 
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "plan/stability.h"
@@ -59,5 +60,6 @@ function_is_repeatable(Oid function)
 
 	const char *name = get_func_name(function);
 
-	return is_listed(name) || is_conversion(name);
+	/* The other timetz() takes today's offset from UTC. */
+	return function == F_TIMETZ_TIMESTAMPTZ || is_listed(name) || is_conversion(name);
 }

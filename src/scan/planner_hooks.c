@@ -210,10 +210,17 @@ refuse_changes(PlannerInfo *root, Index number, Oid relid)
 {
 	CmdType command = root->parse->commandType;
 	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, number);
+	ListCell *cell;
 
 	if ((command == CMD_UPDATE || command == CMD_DELETE) &&
 		bms_is_member((int) number, root->all_result_relids))
 		refuse_row_change(relid, command == CMD_UPDATE ? "UPDATE" : "DELETE");
+	foreach(cell, bms_is_member((int) number, root->all_result_relids)
+					  ? root->parse->mergeActionList
+					  : NIL)
+		if (lfirst_node(MergeAction, cell)->commandType == CMD_UPDATE ||
+			lfirst_node(MergeAction, cell)->commandType == CMD_DELETE)
+			refuse_row_change(relid, "MERGE with UPDATE or DELETE");
 	if (mark != NULL && RowMarkRequiresRowShareLock(mark->markType))
 		refuse_row_change(relid, "row locking");
 }
