@@ -15,13 +15,17 @@ SELECT stream.create_query('q', 'SELECT 1');
 SELECT stream.create_query('q', 'INSERT INTO plain SELECT v FROM s');
 SELECT stream.create_query('q', 'SELECT v INTO other FROM s');
 SELECT stream.create_query('q', 'SELECT v FROM s; SELECT v FROM s');
-SELECT stream.create_query('q', 'SELECT v, v FROM s');
 SELECT stream.create_query('q', 'SELECT v FROM s WHERE v = $1');
 SELECT stream.create_query('q', 'SELECT v FROM s', notify => '');
 SELECT stream.create_query('q', 'SELECT v FROM s', notify => repeat('c', 64));
 SELECT stream.create_query('q', 'SELECT v FROM s', replay => NULL);
 SELECT stream.create_query('q', 'SELECT v FROM s', on_error => 'ignore');
 SELECT stream.create_query('q', 'SELECT v FROM s', retention => '-1 hour');
+
+-- Columns of one name are numbered.
+SELECT stream.create_query('thrice', 'SELECT v, v, v FROM s');
+TABLE thrice;
+SELECT stream.drop_query('thrice');
 
 -- A query starts when its transaction commits.
 BEGIN;
