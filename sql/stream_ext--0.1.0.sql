@@ -53,7 +53,7 @@ CREATE TABLE stream.definitions (
     inputs regclass[] NOT NULL,
     log_ids oid[] NOT NULL,
     streams regclass[] NOT NULL,
-    views regclass[] NOT NULL,
+    frozen regclass[] NOT NULL,
     complete_since text,
     source text NOT NULL
 ) USING heap;
@@ -89,6 +89,10 @@ AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
 -- Raises the error of a scalar subquery that has several rows.
 CREATE FUNCTION stream.single_row(too_many boolean) RETURNS boolean
 AS 'MODULE_PATHNAME', 'stream_single_row' LANGUAGE c IMMUTABLE STRICT;
+
+-- A value's bytes, by which a correlated subquery tells equal values apart.
+CREATE FUNCTION stream.image("any") RETURNS bytea
+AS 'MODULE_PATHNAME', 'stream_image' LANGUAGE c IMMUTABLE STRICT;
 
 -- The trigger on a table that a query reads.
 CREATE FUNCTION stream.capture() RETURNS trigger

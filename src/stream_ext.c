@@ -20,7 +20,7 @@
 
 PG_MODULE_MAGIC;
 
-extern PGDLLEXPORT void _PG_init(void);
+extern PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier): the server's name
 
 int max_backlog_kb;
 int max_retained_kb;

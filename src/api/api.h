@@ -16,7 +16,7 @@ extern char *start_from_history(QueryDefinition *definition, const QueryPlan *pl
 								int elevel);
 extern void refuse_cycles(const QueryDefinition *definition);
 extern Relation replace_select(const QueryDefinition *previous, Query *select,
-							   const QueryPlan *plan);
+							   const QueryPlan *plan, bool force);
 extern void prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name);
 
 #endif

@@ -192,8 +192,9 @@ SQL_FUNCTION(stream_create_query)
 						 errhint("Give the stream a window, or use RStream with [Now].")));
 	make_names_unique(cql->query);
 
-	Relation relation =
-		previous ? replace_select(previous, cql->query, plan) : create_result_relation(name, cql);
+	Relation relation = previous
+							? replace_select(previous, cql->query, plan, PG_GETARG_BOOL(ARG_FORCE))
+							: create_result_relation(name, cql);
 
 	definition.query = RelationGetRelid(relation);
 	connect_inputs(&definition, plan);

@@ -14,6 +14,7 @@
 #include "catalog/pg_trigger.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
+#include "commands/trigger.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -24,6 +25,7 @@
 #include "catalog/record.h"
 #include "catalog/stream_options.h"
 #include "log/access_method.h"
+#include "log/capture.h"
 #include "log/log.h"
 #include "log/writer.h"
 
@@ -89,10 +91,12 @@ check_new_relation(Oid relid)
 		!stream_relkind(original) && readers_of(original) != NIL)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
 						errmsg("table \"%s\" must stay logged while a continuous query reads it",
-							   get_rel_name(original))));
+							   get_rel_name(original)),
+						errhint("Drop the query first.")));
 	if (OidIsValid(original) && stream_relkind(original) && !rewrite_allowed)
-		refuse_on_stream(original, "a command that rewrites the table",
-						 "Create a new one in its place.");
+		refuse_on_stream(
+			original, "a command that rewrites the table",
+			"Create a new one in its place. ADD COLUMN needs no rewrite if its default is constant.");
 	if (is_ours && OidIsValid(original) && !stream_relkind(original))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("\"%s\" cannot be turned into a stream", get_rel_name(original)),
@@ -136,6 +140,35 @@ check_new_rule(const FormData_pg_rewrite *rule)
 							   qualified_name(rule->ev_class),
 							   qualified_name(((QueryDefinition *) linitial(readers))->query)),
 						errhint("Drop the query first.")));
+}
+
+static void
+check_new_column(Oid relid)
+{
+	ListCell *cell;
+
+	foreach(cell, readers_of(relid))
+		if (list_member_oid(((QueryDefinition *) lfirst(cell))->frozen, relid))
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("cannot add a column to %s while continuous query %s reads its whole rows",
+						qualified_name(relid),
+						qualified_name(((QueryDefinition *) lfirst(cell))->query)),
+				 errhint("Drop the query first, or have it name the columns.")));
+}
+
+/* A query would miss the changes made meanwhile. */
+static void
+check_altered_trigger(const FormData_pg_trigger *trigger)
+{
+	if (trigger->tgisinternal && trigger->tgenabled != TRIGGER_FIRES_ALWAYS &&
+		strncmp(NameStr(trigger->tgname), CAPTURE_TRIGGER_NAME, strlen(CAPTURE_TRIGGER_NAME)) == 0)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("cannot switch the triggers by which a continuous query follows %s",
+						qualified_name(trigger->tgrelid)),
+				 errhint("Use TRIGGER USER in place of TRIGGER ALL, or drop the query first.")));
 }
 
 static Oid
@@ -188,6 +221,10 @@ watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *ar
 		next_hook(access, catalog, oid, column, arg);
 	if (access == OAT_POST_CREATE && catalog == RelationRelationId && column == 0)
 		check_new_relation(oid);
+	else if (access == OAT_POST_CREATE && catalog == RelationRelationId)
+		check_new_column(oid);
+	else if (access == OAT_POST_ALTER && catalog == TriggerRelationId)
+		check_altered_trigger(new_catalog_row(catalog, oid));
 	else if (access == OAT_POST_CREATE && catalog == ProcedureRelationId)
 		check_replaced_function(oid);
 	else if (access == OAT_POST_CREATE && catalog == RewriteRelationId)

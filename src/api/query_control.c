@@ -61,18 +61,3 @@ SQL_FUNCTION(stream_resume_query)
 	writer_note_catalog_change(InvalidOid);
 	PG_RETURN_VOID();
 }
-
-SQL_FUNCTION(stream_marker)
-{
-	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("stream.%s() cannot be called", get_func_name(fcinfo->flinfo->fn_oid)),
-					errhint("It stands for CQL syntax in the stored form of a continuous query.")));
-}
-
-SQL_FUNCTION(stream_single_row)
-{
-	if (PG_GETARG_BOOL(0))
-		ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
-						errmsg("more than one row returned by a subquery used as an expression")));
-	PG_RETURN_BOOL(true);
-}

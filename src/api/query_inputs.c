@@ -1,7 +1,11 @@
 /* Ties a new query to its inputs, and settles where in each it starts. */
 #include "postgres.h"
 
+#include "catalog/dependency.h"
 #include "catalog/partition.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_rewrite.h"
+#include "rewrite/rewriteSupport.h"
 #include "utils/lsyscache.h"
 
 #include "api/api.h"
@@ -12,6 +16,19 @@
 #include "log/history.h"
 #include "log/sequencer.h"
 #include "worker/checkpoint.h"
+
+/* A reference to a whole row gives the query's rule no dependency on the columns. */
+static void
+depend_on_columns(Oid query, const PlanInput *input)
+{
+	ObjectAddress rule = {RewriteRelationId, get_rewrite_oid(query, ViewSelectRuleName, false), 0};
+	ListCell *cell;
+
+	foreach(cell, input->columns)
+		recordDependencyOn(&rule,
+						   &(ObjectAddress){RelationRelationId, input->relation, lfirst_int(cell)},
+						   DEPENDENCY_NORMAL);
+}
 
 /* Fills in all that follows from the plan, and starts to capture the tables' changes. */
 void
@@ -26,13 +43,15 @@ connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 	definition->yields_stream = plan->root->is_stream;
 	definition->has_key = plan->root->has_key;
 	definition->key = plan->root->key;
-	definition->views = plan->views;
+	definition->frozen = plan->frozen;
 	foreach(cell, plan->inputs)
 	{
 		PlanInput *input = lfirst(cell);
 		QueryDefinition *upstream =
 			input->kind == INPUT_QUERY ? definition_get(input->relation) : NULL;
 
+		if (list_member_oid(plan->frozen, input->relation))
+			depend_on_columns(definition->query, input);
 		definition->inputs = lappend_oid(definition->inputs, input->relation);
 		definition->log_ids =
 			lappend_oid(definition->log_ids,

@@ -9,10 +9,15 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "api/api.h"
 #include "catalog/internal.h"
+#include "catalog/progress.h"
+#include "catalog/status.h"
 #include "log/capture.h"
+#include "log/log.h"
+#include "log/writer.h"
 
 #define RECREATE_HINT "Call stream.drop_query() and create it again."
 
@@ -35,9 +40,31 @@ has_columns(Query *select, TupleDesc desc)
 	return ExecCleanTargetListLength(select->targetList) == desc->natts;
 }
 
+/* The new definition starts from its tables as they are now, and would skip these changes. */
+static void
+refuse_unseen_changes(const QueryDefinition *previous)
+{
+	Log log = log_open(false, AccessShareLock, SnapshotSelf);
+	QueryStatus status;
+	ListCell *cell;
+
+	status_read(previous->query, &status);
+
+	int64 seen = Max(status.visible_through, progress_get(previous).position);
+
+	foreach(cell, list_difference_oid(previous->log_ids, previous->inputs))
+		if (writer_has_written(lfirst_oid(cell)) ||
+			log_first_key(&log, lfirst_oid(cell), LOG_COMMIT, seen + 1) != TIME_NEVER)
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					 errmsg("the query has yet to see some changes to a table that it reads"),
+					 errhint("Let it catch up with stream.sync(), or pass force => true.")));
+	log_close(&log);
+}
+
 /* Its retained output, its grants and its into_table are all in terms of its columns. */
 Relation
-replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *plan)
+replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *plan, bool force)
 {
 	Relation relation = table_open(previous->query, NoLock);
 	List *readers = definitions_reading(previous->query);
@@ -57,6 +84,8 @@ replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *
 						errhint("Drop that query first.")));
 	CheckTableNotInUse(relation, "stream.create_query()");
 	captures_drop(previous->query);
+	if (!force)
+		refuse_unseen_changes(previous);
 	definition_delete(previous->query);
 	StoreViewQuery(previous->query, copyObject(select), true);
 	CommandCounterIncrement();

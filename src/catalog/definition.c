@@ -25,7 +25,7 @@ enum
 	COLUMN_INPUTS,
 	COLUMN_LOG_IDS,
 	COLUMN_STREAMS,
-	COLUMN_VIEWS
+	COLUMN_FROZEN
 };
 
 /* Of integers, or of some kind of OID. */
@@ -67,7 +67,7 @@ definition_copy(const QueryDefinition *definition)
 {
 	QueryDefinition *copy =
 		memcpy(palloc(sizeof(QueryDefinition)), definition, sizeof(QueryDefinition));
-	List **lists[] = {&copy->key, &copy->inputs, &copy->log_ids, &copy->streams, &copy->views};
+	List **lists[] = {&copy->key, &copy->inputs, &copy->log_ids, &copy->streams, &copy->frozen};
 
 	for (int i = 0; i < lengthof(lists); i++)
 		*lists[i] = list_copy(*lists[i]);
@@ -84,7 +84,7 @@ definition_insert(const QueryDefinition *definition, const char *complete_since,
 						list_to_array(definition->inputs, REGCLASSOID),
 						list_to_array(definition->log_ids, OIDOID),
 						list_to_array(definition->streams, REGCLASSOID),
-						list_to_array(definition->views, REGCLASSOID),
+						list_to_array(definition->frozen, REGCLASSOID),
 						complete_since ? CStringGetTextDatum(complete_since) : 0,
 						CStringGetTextDatum(source)};
 
@@ -126,7 +126,7 @@ from_tuple(HeapTuple tuple, TupleDesc desc)
 	definition->inputs = list_in_column(tuple, desc, COLUMN_INPUTS);
 	definition->log_ids = list_in_column(tuple, desc, COLUMN_LOG_IDS);
 	definition->streams = list_in_column(tuple, desc, COLUMN_STREAMS);
-	definition->views = list_in_column(tuple, desc, COLUMN_VIEWS);
+	definition->frozen = list_in_column(tuple, desc, COLUMN_FROZEN);
 	definition->settings =
 		DatumGetArrayTypePCopy(heap_getattr(tuple, COLUMN_SETTINGS, desc, &isnull));
 	return definition;
@@ -178,7 +178,7 @@ definitions_reading(Oid relation)
 
 	foreach(cell, definitions)
 		if (!list_member_oid(((QueryDefinition *) lfirst(cell))->inputs, relation) &&
-			!list_member_oid(((QueryDefinition *) lfirst(cell))->views, relation))
+			!list_member_oid(((QueryDefinition *) lfirst(cell))->frozen, relation))
 			definitions = foreach_delete_current(definitions, cell);
 	return definitions;
 }

@@ -41,7 +41,7 @@ typedef struct QueryDefinition
 	List *inputs;  /* streams, tables and queries, in the plan's order */
 	List *log_ids; /* for each, what its entries are under */
 	List *streams; /* all that it depends on, also through other queries */
-	List *views;   /* the plain views that it reads through */
+	List *frozen;  /* what must keep its shape: plain views, and relations read as whole rows */
 
 	bool is_read; /* by another query. Only the worker knows this. */
 } QueryDefinition;

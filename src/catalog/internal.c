@@ -119,3 +119,14 @@ dependents_of(Oid catalog, Oid object, Oid dependent_catalog)
 	table_close(dependencies, AccessShareLock);
 	return dependents;
 }
+
+/* The relation's reloptions array, or 0. */
+Datum
+relation_options(Oid relid)
+{
+	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+	bool isnull = true;
+	Datum stored = tuple ? SysCacheGetAttr(RELOID, tuple, Anum_pg_class_reloptions, &isnull) : 0;
+
+	return isnull ? 0 : stored;
+}

@@ -16,6 +16,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/internal.h"
 #include "catalog/stream_options.h"
 #include "engine/timeline.h"
 
@@ -164,17 +165,6 @@ apply_option(StreamOptions *options, Oid relid, DefElem *setting)
 	}
 }
 
-/* The relation's reloptions array, or 0. */
-static Datum
-stored_options(Oid relid)
-{
-	HeapTuple tuple = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
-	bool isnull = true;
-	Datum stored = tuple ? SysCacheGetAttr(RELOID, tuple, Anum_pg_class_reloptions, &isnull) : 0;
-
-	return isnull ? 0 : stored;
-}
-
 static StreamOptions
 parse_options(Oid relid, Datum stored)
 {
@@ -203,7 +193,7 @@ stream_options_of(Relation stream)
 	if (stream->rd_amcache == NULL)
 	{
 		Oid relid = RelationGetRelid(stream);
-		StreamOptions options = parse_options(relid, stored_options(relid));
+		StreamOptions options = parse_options(relid, relation_options(relid));
 
 		stream->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(StreamOptions));
 		*(StreamOptions *) stream->rd_amcache = options;
@@ -216,7 +206,7 @@ int64
 stream_retention(Oid relid)
 {
 	StreamOptions options = default_options;
-	DefElem *setting = find_setting(stored_options(relid), "retention");
+	DefElem *setting = find_setting(relation_options(relid), "retention");
 
 	if (setting != NULL)
 		apply_option(&options, relid, setting);
@@ -264,7 +254,7 @@ stream_options_change(Relation stream, List *changes, bool reset)
 		seen = lappend(seen, (void *) option);
 	}
 
-	Datum stored = transformRelOptions(stored_options(relid), changes, NULL, NULL, false, reset);
+	Datum stored = transformRelOptions(relation_options(relid), changes, NULL, NULL, false, reset);
 	StreamOptions options = parse_options(relid, stored);
 
 	if (options.time_column != InvalidAttrNumber)
@@ -278,7 +268,7 @@ stream_options_change(Relation stream, List *changes, bool reset)
 void
 stream_options_rename_column(Oid stream, const char *from, const char *to)
 {
-	Datum stored = stored_options(stream);
+	Datum stored = relation_options(stream);
 	DefElem *setting = find_setting(stored, "time_column");
 
 	if (setting != NULL && strcmp(defGetString(setting), from) == 0)

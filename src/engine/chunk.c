@@ -63,7 +63,7 @@ write_references(const Source *source, int rows, char *target, Size offset)
 
 	for (int row = 0; row < rows; row++)
 	{
-		if (source->nulls[row])
+		if (source->packed.has_nulls && source->nulls[row])
 			continue;
 
 		Pointer value = DatumGetPointer(source->values[row]);

@@ -93,8 +93,8 @@ extern Operator *window_functions_create(Operator *input, Ordering ordering, Lis
 extern Operator *difference_create(Operator *input, Difference wanted);
 extern Operator *restamp_create(Operator *input);
 extern Operator *pulse_create(Operator *input, Grid slide);
-extern int64 pulse_next(Operator *pulse);
-extern void pulse_consume(Operator *pulse);
+extern int64 pulse_next(Operator *op);
+extern void pulse_consume(Operator *op);
 extern Operator *rstream_create(Operator *input, List *pulses, Removal removal);
 
 /* results */

@@ -341,17 +341,11 @@ row_set_persist(RowSet *set, Archive *archive, PayloadPersister persist, void *a
 	uint32 cursor = 0;
 
 	archive_field(archive, count);
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = 0; archive->loading && i < count; i++)
+		persist(load_record(set, archive, values, nulls), archive, arg);
+	for (char *record; !archive->loading && (record = row_set_next(set, &cursor)) != NULL;)
 	{
-		char *record;
-
-		if (archive->loading)
-			record = load_record(set, archive, values, nulls);
-		else
-		{
-			record = row_set_next(set, &cursor);
-			persist_key(set->key, archive, values_of(set, record), header_of(set, record)->nulls);
-		}
+		persist_key(set->key, archive, values_of(set, record), header_of(set, record)->nulls);
 		persist(record, archive, arg);
 	}
 	pfree(values);

@@ -113,7 +113,7 @@ create_trigger(Oid table, Oid query, List *arguments, bool for_rows)
 	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
 	ObjectAddress owner;
 
-	statement->trigname = "stream_capture";
+	statement->trigname = CAPTURE_TRIGGER_NAME;
 	statement->funcname = list_make2(makeString(SCHEMA_NAME), makeString("capture"));
 	statement->args = arguments;
 	statement->row = for_rows;

@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+#define CAPTURE_TRIGGER_NAME "stream_capture"
+
 extern Oid capture_create(Oid table, List *columns, Oid query);
 extern void capture_snapshot(Oid capture, Oid table, List *columns);
 extern void captures_drop(Oid query);

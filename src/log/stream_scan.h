@@ -7,9 +7,9 @@
 
 extern TableScanDesc stream_scan_begin(Relation relation, Snapshot snapshot, int nkeys,
 									   ScanKey keys, ParallelTableScanDesc parallel, uint32 flags);
-extern void stream_scan_restart(TableScanDesc scan, ScanKey keys, bool set_params, bool allow_strat,
+extern void stream_scan_restart(TableScanDesc base, ScanKey keys, bool set_params, bool allow_strat,
 								bool allow_sync, bool allow_pagemode);
-extern bool stream_scan_next(TableScanDesc scan, ScanDirection direction, TupleTableSlot *slot);
-extern void stream_scan_end(TableScanDesc scan);
+extern bool stream_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot);
+extern void stream_scan_end(TableScanDesc base);
 
 #endif

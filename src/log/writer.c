@@ -318,6 +318,8 @@ writer_log_changes(Oid capture, const Batch *changes)
 {
 	Writer *writer = open_writer(capture);
 
+	if (writer->now.rows == 0)
+		wait_for_log_space(capture);
 	writer->headers = CHUNK_WEIGHTS;
 	batch_append_copies(buffer_for(writer, changes->desc), changes, 0, changes->rows);
 	count_new_rows(writer);

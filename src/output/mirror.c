@@ -104,7 +104,7 @@ merge_sql(const Target *target, List *key)
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "MERGE INTO %s m USING changes c ON true", target->name);
-	if (key_needs_hash(target, key))
+	if (list_length(key) > 1 && key_needs_hash(target, key))
 		appendStringInfo(&sql, " AND %s " EQUALS " %s", hash_sql(target, key, "m.", ""),
 						 hash_sql(target, key, NULL, ""));
 	foreach(cell, key)
@@ -136,6 +136,11 @@ mirror_create_index(Relation query, const QueryDefinition *definition)
 	if (!definition->has_key)
 		columns =
 			psprintf("(%s)", hash_sql(target, all_columns(RelationGetDescr(query)), "", BYTEWISE));
+	else if (list_length(key) == 1 && key_needs_hash(target, key) &&
+			 OidIsValid(
+				 lookup_type_cache(target->columns[linitial_int(key)].type, TYPECACHE_HASH_PROC)
+					 ->hash_proc))
+		columns = psprintf("USING hash (%s)", target->columns[linitial_int(key)].name);
 	else if (key_needs_hash(target, key))
 		columns = psprintf("(%s)", hash_sql(target, key, "", ""));
 	else

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
@@ -56,6 +57,22 @@ with_domain(const Planner *planner, Stage stage)
 	return add_join(planner, JOIN_INNER, stage, (Dependent){planner->domain}, NIL);
 }
 
+/*
+ * What else to key these values by, so that 1.0 and 1.00 stay apart: they are equal, but a
+ * subquery can tell them from each other.
+ */
+List *
+images_of(List *values)
+{
+	List *images = NIL;
+	ListCell *cell;
+
+	foreach(cell, values)
+		if (!equality_is_image(exprType(lfirst(cell)), exprCollation(lfirst(cell))))
+			images = lappend(images, internal_call("image", ANYOID, BYTEAOID, lfirst(cell)));
+	return images;
+}
+
 static Node *
 param_for(Parameterizer *parameterizer, Node *outer)
 {
@@ -104,9 +121,12 @@ plan_dependent(const Planner *planner, Stage outer, Query *level, Query *subquer
 {
 	Dependent dependent = {0};
 	Planner inner = *planner;
+	Parameterizer parameterizer = {planner, level, 0, &dependent};
+	ListCell *cell;
 
-	subquery =
-		(Query *) parameterize((Node *) subquery, &(Parameterizer){planner, level, 0, &dependent});
+	subquery = (Query *) parameterize((Node *) subquery, &parameterizer);
+	foreach(cell, images_of(dependent.outer))
+		param_for(&parameterizer, lfirst(cell));
 	inner.domain = (Stage){0};
 	if (dependent.params != NIL)
 		inner.domain =

@@ -201,6 +201,7 @@ plan_lateral(const From *from, Stage outer, Node *item, List *needed)
 		List *references = list_concat(lateral_vars(from, item),
 									   has_domain(planner, outer) ? planner->domain.columns : NIL);
 
+		references = list_concat(references, images_of(references));
 		dependent =
 			(Dependent){add_function_entry(planner, add_distinct(planner, outer, references),
 										   from->query, number),

@@ -36,27 +36,23 @@ survey_grouping(Node *node, Grouping *grouping)
 	return false;
 }
 
-/* Native aggregates ignore NULL, so FILTER becomes CASE. NULL for a plain count(*). */
-static Expr *
-filtered_argument(const Aggref *aggref)
+/* The argument is NULL, and is not worked out, for a row that fails the filter. */
+static Node *
+filtered(Node *argument, Expr *filter)
 {
-	Expr *argument = aggref->args != NIL ? linitial_node(TargetEntry, aggref->args)->expr : NULL;
-
-	if (aggref->aggfilter == NULL)
+	if (filter == NULL)
 		return argument;
-	if (argument == NULL)
-		argument = (Expr *) makeBoolConst(true, false);
 
 	CaseWhen *when = makeNode(CaseWhen);
 	CaseExpr *choice = makeNode(CaseExpr);
 
-	when->expr = aggref->aggfilter;
-	when->result = argument;
-	choice->casetype = exprType((Node *) argument);
-	choice->casecollid = exprCollation((Node *) argument);
+	when->expr = filter;
+	when->result = (Expr *) argument;
+	choice->casetype = exprType(argument);
+	choice->casecollid = exprCollation(argument);
 	choice->args = list_make1(when);
 	choice->defresult = (Expr *) makeNullConst(choice->casetype, -1, choice->casecollid);
-	return (Expr *) choice;
+	return (Node *) choice;
 }
 
 /* The column of "inputs" that holds the expression, which is added if need be. */
@@ -71,10 +67,10 @@ input_column(Node *expression, List **inputs)
 
 /* No checkpoint could hold an anonymous row, so its fields are kept and it is formed later. */
 static Expr *
-storable_argument(Node *argument, List **inputs)
+storable_argument(Node *argument, Expr *filter, List **inputs)
 {
 	if (exprType(argument) != RECORDOID && exprType(argument) != RECORDARRAYOID)
-		return input_column(argument, inputs);
+		return input_column(filtered(argument, filter), inputs);
 
 	/* Only a field of a whole-row reference gets this far unrefused. */
 	if (!IsA(argument, RowExpr))
@@ -89,7 +85,7 @@ storable_argument(Node *argument, List **inputs)
 	ListCell *cell;
 
 	foreach(cell, row->args)
-		lfirst(cell) = storable_argument(lfirst(cell), inputs);
+		lfirst(cell) = storable_argument(lfirst(cell), filter, inputs);
 	return (Expr *) row;
 }
 
@@ -102,26 +98,29 @@ over_column(Aggref *aggref, List **inputs)
 
 	if (aggregate_is_native(aggref))
 	{
-		Node *argument = (Node *) filtered_argument(aggref);
+		/* These ignore NULL, so they need no more than that. */
+		Node *argument = aggref->args != NIL
+							 ? (Node *) linitial_node(TargetEntry, aggref->args)->expr
+							 : makeBoolConst(true, false);
 
 		bound->aggfilter = NULL;
-		if (argument != NULL)
-			bound->args =
-				list_make1(makeTargetEntry(input_column(argument, inputs), 1, NULL, false));
+		if (aggref->args != NIL || aggref->aggfilter != NULL)
+			bound->args = list_make1(makeTargetEntry(
+				input_column(filtered(argument, aggref->aggfilter), inputs), 1, NULL, false));
 		return bound;
 	}
 	foreach(cell, bound->args)
 	{
 		TargetEntry *argument = lfirst(cell);
 
-		argument->expr = storable_argument((Node *) argument->expr, inputs);
+		argument->expr = storable_argument((Node *) argument->expr, aggref->aggfilter, inputs);
 	}
 	foreach(cell, bound->aggdirectargs)
 	{
 		Node *folded = eval_const_expressions(NULL, lfirst(cell));
 
 		lfirst(cell) =
-			IsA(folded, Const) ? (Expr *) folded : storable_argument(lfirst(cell), inputs);
+			IsA(folded, Const) ? (Expr *) folded : storable_argument(lfirst(cell), NULL, inputs);
 	}
 	if (bound->aggfilter == NULL && contain_var_clause((Node *) bound->aggdirectargs))
 		bound->aggfilter = (Expr *) makeBoolConst(true, false);

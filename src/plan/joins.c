@@ -96,6 +96,8 @@ add_join(const Planner *planner, JoinType type, Stage left, Dependent right, Lis
 	bool revises = left.step->revises || right.rows.step->revises;
 	List *residual = NIL;
 	List *after = NIL;
+	bool only_grows = type == JOIN_INNER && left.step->removal == REMOVAL_NONE &&
+					  right.rows.step->removal == REMOVAL_NONE;
 	ListCell *cell;
 
 	foreach(cell, conjuncts)
@@ -108,12 +110,22 @@ add_join(const Planner *planner, JoinType type, Stage left, Dependent right, Lis
 			left_keys = lappend(left_keys, left_key);
 			right_keys = lappend(right_keys, right_key);
 		}
-		/* What could fail must not see a new row beside a total that is about to be replaced. */
-		else if (type == JOIN_INNER && revises && contain_leaked_vars(lfirst(cell)))
-			after = lappend(after, lfirst(cell));
 		else
 			residual = lappend(residual, lfirst(cell));
 	}
+
+	/*
+	 * Midway through an instant, a new row meets old ones. What could fail waits until those pairs
+	 * have cancelled, unless that would let the whole product of two windows through.
+	 */
+	foreach(cell, residual)
+		if (type == JOIN_INNER && !only_grows && contain_leaked_vars(lfirst(cell)) &&
+			(left_keys != NIL || revises || is_unique_on(left, NIL) ||
+			 is_unique_on(right.rows, NIL)))
+		{
+			after = lappend(after, lfirst(cell));
+			residual = foreach_delete_current(residual, cell);
+		}
 
 	Step *step = step_create(STEP_JOIN, keyed_input(planner, left, left_keys));
 	Step *second = keyed_input(planner, right.rows, right_keys);
@@ -126,13 +138,8 @@ add_join(const Planner *planner, JoinType type, Stage left, Dependent right, Lis
 		step->expressions =
 			list_make1(bind_to(planner, columns, (Node *) make_ands_explicit(residual)));
 	step->revises = revises;
-	if (type != JOIN_INNER || step->input->removal != REMOVAL_NONE ||
-		second->removal != REMOVAL_NONE)
-		step->removal = REMOVAL_ANY;
+	step->removal = only_grows ? REMOVAL_NONE : REMOVAL_ANY;
 	step->has_key = type != JOIN_FULL && left.step->has_key && is_unique_on(right.rows, right_keys);
 	step->key = step->has_key ? left.step->key : NIL;
-
-	Stage stage = {step, columns};
-
-	return add_filters(planner, type != JOIN_INNER || revises ? add_net(stage) : stage, after);
+	return add_filters(planner, add_net((Stage){step, columns}), after);
 }

@@ -4,6 +4,7 @@
 #include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_func.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/internal.h"
@@ -35,6 +36,17 @@ query_marker(const Query *query, const char *name)
 		query->hasTargetSRFs || query->hasWindowFuncs)
 		return NULL;
 	return marker;
+}
+
+/* A call of one of the extension's functions that take one argument. */
+Node *
+internal_call(char *name, Oid declared_type, Oid result_type, Node *argument)
+{
+	Oid function = LookupFuncName(list_make2(makeString(SCHEMA_NAME), makeString(name)), 1,
+								  &declared_type, false);
+
+	return (Node *) makeFuncExpr(function, result_type, list_make1(argument), InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 static bool

@@ -94,7 +94,8 @@ typedef struct Access
 {
 	Oid relation;
 	List *columns;
-	Oid role; /* a view's owner, or invalid for the query's */
+	uint32 view_rights; /* of a view: see view_rights() */
+	Oid role;			/* a view's owner, or invalid for the query's */
 } Access;
 
 typedef struct QueryPlan
@@ -102,7 +103,7 @@ typedef struct QueryPlan
 	List *steps; /* each after its inputs; the last gives the result */
 	Step *root;
 	List *inputs;
-	List *views; /* the plain views that it reads through */
+	List *frozen; /* what must keep its shape: plain views, and relations read as whole rows */
 	List *accesses;
 	TimeKind time_kind;
 	Oid time_type;
@@ -111,7 +112,9 @@ typedef struct QueryPlan
 } QueryPlan;
 
 /* "pstate" and "relations", the query's RangeVars, place errors; they may be NULL. */
-extern QueryPlan *plan_query(Query *query, ParseState *pstate, List *relations);
+extern QueryPlan *plan_query(Query *stored, ParseState *pstate, List *relations);
+extern uint32 view_rights(Oid view);
+extern bool plan_rights_have_changed(const QueryPlan *plan);
 extern void plan_check_access(const QueryPlan *plan, Oid owner);
 extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span,
 								int64 rows);

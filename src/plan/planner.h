@@ -45,6 +45,7 @@ typedef struct Dependent
 /* markers.c */
 extern bool is_marker(const Node *node, const char *name);
 extern FuncExpr *query_marker(const Query *query, const char *name);
+extern Node *internal_call(char *name, Oid declared_type, Oid result_type, Node *argument);
 extern bool uses_instant(Node *node);
 extern void number_window_markers(Query *query);
 extern void blank_unused_window_columns(Query *query, const Survey *survey);
@@ -102,6 +103,7 @@ extern Stage add_join(const Planner *planner, JoinType type, Stage left, Depende
 
 /* correlation.c */
 extern bool contains_params(Node *node);
+extern List *images_of(List *values);
 extern bool has_domain(const Planner *planner, Stage stage);
 extern Stage with_domain(const Planner *planner, Stage stage);
 extern Dependent plan_dependent(const Planner *planner, Stage outer, Query *level, Query *subquery,

@@ -3,7 +3,9 @@
 
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
+#include "common/hashfn.h"
 #include "utils/acl.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
 
@@ -61,4 +63,31 @@ plan_check_access(const QueryPlan *plan, Oid owner)
 		check_access(access->relation, access->columns,
 					 OidIsValid(access->role) ? access->role : owner);
 	}
+}
+
+/* Never 0. It changes with the view's owner or options, which say whose rights it reads with. */
+uint32
+view_rights(Oid view)
+{
+	Datum options = relation_options(view);
+
+	return hash_combine(murmurhash32(relation_owner(view)),
+						options ? datum_image_hash(options, false, -1) : 0) |
+		   1;
+}
+
+/* If so, the query must be planned again. */
+bool
+plan_rights_have_changed(const QueryPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->accesses)
+	{
+		Access *access = lfirst(cell);
+
+		if (access->view_rights != 0 && access->view_rights != view_rights(access->relation))
+			return true;
+	}
+	return false;
 }

@@ -62,11 +62,11 @@ view_query(Inliner *inliner, const RangeTblEntry *entry)
 
 	table_close(view, NoLock);
 	AcquireRewriteLocks(query, true, false);
-	*access = (Access){entry->relid, NIL, entry->checkAsUser};
+	*access = (Access){entry->relid, NIL, view_rights(entry->relid), entry->checkAsUser};
 	for (int bit = -1; (bit = bms_next_member(entry->selectedCols, bit)) >= 0;)
 		access->columns = lappend_int(access->columns, bit + FirstLowInvalidHeapAttributeNumber);
 	plan->accesses = lappend(plan->accesses, access);
-	plan->views = list_append_unique_oid(plan->views, entry->relid);
+	plan->frozen = list_append_unique_oid(plan->frozen, entry->relid);
 	return query;
 }
 

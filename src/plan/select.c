@@ -16,7 +16,7 @@
 
 #define NO_OPERATOR STEP_SOURCE
 
-static Step *plan_select(const Planner *planner, Query *query, List *wanted, StepKind operator);
+static Step *plan_select(const Planner *planner, Query *stored, List *wanted, StepKind operator);
 
 List *
 all_targets(const Query *query)

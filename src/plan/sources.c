@@ -1,6 +1,7 @@
 /* Plans the reading of a stream, a table or another continuous query. */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/catalog.h"
 #include "catalog/namespace.h"
@@ -17,6 +18,14 @@
 #include "catalog/stream_options.h"
 #include "plan/planner.h"
 
+static const char *
+time_name(Oid type)
+{
+	if (type == INT8OID)
+		return "integer time";
+	return type == TIMESTAMPOID ? "timestamp time" : "arrival or timestamptz time";
+}
+
 static void
 adopt_time(const Planner *planner, TimeKind kind, Oid type, int64 unit, int location)
 {
@@ -25,8 +34,7 @@ adopt_time(const Planner *planner, TimeKind kind, Oid type, int64 unit, int loca
 	if (plan->time_kind != TIME_NONE && (plan->time_type != type || plan->time_unit != unit))
 		refuse(planner, location,
 			   plan->time_type != type
-				   ? psprintf("mixing %s time with %s time", format_type_be(plan->time_type),
-							  format_type_be(type))
+				   ? psprintf("mixing %s with %s", time_name(plan->time_type), time_name(type))
 				   : "mixing time units",
 			   "Give the streams time columns of one type and unit.");
 	plan->time_kind = plan->time_kind == TIME_NONE || plan->time_kind == kind ? kind : TIME_MIXED;
@@ -145,7 +153,7 @@ plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
 	Access *access = palloc0(sizeof(Access));
 	ListCell *cell;
 
-	*access = (Access){entry->relid, NIL, entry->checkAsUser};
+	*access = (Access){entry->relid, .role = entry->checkAsUser};
 	step->desc = ExecTypeFromExprList(vars);
 	foreach(cell, vars)
 	{
@@ -153,6 +161,8 @@ plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
 		access->columns = lappend_int(access->columns, lfirst_node(Var, cell)->varattno);
 	}
 	planner->plan->accesses = lappend(planner->plan->accesses, access);
+	if (bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, entry->selectedCols))
+		planner->plan->frozen = list_append_unique_oid(planner->plan->frozen, entry->relid);
 	if (input->kind != INPUT_TABLE)
 		return (Stage){step, vars};
 

@@ -6,12 +6,10 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_func.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/internal.h"
 #include "plan/planner.h"
 
 typedef struct Collector
@@ -80,6 +78,7 @@ add_general_exists(const Planner *planner, Stage *stage, Dependent subquery, Nod
 	Collector used = {stage->columns};
 
 	collect_references((Node *) list_make2(test, subquery.outer), &used);
+	used.found = list_concat_unique(used.found, images_of(used.found));
 
 	Stage pairs = add_join(planner, JOIN_INNER, add_distinct(planner, *stage, used.found), subquery,
 						   split_conjuncts(test));
@@ -189,19 +188,15 @@ rows_in_excess(const Planner *planner, Dependent subquery)
 }
 
 static void
-add_scalar(const Planner *planner, Stage *stage, Dependent subquery)
+add_scalar(const Planner *planner, Stage *stage, Dependent subquery, Node *guard)
 {
 	if (!is_unique_on(subquery.rows, subquery.params))
 	{
-		Oid check = LookupFuncName(list_make2(makeString(SCHEMA_NAME), makeString("single_row")), 1,
-								   (Oid[]){BOOLOID}, false);
-		Node *too_many = join_flag(
-			planner, stage,
-			(Dependent){rows_in_excess(planner, subquery), subquery.outer, subquery.params}, NIL);
+		Dependent excess = {rows_in_excess(planner, subquery), subquery.outer, subquery.params};
+		Node *too_many = make_and_qual(join_flag(planner, stage, excess, NIL), guard);
 
-		*stage = add_filter(planner, *stage,
-							(Node *) makeFuncExpr(check, BOOLOID, list_make1(too_many), InvalidOid,
-												  InvalidOid, COERCE_EXPLICIT_CALL));
+		*stage =
+			add_filter(planner, *stage, internal_call("single_row", BOOLOID, BOOLOID, too_many));
 	}
 	*stage = add_join(planner, JOIN_LEFT, *stage, subquery, NIL);
 }
@@ -253,7 +248,8 @@ targets_used(const SubLink *sublink)
 }
 
 static Stage
-add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink, bool null_is_false)
+add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink, Node *guard,
+			bool null_is_false)
 {
 	Query *query = (Query *) sublink->subselect;
 	List *targets = targets_used(sublink);
@@ -266,7 +262,8 @@ add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink,
 	foreach(cell, target_expressions(query, targets))
 		names = lappend(names, placeholder_like(planner, lfirst(cell)));
 
-	Dependent subquery = plan_dependent(planner, stage, level, query, targets, names);
+	Dependent subquery =
+		plan_dependent(planner, add_filter(planner, stage, guard), level, query, targets, names);
 	Node *test = name_outputs(sublink->testexpr, names);
 
 	switch (sublink->subLinkType)
@@ -283,7 +280,7 @@ add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink,
 			break;
 		case EXPR_SUBLINK:
 		case ROWCOMPARE_SUBLINK:
-			add_scalar(planner, &stage, subquery);
+			add_scalar(planner, &stage, subquery, guard);
 			value = test != NULL ? test : linitial(names);
 			break;
 		default:
@@ -293,15 +290,72 @@ add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink,
 				   lappend(list_copy(before), sublink)};
 }
 
-/* Those within another's test come first. */
-static bool
-collect_sublinks(Node *node, Collector *collector)
+/* Subqueries, each with the condition under which CASE or OR reaches it, or NULL. */
+typedef struct SublinkSearch
 {
-	if (node == NULL || list_member(collector->columns, node))
+	const Planner *planner;
+	List *columns;
+	Node *guard;
+	List *sublinks;
+	List *guards;
+} SublinkSearch;
+
+static bool collect_sublinks(Node *node, SublinkSearch *search);
+
+static Node *
+truth_test(Node *condition, BoolTestType type)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = (Expr *) condition;
+	test->booltesttype = type;
+	test->location = -1;
+	return (Node *) test;
+}
+
+/* "result" is reached if the condition is true, and what follows if it is not. */
+static void
+collect_in_branch(SublinkSearch *search, Node *condition, Node *result)
+{
+	Node *guard = search->guard;
+
+	collect_sublinks(condition, search);
+	if (uses_instant(condition))
+		condition = NULL;
+	search->guard = condition ? make_and_qual(guard, truth_test(condition, IS_TRUE)) : guard;
+	collect_sublinks(result, search);
+	search->guard = condition ? make_and_qual(guard, truth_test(condition, IS_NOT_TRUE)) : guard;
+}
+
+/* Those within another's test or guard come first. */
+static bool
+collect_sublinks(Node *node, SublinkSearch *search)
+{
+	Node *guard = search->guard;
+	ListCell *cell;
+
+	if (node == NULL || list_member(search->columns, node) || list_member(search->sublinks, node))
 		return false;
-	expression_tree_walker(node, collect_sublinks, collector);
-	if (IsA(node, SubLink))
-		collector->found = list_append_unique(collector->found, node);
+	if (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg == NULL)
+	{
+		foreach(cell, ((CaseExpr *) node)->args)
+			collect_in_branch(search, (Node *) lfirst_node(CaseWhen, cell)->expr,
+							  (Node *) lfirst_node(CaseWhen, cell)->result);
+		collect_sublinks((Node *) ((CaseExpr *) node)->defresult, search);
+	}
+	else if (is_orclause(node))
+		foreach(cell, ((BoolExpr *) node)->args)
+			collect_in_branch(search, lfirst(cell), NULL);
+	else
+		expression_tree_walker(node, collect_sublinks, search);
+	search->guard = guard;
+	if (!IsA(node, SubLink))
+		return false;
+	/* Its column is right for some rows only, so an equal subquery elsewhere must not use it. */
+	if (guard != NULL)
+		((SubLink *) node)->subLinkId = ++search->planner->survey->placeholders;
+	search->sublinks = lappend(search->sublinks, node);
+	search->guards = lappend(search->guards, guard);
 	return false;
 }
 
@@ -309,12 +363,18 @@ collect_sublinks(Node *node, Collector *collector)
 Stage
 add_sublinks(const Planner *planner, Stage stage, Query *level, Node *expressions, List *conjuncts)
 {
-	Collector collector = {stage.columns};
-	ListCell *cell;
+	SublinkSearch search = {planner, stage.columns};
+	ListCell *sublink;
+	ListCell *guard;
 
-	collect_sublinks(expressions, &collector);
-	foreach(cell, collector.found)
-		stage =
-			add_sublink(planner, stage, level, lfirst(cell), list_member(conjuncts, lfirst(cell)));
+	collect_sublinks(expressions, &search);
+	forboth(sublink, search.sublinks, guard, search.guards)
+	{
+		/* A guard that needs a window function cannot be had yet. */
+		Node *usable = can_bind(stage.columns, lfirst(guard)) ? lfirst(guard) : NULL;
+
+		stage = add_sublink(planner, stage, level, lfirst(sublink), usable,
+							list_member(conjuncts, lfirst(sublink)));
+	}
 	return stage;
 }

@@ -22,6 +22,7 @@
 #include "catalog/internal.h"
 #include "catalog/status.h"
 #include "log/access_method.h"
+#include "scan/custom_scan.h"
 #include "scan/result_shape.h"
 #include "scan/view_scan.h"
 #include "scan/window_path.h"
@@ -127,13 +128,8 @@ static Plan *
 plan_view_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
 			   List *children)
 {
-	CustomScan *scan = makeNode(CustomScan);
+	CustomScan *scan = custom_scan_create(&view_scan_methods, rel, path, targets, clauses);
 
-	scan->scan.plan.targetlist = targets;
-	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	scan->scan.scanrelid = rel->relid;
-	scan->flags = path->flags;
-	scan->methods = &view_scan_methods;
 	scan->custom_private = linitial(path->custom_private);
 	scan->custom_exprs = lsecond(path->custom_private);
 	return &scan->scan.plan;
@@ -240,7 +236,8 @@ set_paths(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry
 	if (has_one_off_window(entry))
 		set_window_path(root, rel, entry);
 	else if (entry->tablesample != NULL)
-		refuse_on_stream(entry->relid, "TABLESAMPLE", "Filter on random() instead.");
+		refuse_on_stream(entry->relid, "this TABLESAMPLE method",
+						 "Use stream.window(), or filter on random().");
 
 	/* A parallel worker has neither this session's uncommitted rows nor its pinned views. */
 	rel->consider_parallel = false;

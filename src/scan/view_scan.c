@@ -6,6 +6,7 @@
 #include "utils/rel.h"
 
 #include "engine/key.h"
+#include "scan/custom_scan.h"
 #include "scan/view_access.h"
 #include "scan/view_scan.h"
 
@@ -105,16 +106,10 @@ next_row(ScanState *node)
 	return ExecStoreVirtualTuple(slot);
 }
 
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
-}
-
 static TupleTableSlot *
 execute_scan(CustomScanState *node)
 {
-	return ExecScan(&node->ss, next_row, recheck_row);
+	return ExecScan(&node->ss, next_row, recheck_nothing);
 }
 
 static void

@@ -10,6 +10,7 @@
 
 #include "catalog/internal.h"
 #include "compat.h"
+#include "scan/custom_scan.h"
 #include "scan/window_path.h"
 #include "scan/window_scan.h"
 
@@ -60,13 +61,8 @@ static Plan *
 plan_window_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
 				 List *children)
 {
-	CustomScan *scan = makeNode(CustomScan);
+	CustomScan *scan = custom_scan_create(&window_scan_methods, rel, path, targets, clauses);
 
-	scan->scan.plan.targetlist = targets;
-	scan->scan.plan.qual = extract_actual_clauses(clauses, false);
-	scan->scan.scanrelid = rel->relid;
-	scan->flags = path->flags;
-	scan->methods = &window_scan_methods;
 	scan->custom_exprs = path->custom_private;
 	return &scan->scan.plan;
 }

@@ -13,6 +13,7 @@
 
 #include "log/sequencer.h"
 #include "log/writer.h"
+#include "scan/custom_scan.h"
 #include "scan/one_off_window.h"
 #include "scan/window_scan.h"
 
@@ -145,16 +146,10 @@ next_row(ScanState *node)
 	return slot;
 }
 
-static bool
-recheck_row(ScanState *node, TupleTableSlot *slot)
-{
-	return true;
-}
-
 static TupleTableSlot *
 execute_scan(CustomScanState *node)
 {
-	return ExecScan(&node->ss, next_row, recheck_row);
+	return ExecScan(&node->ss, next_row, recheck_nothing);
 }
 
 static void

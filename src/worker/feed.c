@@ -10,8 +10,10 @@
 /* A run gives way to other queries after this long, between commits. */
 #define TIME_SLICE_US 50000
 
+// NOLINTBEGIN(bugprone-macro-parentheses): "input" is a name to declare
 #define foreach_input(input, feed)                                                                 \
 	for (Input *input = (feed)->inputs; input < (feed)->inputs + (feed)->ninputs; input++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 Size
 feed_memory(const Feed *feed)

@@ -264,9 +264,10 @@ stride_body(void *arg)
 	const QueryDefinition *definition = runner->definition;
 
 	/* Functions were checked, and may have been inlined, for the previous owner. */
-	if (relation_owner(definition->query) != runner->pipeline->owner)
+	if (relation_owner(definition->query) != runner->pipeline->owner ||
+		plan_rights_have_changed(runner->pipeline->plan))
 		ereport(ERROR,
-				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query's owner has changed")));
+				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query's rights have changed")));
 	/* The delivery that follows flushes the WAL for both. */
 	if (definition_notifies(definition) || OidIsValid(definition->into_table))
 		set_for_transaction("synchronous_commit", "off");

@@ -9,6 +9,6 @@ extern PGDLLEXPORT void stream_worker_main(Datum database);
 
 extern void launcher_register(void);
 extern void launcher_rescan_at_commit(void);
-extern void worker_evict(Oid database, LOCKMODE lock);
+extern void worker_evict(Oid oid, LOCKMODE lock);
 
 #endif
