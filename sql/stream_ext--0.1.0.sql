@@ -174,6 +174,24 @@ WHERE s.state IS NOT NULL;
 
 GRANT SELECT ON stream.streams, stream.queries TO PUBLIC;
 
+-- Plans
+
+CREATE FUNCTION stream.explain(name regclass, format text DEFAULT 'text') RETURNS text
+AS 'MODULE_PATHNAME', 'stream_explain' LANGUAGE c STRICT;
+
+-- Gives no rows to a role that may not read the query.
+CREATE FUNCTION stream.query_operators(regclass)
+RETURNS TABLE (step integer, kind text, detail text, inputs integer[], rows_out bigint,
+               cost_ms float8, memory_bytes bigint)
+AS 'MODULE_PATHNAME', 'stream_query_operators' LANGUAGE c STRICT ROWS 10;
+
+CREATE VIEW stream.operators WITH (security_barrier) AS
+SELECT d.query AS name, o.*
+FROM stream.definitions d
+CROSS JOIN LATERAL stream.query_operators(d.query) o;
+
+GRANT SELECT ON stream.operators TO PUBLIC;
+
 -- One-off windows
 
 CREATE FUNCTION stream."window"(internal) RETURNS tsm_handler

@@ -4,11 +4,8 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "funcapi.h"
-#include "miscadmin.h"
-#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
-#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -21,15 +18,6 @@
 #include "engine/timeline.h"
 #include "log/history.h"
 #include "log/sequencer.h"
-
-static bool
-may_read(Oid relid)
-{
-	bool missing = false;
-
-	return pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK &&
-		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
-}
 
 static Datum
 interval_of(int64 microseconds)

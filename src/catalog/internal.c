@@ -8,9 +8,12 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
 #include "commands/defrem.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "catalog/internal.h"
@@ -118,4 +121,14 @@ dependents_of(Oid catalog, Oid object, Oid dependent_catalog)
 	systable_endscan(scan);
 	table_close(dependencies, AccessShareLock);
 	return dependents;
+}
+
+/* May the current role see all of its rows? */
+bool
+may_read(Oid relid)
+{
+	bool missing = false;
+
+	return pg_class_aclcheck_ext(relid, GetUserId(), ACL_SELECT, &missing) == ACLCHECK_OK &&
+		   check_enable_rls(relid, InvalidOid, true) != RLS_ENABLED;
 }

@@ -16,6 +16,7 @@ extern char stream_relkind(Oid relid);
 extern bool is_stream(Oid relid);
 extern bool is_query(Oid relid);
 extern bool is_unlogged(Oid relid);
+extern bool may_read(Oid relid);
 extern Oid relation_owner(Oid relid);
 extern List *dependents_of(Oid catalog, Oid object, Oid dependent_catalog);
 extern char *qualified_name(Oid relid);

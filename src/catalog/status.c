@@ -89,6 +89,23 @@ status_open_view(Oid query, int32 version, int64 through)
 	return reader;
 }
 
+/* A copy, or NULL unless the worker runs that plan. The lock keeps the original from being freed.
+ */
+StepCounters *
+status_read_counters(Oid query, int32 version, int nsteps)
+{
+	Size size = sizeof(StepCounters) * nsteps;
+	QueryStatus *entry = lock_status(query);
+	StepCounters *copy = NULL;
+
+	if (entry == NULL)
+		return NULL;
+	if (entry->version == version && entry->nsteps == nsteps)
+		copy = memcpy(palloc(size), dsa_get_address(shared_area(), entry->counters), size);
+	dshash_release_lock(status_table(), entry);
+	return copy;
+}
+
 /* Copies of this database's. */
 List *
 status_list(void)

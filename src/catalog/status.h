@@ -8,6 +8,14 @@
 
 #define STATUS_ERROR_LENGTH 512
 
+/* The worker updates these in place, so a reader may see some a little newer than others. */
+typedef struct StepCounters
+{
+	int64 rows_out;
+	int64 nanoseconds;
+	int64 memory_bytes;
+} StepCounters;
+
 typedef struct QueryStatus
 {
 	Oid database; /* these two are the key */
@@ -22,6 +30,8 @@ typedef struct QueryStatus
 	int64 rows_in;
 	int64 view_rows;
 	int64 memory_bytes;
+	dsa_pointer counters; /* StepCounters, by step number */
+	int32 nsteps;		  /* 0 while it has no pipeline */
 	char output_error[STATUS_ERROR_LENGTH];
 } QueryStatus;
 
@@ -29,6 +39,7 @@ extern void status_publish(const QueryStatus *status);
 extern void status_withdraw(Oid query);
 extern bool status_read(Oid query, QueryStatus *status);
 extern ViewReader *status_open_view(Oid query, int32 version, int64 through);
+extern StepCounters *status_read_counters(Oid query, int32 version, int nsteps);
 extern List *status_list(void);
 
 #endif

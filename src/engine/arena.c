@@ -34,6 +34,13 @@ arena_allocate(Arena *arena, Size size)
 	return allocation + 1;
 }
 
+/* By which other processes find an allocation. */
+dsa_pointer
+arena_shared_pointer(const void *data)
+{
+	return ((const Allocation *) data - 1)->pointer + sizeof(Allocation);
+}
+
 void
 arena_free(Arena *arena, void *data)
 {

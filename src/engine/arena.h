@@ -19,6 +19,7 @@ typedef struct Arena
 
 extern void arena_init(Arena *arena, dsa_area *area);
 extern void *arena_allocate(Arena *arena, Size size);
+extern dsa_pointer arena_shared_pointer(const void *data);
 extern void arena_free(Arena *arena, void *data);
 extern void arena_free_all(Arena *arena);
 

@@ -182,7 +182,7 @@ blob_release_all(Arena *arena)
 	HASH_SEQ_STATUS scan;
 	Blob *blob;
 
-	if (blobs == NULL || arena->area == NULL)
+	if (blobs == NULL || arena->area == NULL || arena->bytes == 0)
 		return;
 	hash_seq_init(&scan, blobs);
 	while ((blob = hash_seq_search(&scan)) != NULL)

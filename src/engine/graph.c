@@ -16,21 +16,55 @@ graph_create(dsa_area *area)
 	Graph *graph = MemoryContextAllocZero(context, sizeof(Graph));
 
 	graph->context = context;
-	arena_init(&graph->arena, area);
+
+	MemoryContext caller = MemoryContextSwitchTo(context);
+
+	graph->building = meter_create(area, false);
+	graph->meters = list_make1(graph->building);
+	MemoryContextSwitchTo(caller);
 	return graph;
 }
 
 void
 graph_destroy(Graph *graph)
 {
-	arena_free_all(&graph->arena);
+	ListCell *cell;
+
+	foreach(cell, graph->meters)
+		arena_free_all(&((Meter *) lfirst(cell))->arena);
 	MemoryContextDelete(graph->context);
 }
 
 Size
 graph_memory(const Graph *graph)
 {
-	return MemoryContextMemAllocated(graph->context, true) + graph->arena.bytes;
+	Size bytes = MemoryContextMemAllocated(graph->context, true);
+	ListCell *cell;
+
+	foreach(cell, graph->meters)
+		bytes += ((Meter *) lfirst(cell))->arena.bytes;
+	return bytes;
+}
+
+/* What it would need besides, if it shared no rows with other graphs. */
+Size
+graph_memory_saved(const Graph *graph)
+{
+	Size bytes = 0;
+	ListCell *cell;
+
+	foreach(cell, graph->meters)
+		bytes += ((Meter *) lfirst(cell))->arena.bytes_saved;
+	return bytes;
+}
+
+Meter *
+graph_add_meter(Graph *graph, bool holds_state)
+{
+	Meter *meter = meter_create(graph_own_meter(graph)->arena.area, holds_state);
+
+	graph->meters = lappend(graph->meters, meter);
+	return meter;
 }
 
 /* "size" is that of a struct that starts with an Operator. */
@@ -41,6 +75,7 @@ graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size, Tupl
 
 	op->methods = methods;
 	op->graph = graph;
+	op->meter = graph->building;
 	op->desc = desc;
 	op->out = batch_create(desc);
 	graph->operators = lappend(graph->operators, op);
@@ -87,15 +122,21 @@ operator_pass(Operator *op, const Batch *batch)
 		return;
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
+	op->rows_out += batch->rows;
 	if (++graph->passes % PASSES_PER_WATCH == 0 && graph->watchdog != NULL)
 		graph->watchdog(graph->watchdog_arg);
+
+	Meter *outer = graph->stopwatch.running;
+
 	foreach(cell, op->consumers)
 	{
 		Operator *consumer = lfirst(cell);
 
+		stopwatch_switch(&graph->stopwatch, consumer->meter);
 		consumer->methods->push(consumer, batch);
 		operator_send(consumer);
 	}
+	stopwatch_switch(&graph->stopwatch, outer);
 }
 
 void
@@ -176,9 +217,13 @@ graph_advance(Graph *graph, Clock clock)
 		Operator *op = lfirst(cell);
 
 		if (op->methods->advance != NULL)
+		{
+			stopwatch_switch(&graph->stopwatch, op->meter);
 			op->methods->advance(op, clock);
+		}
 		operator_send(op);
 	}
+	stopwatch_switch(&graph->stopwatch, NULL);
 }
 
 void
@@ -191,9 +236,13 @@ graph_flush(Graph *graph)
 		Operator *op = lfirst(cell);
 
 		if (op->methods->flush != NULL)
+		{
+			stopwatch_switch(&graph->stopwatch, op->meter);
 			op->methods->flush(op);
+		}
 		operator_send(op);
 	}
+	stopwatch_switch(&graph->stopwatch, NULL);
 }
 
 void
@@ -206,9 +255,13 @@ graph_clear(Graph *graph, int64 instant)
 		Operator *op = lfirst(cell);
 
 		if (op->methods->clear != NULL)
+		{
+			stopwatch_switch(&graph->stopwatch, op->meter);
 			op->methods->clear(op, instant);
+		}
 		operator_send(op);
 	}
+	stopwatch_switch(&graph->stopwatch, NULL);
 }
 
 int64
@@ -234,8 +287,6 @@ graph_persist(Graph *graph, Archive *archive)
 	MemoryContext caller = CurrentMemoryContext;
 	ListCell *cell;
 
-	if (archive->loading)
-		MemoryContextSwitchTo(graph->context);
 	foreach(cell, graph->operators)
 	{
 		Operator *op = lfirst(cell);
@@ -251,6 +302,8 @@ graph_persist(Graph *graph, Archive *archive)
 		if (label != expected)
 			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 							errmsg("checkpoint does not match the query's %s operator", name)));
+		if (archive->loading)
+			MemoryContextSwitchTo(op->meter->context);
 		op->methods->persist(op, archive);
 	}
 	MemoryContextSwitchTo(caller);

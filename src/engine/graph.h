@@ -3,7 +3,7 @@
 #define STREAM_GRAPH_H
 
 #include "engine/archive.h"
-#include "engine/arena.h"
+#include "engine/meter.h"
 #include "engine/row_queue.h"
 #include "engine/timeline.h"
 
@@ -37,7 +37,9 @@ typedef struct Graph
 {
 	List *operators; /* each after its input */
 	MemoryContext context;
-	Arena arena;
+	List *meters;	 /* the first is for all that belongs to no step */
+	Meter *building; /* the one that new operators get */
+	Stopwatch stopwatch;
 
 	/* Called now and then while rows flow, so that it can stop a query that explodes. */
 	void (*watchdog)(void *arg);
@@ -52,6 +54,8 @@ struct Operator
 	List *consumers;
 	TupleDesc desc; /* of its output */
 	Batch *out;
+	Meter *meter;
+	int64 rows_out;
 
 	/* Does anything above it see each instant? If not, only the state after a flush counts. */
 	bool every_instant;
@@ -60,13 +64,15 @@ struct Operator
 extern Graph *graph_create(dsa_area *area);
 extern void graph_destroy(Graph *graph);
 extern Size graph_memory(const Graph *graph);
+extern Size graph_memory_saved(const Graph *graph);
 extern void graph_advance(Graph *graph, Clock clock);
 extern void graph_flush(Graph *graph);
 extern void graph_clear(Graph *graph, int64 instant);
 extern int64 graph_deadline(const Graph *graph);
 extern void graph_persist(Graph *graph, Archive *archive);
 
-/* Operators are created in their graph's memory context. */
+/* Operators are created in their graph's memory context, or in their meter's. */
+extern Meter *graph_add_meter(Graph *graph, bool holds_state);
 extern void *graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size,
 								TupleDesc desc);
 extern void graph_move_after(Graph *graph, Operator *op, const Operator *earlier);
@@ -81,6 +87,13 @@ extern void operator_emit_at(Operator *op, const Batch *source, int from, int co
 							 int64 weight);
 extern void operator_drain(Operator *op, RowQueue *queue, int64 count, int64 instant, int64 weight);
 extern void report_unmatched_removal(void) pg_attribute_noreturn();
+
+/* For what belongs to no step. */
+static inline Meter *
+graph_own_meter(const Graph *graph)
+{
+	return linitial(graph->meters);
+}
 
 static inline void
 operator_send_if_full(Operator *op)

@@ -27,7 +27,7 @@ held_rows_init(HeldRows *rows, Operator *window)
 static HeldRow *
 hold(HeldRows *rows, MinimalTuple tuple, int64 leaves_at)
 {
-	HeldRow *row = arena_allocate(&rows->window->graph->arena, sizeof(HeldRow) + tuple->t_len);
+	HeldRow *row = arena_allocate(&rows->window->meter->arena, sizeof(HeldRow) + tuple->t_len);
 
 	*row = (HeldRow){.leaves_at = leaves_at};
 	memcpy(row->tuple, tuple, tuple->t_len);
@@ -82,7 +82,7 @@ held_rows_forget(HeldRows *rows, HeldRow *row)
 {
 	if (row->leaves_at != TIME_NEVER)
 		pairingheap_remove(rows->by_time, &row->by_time);
-	arena_free(&rows->window->graph->arena, row);
+	arena_free(&rows->window->meter->arena, row);
 }
 
 /* Emits the row's removal from the window and frees it. */

@@ -43,7 +43,8 @@ junction_create(const OperatorMethods *methods, Size size, List *inputs, TupleDe
 
 		port->junction = junction;
 		port->number = i;
-		junction->queues[i] = row_queue_create(input->desc, CHUNK_ALL_HEADERS, &graph->arena);
+		junction->queues[i] =
+			row_queue_create(input->desc, CHUNK_ALL_HEADERS, &junction->op.meter->arena);
 	}
 	return junction;
 }

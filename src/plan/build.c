@@ -127,6 +127,16 @@ find_watched_steps(const QueryPlan *plan, bool root_is_watched)
 	return watched;
 }
 
+static bool
+holds_state(const Step *step)
+{
+	if (step->kind == STEP_WINDOW)
+		return step->removal != REMOVAL_NONE;
+	if (step->kind == STEP_NET || step->kind == STEP_ISTREAM)
+		return step->input->removal != REMOVAL_NONE;
+	return step->kind >= STEP_KEEP;
+}
+
 Operator **
 plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed)
 {
@@ -138,8 +148,20 @@ plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed)
 	{
 		Step *step = lfirst(cell);
 
+		graph->building = graph_add_meter(graph, holds_state(step));
+
+		MemoryContext caller = MemoryContextSwitchTo(graph->building->context);
+
 		builder.operators[step->number] = build_operator(&builder, step);
+		MemoryContextSwitchTo(caller);
 		builder.operators[step->number]->every_instant |= watched[step->number];
 	}
+	graph->building = graph_own_meter(graph);
 	return builder.operators;
+}
+
+Meter *
+plan_step_meter(const Graph *graph, int number)
+{
+	return list_nth(graph->meters, number + 1);
 }

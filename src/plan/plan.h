@@ -119,6 +119,7 @@ extern List *step_inputs(const Step *step);
 
 /* Builds the operators in the graph's context, and returns the last of each step. */
 extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
+extern Meter *plan_step_meter(const Graph *graph, int number);
 
 extern Window resolve_window(const WindowSize *size, const StreamOptions *options,
 							 ParseState *pstate, int location);

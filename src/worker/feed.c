@@ -49,8 +49,8 @@ feed_create(const QueryPlan *plan, List *log_ids, Operator **operators)
 
 		input_init(input, planned, list_nth_oid(log_ids, i), operators[planned->source->number]);
 		if (planned->kind == INPUT_STREAM && !feed->direct)
-			input->waiting =
-				row_queue_create(input->source->desc, CHUNK_ALL_HEADERS, &feed->graph->arena);
+			input->waiting = row_queue_create(input->source->desc, CHUNK_ALL_HEADERS,
+											  &graph_own_meter(feed->graph)->arena);
 	}
 	return feed;
 }

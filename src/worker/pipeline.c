@@ -63,6 +63,8 @@ build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
 	pipeline->plan = plan;
 	pipeline->operators =
 		plan_build(plan, pipeline->graph, reports_changes(definition), definition->query);
+	pipeline->counters = arena_allocate(&graph_own_meter(pipeline->graph)->arena,
+										sizeof(StepCounters) * list_length(plan->steps));
 
 	Operator *last = pipeline->operators[plan->root->number];
 
@@ -85,6 +87,19 @@ build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
 	pipeline->feed = feed_create(plan, definition->log_ids, pipeline->operators);
 	pipeline->feed->view = pipeline->view;
 	pipeline->feed->shows_commits = reports_changes(definition);
+}
+
+/* Once for each transaction, so that neither a batch nor an idle query pays for it. */
+static void
+update_counters(Pipeline *pipeline)
+{
+	for (int i = 0; i < list_length(pipeline->plan->steps); i++)
+	{
+		const Meter *meter = plan_step_meter(pipeline->graph, i);
+
+		pipeline->counters[i] = (StepCounters){pipeline->operators[i]->rows_out, meter->nanoseconds,
+											   (int64) meter_memory(meter)};
+	}
 }
 
 /* Brings a new pipeline to the query's checkpoint. "upstreams" is needed if it has none. */
@@ -116,6 +131,7 @@ pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *p
 	graph_flush(pipeline->graph);
 	graph_advance(pipeline->graph, pipeline->feed->state.clock);
 	return_to_caller(caller);
+	update_counters(pipeline);
 	/* The other queries will move on, so this is the only record of where it started. */
 	if (is_new && !pipeline->feed->direct)
 		checkpoint_write(definition, pipeline->feed);
@@ -204,6 +220,7 @@ pipeline_run(Pipeline *pipeline, const QueryDefinition *definition, Progress *pr
 	if (!pipeline->feed->abandoned && (stride->flush || definition_has_output(definition)))
 		flush(pipeline);
 	return_to_caller(caller);
+	update_counters(pipeline);
 	if (!output->muted)
 		record_output(pipeline, progress, stride);
 }

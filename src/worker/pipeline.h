@@ -3,6 +3,7 @@
 #define STREAM_PIPELINE_H
 
 #include "catalog/progress.h"
+#include "catalog/status.h"
 #include "output/output_log.h"
 #include "worker/feed.h"
 
@@ -14,8 +15,9 @@ typedef struct Pipeline
 	OutputWriter output;
 	Oid owner;
 	QueryPlan *plan;
-	Operator **operators; /* the last of each step */
-	int64 flush_time;	  /* what the last flush took, in microseconds */
+	Operator **operators;	/* the last of each step */
+	StepCounters *counters; /* in shared memory, by step */
+	int64 flush_time;		/* what the last flush took, in microseconds */
 	int64 flushed_through;
 } Pipeline;
 

@@ -101,6 +101,8 @@ runner_publish(const Runner *runner)
 		status.waiting_for = feed_slowest_input(pipeline->feed);
 		status.rows_in = pipeline->feed->state.rows;
 		status.memory_bytes = (int64) feed_memory(pipeline->feed);
+		status.counters = arena_shared_pointer(pipeline->counters);
+		status.nsteps = list_length(pipeline->plan->steps);
 	}
 	if (pipeline != NULL && pipeline->view != NULL && runner->visible_through >= runner->ready_at)
 	{
@@ -113,7 +115,7 @@ runner_publish(const Runner *runner)
 	status_publish(&status);
 }
 
-/* Readers must lose sight of the view before it goes. */
+/* Readers must lose sight of the view and the counters before they go. */
 static void
 drop_pipeline(Runner *runner)
 {
@@ -235,7 +237,7 @@ can_load(const Runner *runner)
 static int64
 state_size(const Feed *feed)
 {
-	return (int64) (feed_memory(feed) + feed->graph->arena.bytes_saved);
+	return (int64) (feed_memory(feed) + graph_memory_saved(feed->graph));
 }
 
 static void

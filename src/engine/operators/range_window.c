@@ -247,7 +247,7 @@ range_window_create(Operator *input, Lifetime lifetime)
 	RangeWindow *window = operator_create(&methods, sizeof(RangeWindow), input, input->desc);
 
 	window->lifetime = lifetime;
-	window->in_order = row_queue_create(input->desc, CHUNK_RANKS, &input->graph->arena);
+	window->in_order = row_queue_create(input->desc, CHUNK_RANKS, &window->op.meter->arena);
 	window->last_departure = window->closed_time = TIME_BEGINNING;
 	window->entering = batch_create(input->desc);
 	held_rows_init(&window->stragglers, &window->op);

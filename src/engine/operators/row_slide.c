@@ -50,6 +50,6 @@ row_slide_create(Operator *input, int64 step)
 	RowSlide *slide = operator_create(&methods, sizeof(RowSlide), input, input->desc);
 
 	slide->step = step;
-	slide->waiting = row_queue_create(input->desc, CHUNK_RANKS, &input->graph->arena);
+	slide->waiting = row_queue_create(input->desc, CHUNK_RANKS, &slide->op.meter->arena);
 	return &slide->op;
 }

@@ -58,7 +58,7 @@ rows_window_create(Operator *input, int64 size)
 	RowsWindow *window = operator_create(&methods, sizeof(RowsWindow), input, input->desc);
 
 	window->size = size;
-	window->rows = row_queue_create(input->desc, 0, &input->graph->arena);
+	window->rows = row_queue_create(input->desc, 0, &window->op.meter->arena);
 	window->numbered = batch_create(input->desc);
 	return &window->op;
 }

@@ -104,7 +104,7 @@ time_slide_create(Operator *input, Grid grid)
 	TimeSlide *slide = operator_create(&methods, sizeof(TimeSlide), input, input->desc);
 
 	slide->grid = grid;
-	slide->waiting = row_queue_create(input->desc, CHUNK_RANKS, &input->graph->arena);
+	slide->waiting = row_queue_create(input->desc, CHUNK_RANKS, &slide->op.meter->arena);
 	slide->open_boundary = slide->next_boundary = TIME_BEGINNING;
 	return &slide->op;
 }

@@ -61,7 +61,7 @@ replace_result(WindowFunctions *functions, const TreeRow *node, MinimalTuple old
 	if (new == NULL)
 		return NULL;
 
-	MinimalTuple kept = MemoryContextAlloc(functions->sorted.op.graph->context, new->t_len);
+	MinimalTuple kept = MemoryContextAlloc(functions->sorted.op.meter->context, new->t_len);
 
 	emit_with_result(functions, node, memcpy(kept, new, new->t_len), 1);
 	return kept;
@@ -76,7 +76,7 @@ update_results(TreeRow *node, void *arg)
 
 	if (node->copies != node->shown)
 		new = node->copies == 0 ? NULL
-								: MemoryContextAllocHuge(functions->sorted.op.graph->context,
+								: MemoryContextAllocHuge(functions->sorted.op.meter->context,
 														 sizeof(MinimalTuple) * node->copies);
 	for (int64 copy = 0; copy < node->copies; copy++)
 		new[copy] = replace_result(functions, node, copy < node->shown ? old[copy] : NULL,

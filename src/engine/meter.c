@@ -1,0 +1,46 @@
+#include "postgres.h"
+
+#include <time.h>
+
+#include "utils/memutils.h"
+
+#include "engine/meter.h"
+
+#define NANOSECONDS_PER_SECOND INT64CONST(1000000000)
+
+Meter *
+meter_create(dsa_area *area, bool holds_state)
+{
+	Meter *meter = palloc0(sizeof(Meter));
+
+	meter->holds_state = holds_state;
+	meter->context = holds_state ? AllocSetContextCreate(CurrentMemoryContext, "stream step", 0,
+														 1024, (Size) 1024 * 1024)
+								 : CurrentMemoryContext;
+	arena_init(&meter->arena, area);
+	return meter;
+}
+
+Size
+meter_memory(const Meter *meter)
+{
+	return meter->holds_state ? MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes
+							  : 0;
+}
+
+/* One reading of the clock serves both the meter that stops and the one that starts. */
+void
+stopwatch_switch(Stopwatch *stopwatch, Meter *meter)
+{
+	struct timespec reading;
+
+	if (meter == stopwatch->running)
+		return;
+	clock_gettime(CLOCK_MONOTONIC, &reading);
+
+	int64 now = reading.tv_sec * NANOSECONDS_PER_SECOND + reading.tv_nsec;
+
+	if (stopwatch->running != NULL)
+		stopwatch->running->nanoseconds += now - stopwatch->since;
+	*stopwatch = (Stopwatch){meter, now};
+}

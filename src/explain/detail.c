@@ -1,0 +1,246 @@
+#include "postgres.h"
+
+#include "access/stratnum.h"
+#include "catalog/pg_type.h"
+#include "lib/stringinfo.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/timestamp.h"
+
+#include "catalog/internal.h"
+#include "explain/detail.h"
+
+typedef struct Detail
+{
+	const PlanColumns *columns;
+	List *inputs; /* the columns of the step's first input */
+	StringInfoData text;
+} Detail;
+
+const char *
+step_kind_name(StepKind kind)
+{
+	switch (kind)
+	{
+		case STEP_SOURCE:
+			return "source";
+		case STEP_UNIT:
+			return "unit";
+		case STEP_SAMPLE:
+			return "sample";
+		case STEP_WINDOW:
+			return "window";
+		case STEP_FILTER:
+			return "filter";
+		case STEP_PROJECT:
+			return "project";
+		case STEP_EXPAND:
+			return "expand";
+		case STEP_NET:
+			return "net";
+		case STEP_KEEP:
+			return "keep";
+		case STEP_JOIN:
+			return "join";
+		case STEP_UNION:
+			return "union";
+		case STEP_INTERSECT_ALL:
+			return "intersect all";
+		case STEP_EXCEPT_ALL:
+			return "except all";
+		case STEP_AGGREGATE:
+			return "aggregate";
+		case STEP_TOP:
+			return "top";
+		case STEP_WINDOW_FUNCTIONS:
+			return "window functions";
+		case STEP_ISTREAM:
+			return "istream";
+		case STEP_DSTREAM:
+			return "dstream";
+		case STEP_RSTREAM:
+			return "rstream";
+	}
+	pg_unreachable();
+}
+
+/* Invalid unless it is a source. */
+Oid
+step_relation(const QueryPlan *plan, const Step *step)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->inputs)
+		if (((PlanInput *) lfirst(cell))->source == step)
+			return ((PlanInput *) lfirst(cell))->relation;
+	return InvalidOid;
+}
+
+static void
+add_words(Detail *detail, const char *words)
+{
+	appendStringInfo(&detail->text, "%s%s", detail->text.len > 0 ? " " : "", words);
+}
+
+/* Adds nothing, not even the heading, for an empty list. */
+static void
+add_list(Detail *detail, const char *heading, List *expressions)
+{
+	ListCell *cell;
+
+	if (heading != NULL && expressions != NIL)
+		add_words(detail, heading);
+	foreach(cell, expressions)
+	{
+		add_words(detail, traced_text(detail->columns, lfirst(cell)));
+		if (lnext(expressions, cell) != NULL)
+			appendStringInfoChar(&detail->text, ',');
+	}
+}
+
+static void
+add_positions(Detail *detail, const char *heading, List *positions)
+{
+	List *expressions = NIL;
+	ListCell *cell;
+
+	foreach(cell, positions)
+		expressions = lappend(expressions, list_nth(detail->inputs, lfirst_int(cell)));
+	add_list(detail, heading, expressions);
+}
+
+static void
+add_span(Detail *detail, const char *heading, Span span)
+{
+	Interval interval = {.time = span.ticks, .day = span.days, .month = span.months};
+
+	if (span_is_zero(span))
+		return;
+	add_words(detail, heading);
+	if (detail->columns->plan->time_type == INT8OID)
+		add_words(detail, psprintf(INT64_FORMAT, span.ticks));
+	else
+		add_words(detail,
+				  DatumGetCString(DirectFunctionCall1(interval_out, IntervalPGetDatum(&interval))));
+}
+
+static void
+add_window(Detail *detail, const Window *window)
+{
+	add_positions(detail, "Partition By", window->partition);
+	if (window->rows > 0)
+		add_words(detail, psprintf("Rows " INT64_FORMAT, window->rows));
+	if (window->row_slide > 1)
+		add_words(detail, psprintf("Slide " INT64_FORMAT, window->row_slide));
+	if (window->timed && span_is_zero(window->lifetime.range))
+		add_words(detail, "Now");
+	add_span(detail, window->session ? "Session" : "Range", window->lifetime.range);
+	add_span(detail, "Slide", window->lifetime.slide.step);
+	/* The planner leaves the same of a [Now] whose rows need never be removed. */
+	if (!window->timed && window->rows == 0)
+		add_words(detail, "passes rows on and holds none");
+}
+
+static void
+add_join(Detail *detail, const Step *step)
+{
+	const PlanColumns *columns = detail->columns;
+	const JoinSpec *join = &step->join;
+	List *second = columns->of_step[((Step *) linitial(step->more_inputs))->number];
+
+	add_words(detail, join->type == JOIN_INNER	? "inner"
+					  : join->type == JOIN_LEFT ? "left"
+												: "full");
+	for (int i = 0; i < join->nkeys; i++)
+	{
+		add_words(detail, i == 0 ? "on" : "and");
+		add_words(detail, traced_text(columns, list_nth(detail->inputs, i)));
+		add_words(detail, i < join->null_matching_keys ? "is not distinct from" : "=");
+		add_words(detail, traced_text(columns, list_nth(second, i)));
+	}
+	add_list(detail, join->nkeys == 0 ? "on" : "and", traced_expressions(columns, step));
+}
+
+static bool
+is_descending(const SortGroupClause *key)
+{
+	Oid family;
+	Oid type;
+	int16 strategy;
+
+	return get_ordering_op_properties(key->sortop, &family, &type, &strategy) &&
+		   strategy == BTGreaterStrategyNumber;
+}
+
+static void
+add_ordering(Detail *detail, const Ordering *ordering)
+{
+	ListCell *cell;
+
+	add_positions(detail, "partition by", ordering->partition);
+	foreach(cell, ordering->keys)
+	{
+		SortGroupClause *key = lfirst(cell);
+		bool is_first = foreach_current_index(cell) == 0;
+
+		if (!is_first)
+			appendStringInfoChar(&detail->text, ',');
+		add_positions(detail, is_first ? "order by" : NULL,
+					  list_make1_int((int) key->tleSortGroupRef - 1));
+		if (is_descending(key))
+			add_words(detail, "desc");
+		if (key->nulls_first != is_descending(key))
+			add_words(detail, key->nulls_first ? "nulls first" : "nulls last");
+	}
+}
+
+static void
+add_limit(Detail *detail, RowLimit limit)
+{
+	static const char *const numbered[] = {[NUMBER_BY_ROW] = "rows",
+										   [NUMBER_BY_RANK] = "ranks",
+										   [NUMBER_BY_DENSE_RANK] = "dense ranks"};
+
+	if (limit.last != NO_LIMIT)
+		add_words(detail,
+				  psprintf("first " INT64_FORMAT " %s", limit.last, numbered[limit.numbering]));
+	if (limit.skipped > 0)
+		add_words(detail, psprintf("skipping " INT64_FORMAT, limit.skipped));
+}
+
+/* NULL if its kind says it all. */
+char *
+step_detail(const PlanColumns *columns, const Step *step)
+{
+	Detail detail = {columns, step->input ? columns->of_step[step->input->number] : NIL};
+
+	initStringInfo(&detail.text);
+	switch (step->kind)
+	{
+		case STEP_SOURCE:
+			return qualified_name(step_relation(columns->plan, step));
+		case STEP_SAMPLE:
+			return psprintf("%g%%", step->percent);
+		case STEP_WINDOW:
+			add_window(&detail, &step->window);
+			break;
+		case STEP_JOIN:
+			add_join(&detail, step);
+			break;
+		case STEP_AGGREGATE:
+			add_list(&detail, NULL, traced_expressions(columns, step));
+			add_positions(&detail, "group by", step->key);
+			break;
+		case STEP_TOP:
+			add_limit(&detail, step->limit);
+			add_ordering(&detail, &step->ordering);
+			break;
+		case STEP_WINDOW_FUNCTIONS:
+			add_list(&detail, NULL, traced_expressions(columns, step));
+			add_ordering(&detail, &step->ordering);
+			break;
+		default:
+			add_list(&detail, NULL, traced_expressions(columns, step));
+	}
+	return detail.text.len > 0 ? detail.text.data : NULL;
+}

@@ -1,0 +1,90 @@
+/* Plans a stored query as the worker does, and matches the worker's counters to its steps. */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+
+#include "catalog/internal.h"
+#include "catalog/query_settings.h"
+#include "explain/detail.h"
+#include "explain/explain.h"
+
+#define NANOSECONDS_PER_MS 1e6
+
+/* Planning can run the owner's functions, which must not get the reader's rights. */
+static QueryPlan *
+plan_as_owner(Relation relation, const QueryDefinition *definition)
+{
+	Caller caller = become_query_owner(definition);
+	Query *query = stored_select(relation);
+
+	AcquireRewriteLocks(query, true, false);
+
+	QueryPlan *plan = plan_query(query, NULL, NIL);
+
+	return_to_caller(caller);
+	return plan;
+}
+
+static List *
+describe_steps(const QueryPlan *plan, const StepCounters *counters)
+{
+	PlanColumns *columns = trace_columns(plan);
+	List *steps = NIL;
+	ListCell *cell;
+	ListCell *input;
+
+	foreach(cell, plan->steps)
+	{
+		Step *step = lfirst(cell);
+		ExplainedStep *explained = palloc(sizeof(ExplainedStep));
+
+		*explained = (ExplainedStep){.number = step->number + 1,
+									 .kind = step_kind_name(step->kind),
+									 .detail = step_detail(columns, step),
+									 .relation = step_relation(plan, step),
+									 .counters = counters ? &counters[step->number] : NULL};
+		foreach(input, step_inputs(step))
+			explained->inputs =
+				lappend_int(explained->inputs, ((Step *) lfirst(input))->number + 1);
+		steps = lappend(steps, explained);
+	}
+	return steps;
+}
+
+List *
+explain_steps(Oid query)
+{
+	Relation relation =
+		is_query(query) && may_read(query) ? try_table_open(query, AccessShareLock) : NULL;
+
+	if (relation == NULL)
+		return NIL;
+
+	QueryDefinition *definition = definition_get(query);
+	QueryPlan *plan = plan_as_owner(relation, definition);
+	List *steps = describe_steps(
+		plan, status_read_counters(query, definition->version, list_length(plan->steps)));
+
+	table_close(relation, AccessShareLock);
+	return steps;
+}
+
+double
+step_cost_ms(const ExplainedStep *step)
+{
+	return (double) step->counters->nanoseconds / NANOSECONDS_PER_MS;
+}
+
+char *
+step_counters_text(const ExplainedStep *step)
+{
+	if (step->counters == NULL)
+		return "not running";
+
+	Datum memory = DirectFunctionCall1(pg_size_pretty, Int64GetDatum(step->counters->memory_bytes));
+
+	return psprintf("rows=" INT64_FORMAT " cost=%.3f ms memory=%s", step->counters->rows_out,
+					step_cost_ms(step), TextDatumGetCString(memory));
+}
