@@ -214,28 +214,48 @@ row_set_enter(RowSet *set, const Batch *batch, int row)
 	return payload;
 }
 
+/* Starts to load what looking the rows up will touch. Gives their hashes. */
+static inline void
+prefetch(const RowSet *set, const Batch *batch, int from, int count, uint32 *hashes)
+{
+	for (int i = 0; i < count; i++)
+	{
+		hashes[i] = key_hash_row(set->key, batch, from + i);
+		__builtin_prefetch(&set->buckets[hashes[i] & set->mask]);
+	}
+	for (int i = 0; i < count && count > 1; i++)
+	{
+		uint32 position = hashes[i] & set->mask;
+
+		while (set->buckets[position].record != 0 && set->buckets[position].hash != hashes[i])
+			position = (position + 1) & set->mask;
+		if (set->buckets[position].record == 0)
+			continue;
+		__builtin_prefetch(record_at(set, set->buckets[position].record));
+		__builtin_prefetch(header_of(set, record_at(set, set->buckets[position].record)));
+	}
+}
+
+/* For up to ROW_SET_STRIDE rows that are about to be looked up one by one. */
+void
+row_set_prefetch(const RowSet *set, const Batch *batch, int from, int count)
+{
+	uint32 hashes[ROW_SET_STRIDE];
+
+	prefetch(set, batch, from, count, hashes);
+}
+
 /* Works in strides, so that the cache misses of neighbouring rows overlap. */
 void
 row_set_enter_all(RowSet *set, const Batch *batch, int from, int count, char **payloads)
 {
-	uint32 hashes[32];
+	uint32 hashes[ROW_SET_STRIDE];
 
-	for (int done = 0; done < count; done += lengthof(hashes))
+	for (int done = 0; done < count; done += ROW_SET_STRIDE)
 	{
-		int stride = Min(count - done, (int) lengthof(hashes));
+		int stride = Min(count - done, ROW_SET_STRIDE);
 
-		for (int i = 0; i < stride; i++)
-		{
-			hashes[i] = key_hash_row(set->key, batch, from + done + i);
-			__builtin_prefetch(&set->buckets[hashes[i] & set->mask]);
-		}
-		for (int i = 0; i < stride; i++)
-		{
-			uint32 likely_record = set->buckets[hashes[i] & set->mask].record;
-
-			if (likely_record != 0)
-				__builtin_prefetch(values_of(set, record_at(set, likely_record)));
-		}
+		prefetch(set, batch, from + done, stride, hashes);
 		for (int i = 0; i < stride; i++)
 		{
 			char *record = probe(set, hashes[i], batch, from + done + i);

@@ -5,6 +5,8 @@
 #include "engine/archive.h"
 #include "engine/key.h"
 
+#define ROW_SET_STRIDE 32
+
 typedef struct RowSet RowSet;
 
 /* Saves or loads one payload. */
@@ -20,6 +22,7 @@ extern void row_set_enter_all(RowSet *set, const Batch *batch, int from, int cou
 							  char **payloads);
 extern void *row_set_next(const RowSet *set, uint32 *cursor);
 
+extern void row_set_prefetch(const RowSet *set, const Batch *batch, int from, int count);
 extern void row_set_remove(RowSet *set, void *payload);
 extern void row_set_read_key(const RowSet *set, const void *payload, Batch *batch, int row);
 extern void row_set_persist(RowSet *set, Archive *archive, PayloadPersister persist, void *arg);

@@ -16,6 +16,8 @@
 #define FIRST_CAPACITY 16
 #define MAX_CAPACITY ((uint32) 1 << 31)
 #define SLOTS_PER_LOCK 4096
+#define PREFETCH_CAPACITY 32768 /* smaller tables are in the cache */
+#define LOOKAHEAD 8
 
 /* Slots are numbered from 1. */
 typedef struct Slot
@@ -243,6 +245,32 @@ apply_change(ViewStore *store, const ViewChange *change)
 	return copies >= 0;
 }
 
+/* Follows each change's first links a step at a time, so that their cache misses overlap. */
+static void
+prefetch_changes(const ViewStore *store, const ViewChange *changes, int count)
+{
+	uint32 mask = store->shared->capacity - 1;
+
+	for (int i = 0; i < count; i++)
+		__builtin_prefetch(&store->buckets[changes[i].hash & mask]);
+	for (int depth = 0; depth < 3; depth++)
+		for (int i = 0; i < count; i++)
+		{
+			uint32 number = store->buckets[changes[i].hash & mask];
+
+			for (int step = 0; step < depth && number != 0; step++)
+			{
+				const Slot *slot = &store->slots[number - 1];
+
+				if (step == depth - 1 && slot->hash == changes[i].hash)
+					__builtin_prefetch(dsa_get_address(store->area, slot->row));
+				number = slot->next;
+			}
+			if (number != 0)
+				__builtin_prefetch(&store->slots[number - 1]);
+		}
+}
+
 /* Returns false if asked to remove a row that is not there. */
 bool
 view_store_apply(ViewStore *store, const ViewChange *changes, int count)
@@ -250,6 +278,8 @@ view_store_apply(ViewStore *store, const ViewChange *changes, int count)
 	bool matched = true;
 
 	store->changed = true;
+	if (store->shared->capacity >= PREFETCH_CAPACITY)
+		prefetch_changes(store, changes, count);
 	LWLockAcquire(&store->shared->lock, LW_EXCLUSIVE);
 	for (int i = 0; i < count && matched; i++)
 		matched = apply_change(store, &changes[i]);
@@ -277,6 +307,19 @@ is_pinned(const ViewStore *store, const Slot *slot)
 	return false;
 }
 
+static void
+prefetch_dead(const ViewStore *store, Size position)
+{
+	if (position + 2 * LOOKAHEAD >= store->ndead)
+		return;
+
+	const Slot *soon = &store->slots[store->dead[position + LOOKAHEAD] - 1];
+
+	__builtin_prefetch(&store->slots[store->dead[position + 2 * LOOKAHEAD] - 1]);
+	__builtin_prefetch(&store->buckets[soon->hash & (store->shared->capacity - 1)]);
+	__builtin_prefetch(dsa_get_address(store->area, soon->row));
+}
+
 /* Rows that a slow reader keeps are not tried again at each version. */
 void
 view_store_publish(ViewStore *store)
@@ -295,6 +338,7 @@ view_store_publish(ViewStore *store)
 		store->spared = 0;
 	for (Size i = store->spared; i < store->ndead; i++)
 	{
+		prefetch_dead(store, i);
 		if (is_pinned(store, &store->slots[store->dead[i] - 1]))
 			store->dead[store->spared++] = store->dead[i];
 		else

@@ -16,7 +16,7 @@
 
 /* A view that nobody waits for spends about a twentieth of the time being published. */
 #define FLUSH_SPACING 20
-#define MAX_FLUSH_DELAY_US 250000
+#define MAX_FLUSH_DELAY_US 500000
 
 /* A checkpoint is due after this much input, or after this many times the state's size. */
 #define CHECKPOINT_MIN_INPUT ((int64) 64 * 1024 * 1024)

@@ -109,6 +109,7 @@ settle(Aggregate *aggregate)
 	{
 		Group *group = aggregate->touched[i];
 
+		__builtin_prefetch(aggregate->touched[Min(i + 8, aggregate->ntouched - 1)]);
 		group->touched = false;
 		if (group->rows < 0)
 			report_unmatched_removal();

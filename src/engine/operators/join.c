@@ -14,6 +14,8 @@
 #include "engine/operators.h"
 #include "engine/row_set.h"
 
+#define CACHED_ROWS 16384
+
 typedef struct Bucket
 {
 	dlist_head members; /* zeroes are an empty list */
@@ -157,6 +159,26 @@ store(Side *side, const Batch *batch, int row, int64 copies, int64 matches)
 	row_set_remove(side->members, member);
 }
 
+/* Large sides are out of the cache, so the misses of neighbouring rows are made to overlap. */
+static void
+prefetch_rows(const Side *own, Side *other, const Batch *batch, int from, int count)
+{
+	if (count == 1 || row_set_count(own->members) + row_set_count(other->members) < CACHED_ROWS)
+		return;
+	row_set_prefetch(other->buckets, batch, from, count);
+	row_set_prefetch(own->members, batch, from, count);
+	row_set_prefetch(own->buckets, batch, from, count);
+	for (int row = from; row < from + count; row++)
+	{
+		Bucket *bucket = row_set_find(other->buckets, batch, row);
+
+		if (bucket == NULL)
+			continue;
+		__builtin_prefetch(dlist_head_element(Member, link, &bucket->members) + 1);
+		__builtin_prefetch(dlist_tail_element(Member, link, &bucket->members) + 1);
+	}
+}
+
 static void
 join_receive(Operator *op, int port, const Batch *batch, int from, int end)
 {
@@ -166,6 +188,8 @@ join_receive(Operator *op, int port, const Batch *batch, int from, int end)
 
 	for (int row = from; row < end; row++)
 	{
+		if ((row - from) % ROW_SET_STRIDE == 0)
+			prefetch_rows(own, other, batch, row, Min(end - row, ROW_SET_STRIDE));
 		set_half(join, own, batch, row);
 
 		int64 matches = probe(join, own, other, batch, row);
