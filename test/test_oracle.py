@@ -13,9 +13,12 @@ from oracle.families import chosen_families
 from oracle.runner import Runner
 from oracle.scenario import Scenario
 
+# The last three have a further instant whose rows are all filtered out.
+DEFAULT_SEEDS = "0-34,201,222,313"
+
 
 def seeds():
-    for part in os.environ.get("ORACLE_SEEDS", "0-34").split(","):
+    for part in os.environ.get("ORACLE_SEEDS", DEFAULT_SEEDS).split(","):
         first, _, last = part.partition("-")
         yield from range(int(first), int(last or first) + 1)
 

@@ -118,6 +118,17 @@ advance_graph(Feed *feed, Clock clock)
 	feed->state.clock = clock;
 }
 
+/* A further instant at the same time starts before its rows come, as they may be filtered out. */
+static void
+open_instant(Feed *feed, int64 time)
+{
+	if (!feed->state.clock.closed || feed->state.clock.time != time)
+		return;
+	advance_graph(feed, (Clock){time, false});
+	if (feed->run.after_event != NULL && !feed->abandoned)
+		feed->run.after_event(feed->run.arg, feed->ticket);
+}
+
 static void
 push_rows(Feed *feed, Input *input, const Batch *batch, int from, int limit)
 {
@@ -168,14 +179,11 @@ release(Feed *feed, Clock clock)
 	int first;
 	int end;
 
-	/* A further instant at the same time starts before its rows come. */
-	if (!feed->direct && feed->state.clock.closed && feed->state.clock.time == clock.time &&
-		!clock.closed)
-		advance_graph(feed, clock);
+	if (!clock.closed)
+		open_instant(feed, clock.time);
 	while (!feed->abandoned && (horizon = release_horizon(feed, clock.time)) != TIME_NEVER)
 	{
-		if (feed->state.clock.closed && feed->next_arrival == feed->state.clock.time)
-			advance_graph(feed, (Clock){feed->next_arrival, false});
+		open_instant(feed, feed->next_arrival);
 		foreach_input(input, feed)
 		{
 			Batch *batch = input_peek(input, &first, &end);
@@ -200,8 +208,11 @@ send_batch(Feed *feed, Input *input)
 {
 	if (input->waiting != NULL)
 		row_queue_append(input->waiting, input->batch, 0, input->batch->rows);
-	else
+	else if (input->batch->rows > 0)
+	{
+		open_instant(feed, input->batch->instants[0]);
 		push_rows(feed, input, input->batch, 0, input->batch->rows);
+	}
 	input_discard_batch(input);
 }
 
@@ -299,7 +310,7 @@ take_table_commit(Feed *feed, Input *input)
 
 	Clock open = {feed->state.clock.time, false};
 
-	advance_graph(feed, open);
+	open_instant(feed, open.time);
 	while (!feed->abandoned && input_read_chunk(input, &chunks, open.time) >= 0)
 	{
 		fill_int64(input->batch->instants, input->batch->rows, open.time);
@@ -323,6 +334,8 @@ take_entry(Feed *feed, Input *input)
 	{
 		input->state.clock = (Clock){entry->clock, entry->flags & LOG_ADVANCES};
 		input->state.released_seq = entry->spill;
+		if (!input->state.clock.closed && input->state.clock.time == feed->state.clock.time)
+			open_instant(feed, query_clock(feed).time);
 	}
 	feed->bytes_read += Max(entry->byte_count, entry->row_count) + LOG_ENTRY_BYTES;
 	input->entry = log_next(&input->entries);

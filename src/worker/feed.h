@@ -25,7 +25,8 @@ typedef struct FeedRun
 	 */
 	bool (*after_instant)(void *arg);
 
-	/* When all that follows from a commit, or from a stream's idling, has been emitted. */
+	/* When all that follows from a commit, or from a stream's idling, has been emitted. Also when a
+	 * further instant opens. */
 	void (*after_event)(void *arg, int64 ticket);
 	void *arg;
 } FeedRun;
