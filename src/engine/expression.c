@@ -46,10 +46,16 @@ plain_column(const Expr *expr, TupleDesc input)
 	return ((const Var *) expr)->varattno - 1;
 }
 
+bool
+is_plain_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
 /* Do the type's Datums sort as signed 64-bit integers? */
 bool
 is_integer_type(Oid type)
 {
-	return type == INT2OID || type == INT4OID || type == INT8OID || type == DATEOID ||
-		   type == TIMEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+	return is_plain_integer(type) || type == DATEOID || type == TIMEOID || type == TIMESTAMPOID ||
+		   type == TIMESTAMPTZOID;
 }

@@ -18,6 +18,7 @@ typedef struct Evaluator
 extern void evaluator_init(Evaluator *evaluator, TupleDesc input, Oid time_type);
 extern void evaluator_load(Evaluator *evaluator, const Batch *batch, int row);
 extern int plain_column(const Expr *expr, TupleDesc input);
+extern bool is_plain_integer(Oid type);
 extern bool is_integer_type(Oid type);
 
 #endif

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "engine/expression.h"
 #include "plan/planner.h"
 
 /* An operand in the type, and with the collation, that its equality works in. */
@@ -24,12 +25,6 @@ as_key(const OpExpr *test, Node *operand, bool widens)
 		return operand;
 	return (Node *) makeRelabelType((Expr *) operand, exprType(operand), exprTypmod(operand),
 									test->inputcollid, COERCE_IMPLICIT_CAST);
-}
-
-static bool
-is_plain_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
 static bool

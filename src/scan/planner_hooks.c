@@ -21,6 +21,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/status.h"
+#include "engine/expression.h"
 #include "log/access_method.h"
 #include "scan/custom_scan.h"
 #include "scan/result_shape.h"
@@ -76,12 +77,6 @@ is_column(Node *node, const RelOptInfo *rel, int column)
 
 	return var != NULL && IsA(var, Var) && var->varno == (int) rel->relid &&
 		   var->varattno == column + 1 && var->varlevelsup == 0;
-}
-
-static bool
-is_plain_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
 /* Would a value that "test" finds equal to the key also hash like it? */

@@ -5,7 +5,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -31,10 +30,7 @@ typedef struct Filter
 static bool
 same_scale(Oid a, Oid b)
 {
-	if (!is_integer_type(a) || !is_integer_type(b))
-		return false;
-	return a == b ||
-		   (TypeCategory(a) == TYPCATEGORY_NUMERIC && TypeCategory(b) == TYPCATEGORY_NUMERIC);
+	return a == b ? is_integer_type(a) : is_plain_integer(a) && is_plain_integer(b);
 }
 
 static Bound *
