@@ -14,7 +14,7 @@ ROWS = "(1, 0, 1.0), (2, 5, 1.00), (3, 2, 2)"
         "SELECT i, t FROM a, LATERAL (SELECT a.n::text AS t) l",
         "SELECT i, t FROM a LEFT JOIN LATERAL unnest(ARRAY[a.n::text]) t ON true",
         "SELECT array_agg(10 / x ORDER BY x) FILTER (WHERE x <> 0) FROM a",
-        "SELECT i, (SELECT array_agg(10 / coalesce(y, 0) ORDER BY y) FROM b WHERE b.i = a.i) FROM a",
+        "SELECT (SELECT array_agg(10 / coalesce(y, 0) ORDER BY y) FROM b WHERE b.i = a.i) FROM a",
         "SELECT i, CASE WHEN x <> 0 THEN (SELECT 10 / a.x) END FROM a",
         "SELECT i FROM a WHERE x = 0 OR EXISTS (SELECT FROM b WHERE b.y = 2 / a.x)",
         "SELECT i, CASE WHEN i <> 1 THEN (SELECT y FROM b WHERE b.i = a.i) END FROM a",

@@ -77,10 +77,12 @@ static Node *
 param_for(Parameterizer *parameterizer, Node *outer)
 {
 	Dependent *dependent = parameterizer->dependent;
-	int position = position_of(dependent->outer, outer);
+	ListCell *known;
+	ListCell *param;
 
-	if (position >= 0)
-		return copyObject((Node *) list_nth(dependent->params, position));
+	forboth(known, dependent->outer, param, dependent->params)
+		if (equal(lfirst(known), outer))
+			return copyObject((Node *) lfirst(param));
 	dependent->outer = lappend(dependent->outer, outer);
 	dependent->params = lappend(dependent->params, placeholder_like(parameterizer->planner, outer));
 	return copyObject((Node *) llast(dependent->params));

@@ -77,6 +77,7 @@ reload_body(void *arg)
 	List *read = NIL;
 	List *ordered = NIL;
 	ListCell *cell;
+	ListCell *next;
 
 	retire_runners(definitions);
 	foreach(cell, definitions)
@@ -100,8 +101,8 @@ reload_body(void *arg)
 	}
 	foreach(cell, runners)
 		place_after_inputs(lfirst(cell), &ordered);
-	foreach(cell, runners)
-		lfirst(cell) = list_nth(ordered, foreach_current_index(cell));
+	forboth(cell, runners, next, ordered)
+		lfirst(cell) = lfirst(next);
 }
 
 void
