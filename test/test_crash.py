@@ -243,3 +243,35 @@ def test_paused_queries_stay_paused_and_keep_their_input(own_db):
     db.run("SELECT stream.resume_query('resting')")
     db.sync()
     assert db.column("TABLE resting") == db.column("TABLE mirror") == [7]
+
+
+@pytest.mark.parametrize("fault", [stop_immediately, terminate_worker])
+def test_network_created_under_load_sees_each_commit_whole(own_db, fault):
+    db = own_db
+    totals = "SELECT writer, count(*), sum(id) FROM {} GROUP BY writer"
+    db.run("CREATE TABLE s (writer int, id int) USING stream WITH (retention = '1 millisecond')")
+    db.run("CREATE TABLE ledger (writer int, id int)")
+    db.create_query("of_stream", totals.format("s"))
+    db.create_query("copied", "SELECT writer, id FROM s")
+    db.create_query("of_copy", totals.format("copied"), into_table="mirror")
+
+    for round_ in range(3):
+        with load(db, first_id=round_ * 10**7):
+            wait_for_more_rows(db)
+            db.create_query(f"of_table_{round_}", totals.format("ledger"))
+            db.create_query(
+                f"disagreements_{round_}",
+                f"IStream((TABLE of_stream EXCEPT ALL TABLE of_table_{round_})"
+                " UNION ALL (TABLE of_copy EXCEPT ALL TABLE of_stream))",
+            )
+            wait_for_more_rows(db)
+            if round_ == 1:
+                db.checkpoint()
+            fault(db)
+        db.sync()
+        expected = db.bag(totals.format("ledger"))
+        for relation in ("of_stream", "of_copy", "mirror", "of_table_0", f"of_table_{round_}"):
+            assert db.bag(f"TABLE {relation}") == expected, relation
+        for earlier in range(round_ + 1):
+            assert db.rows(f"TABLE disagreements_{earlier}") == []
+        assert db.column("SELECT error FROM stream.queries WHERE state <> 'running'") == []

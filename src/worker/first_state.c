@@ -141,7 +141,13 @@ load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress
 		if (input->plan->kind == INPUT_TABLE)
 			load_table(input);
 		else if (input->plan->kind == INPUT_QUERY)
+		{
 			attach_to_query(input, &upstreams[i]);
+			/* Until all its inputs have reached their starts, it joins rows of different times. */
+			if (definition->emits_after != 0)
+				progress->position = Max(progress->position, input->state.position);
+			progress_store(progress);
+		}
 		else if (!input_has_event_time(input))
 			input->state.clock = CLOCK_BEGINNING;
 	}
