@@ -81,3 +81,25 @@ def test_replace_does_not_skip_a_tables_changes(db):
     db.run("INSERT INTO t VALUES (4)")
     replace = "SELECT stream.create_query('q', 'SELECT IStream(i) FROM t', replace => true)"
     assert "has yet to see some changes" in refused(db, replace)
+
+
+def test_rows_committed_with_a_new_reader_are_emitted(db):
+    db.run("CREATE TABLE s (k int) USING stream")
+    db.create_query("keys", "SELECT k FROM s GROUP BY k")
+    for k in range(20):
+        db.run(
+            f"SELECT stream.create_query('new_{k}', 'SELECT IStream(k) FROM keys');"
+            f"INSERT INTO s VALUES ({k})"
+        )
+        db.sync()
+        assert db.rows(f"TABLE new_{k}") == [(k,)]
+
+
+def test_further_instant_empties_now_though_its_row_is_filtered_out(db, frozen):
+    db.run("CREATE TABLE s (t int, v int) USING stream WITH (time_column = t)")
+    db.create_query("q", "SELECT v FROM s [Now Where v > 0]")
+    db.run("INSERT INTO s VALUES (5, 1); SELECT stream.advance('s', 5)")
+    assert db.rows("TABLE q") == [(1,)]
+    db.run("INSERT INTO s VALUES (5, 0); SELECT stream.advance('s', 5)")
+    assert db.rows("TABLE q") == []
+    assert db.rows("SELECT v FROM s TABLESAMPLE stream.window('Now Where v > 0')") == []

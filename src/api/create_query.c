@@ -17,12 +17,12 @@
 #include "utils/varlena.h"
 
 #include "api/api.h"
+#include "catalog/change.h"
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
 #include "catalog/stream_options.h"
 #include "compat.h"
 #include "cql/analyze.h"
-#include "log/writer.h"
 
 typedef enum Argument
 {
@@ -208,6 +208,6 @@ SQL_FUNCTION(stream_create_query)
 
 	definition_insert(&definition, complete_since, source);
 	table_close(relation, NoLock);
-	writer_note_catalog_change(previous != NULL ? definition.query : InvalidOid);
+	catalog_change_note(previous != NULL ? definition.query : InvalidOid);
 	PG_RETURN_OID(definition.query);
 }

@@ -20,6 +20,7 @@
 #include "utils/snapmgr.h"
 
 #include "api/api.h"
+#include "catalog/change.h"
 #include "catalog/internal.h"
 #include "catalog/progress.h"
 #include "catalog/record.h"
@@ -27,7 +28,6 @@
 #include "log/access_method.h"
 #include "log/capture.h"
 #include "log/log.h"
-#include "log/writer.h"
 
 static object_access_hook_type next_hook;
 static bool rewrite_allowed;
@@ -211,7 +211,7 @@ note_dropped_relation(Oid relid)
 {
 	if (is_query(relid))
 		definition_delete(relid);
-	writer_note_catalog_change(relid);
+	catalog_change_note(relid);
 }
 
 static void
@@ -237,7 +237,7 @@ watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *ar
 		note_dropped_relation(oid);
 	else if (access == OAT_DROP && catalog == ExtensionRelationId &&
 			 oid == get_extension_oid(EXTENSION_NAME, true))
-		writer_note_catalog_change(InvalidOid);
+		catalog_change_note(InvalidOid);
 }
 
 void

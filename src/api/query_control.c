@@ -10,8 +10,8 @@
 #include "utils/lsyscache.h"
 
 #include "api/api.h"
+#include "catalog/change.h"
 #include "compat.h"
-#include "log/writer.h"
 
 QueryDefinition *
 lock_own_query(Oid query, LOCKMODE lock, const char *command)
@@ -42,7 +42,7 @@ SQL_FUNCTION(stream_pause_query)
 
 	definition->paused = true;
 	definition_update(definition);
-	writer_note_catalog_change(definition->query);
+	catalog_change_note(definition->query);
 	PG_RETURN_VOID();
 }
 
@@ -58,6 +58,6 @@ SQL_FUNCTION(stream_resume_query)
 	definition->paused = false;
 	definition->attempt++;
 	definition_update(definition);
-	writer_note_catalog_change(InvalidOid);
+	catalog_change_note(InvalidOid);
 	PG_RETURN_VOID();
 }

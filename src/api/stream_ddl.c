@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/stream_ddl.h"
+#include "catalog/change.h"
 #include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
@@ -192,7 +193,7 @@ change_options(Oid relid, List *commands)
 		refuse_on_stream(relid, "changing time_column or time_unit",
 						 "Drop its queries and TRUNCATE it first.");
 	table_close(stream, NoLock);
-	writer_note_catalog_change(InvalidOid);
+	catalog_change_note(InvalidOid);
 }
 
 static void

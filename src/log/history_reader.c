@@ -4,8 +4,8 @@
 
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
-#include "log/history_reader.h"
 #include "log/commit_sort.h"
+#include "log/history_reader.h"
 
 typedef struct Player
 {
@@ -96,6 +96,9 @@ admit_batch(Player *player)
 		batch->instants[row] = Max(batch->ranks[row], player->clock.time);
 		batch->weights[row] = 1;
 	}
+	/* A further instant opens even if the window's condition passes none of its rows. */
+	if (batch->rows > 0 && player->clock.closed && batch->instants[0] == player->clock.time)
+		graph_advance(player->source->graph, (Clock){player->clock.time, false});
 	if (batch->rows > 0 && batch->ranks[batch->rows - 1] >= player->since)
 		operator_pass(player->source, batch);
 	batch_reset(batch);

@@ -6,12 +6,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "storage/spin.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/shared.h"
+#include "catalog/change.h"
 #include "engine/timeline.h"
 #include "log/backpressure.h"
 #include "log/event_time.h"
@@ -62,8 +61,6 @@ typedef struct Writer
 
 static List *writers;
 static int64 committed_bytes;
-static bool catalog_changed;
-static List *halted_queries;
 
 static void
 release_buffer(RowBuffer *buffer)
@@ -348,12 +345,6 @@ writer_truncate(Relation stream)
 }
 
 bool
-writer_has_changed_catalog(void)
-{
-	return catalog_changed;
-}
-
-bool
 writer_has_written(Oid stream)
 {
 	return find_writer(stream) != NULL;
@@ -378,22 +369,6 @@ writer_own_writes(Oid stream)
 		.buffered = pack_buffer(writer),
 		.runs = memcpy(palloc_extended(run_bytes, MCXT_ALLOC_HUGE), writer->runs, run_bytes),
 		.nruns = writes->nruns};
-}
-
-/*
- * After this transaction commits, the worker reads the definitions and options again. If it is
- * busy with "halted_query", it gives up.
- */
-void
-writer_note_catalog_change(Oid halted_query)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-
-	my_database();
-	catalog_changed = true;
-	if (OidIsValid(halted_query))
-		halted_queries = lappend_oid(halted_queries, halted_query);
-	MemoryContextSwitchTo(caller);
 }
 
 static bool
@@ -468,24 +443,14 @@ write_commits(void)
 			log_close(&logs[i]);
 }
 
+/* The worker must know of a new query before it can take the rows committed with that. */
 static void
 finish(bool committed)
 {
+	catalog_change_finish(committed);
 	sequencer_return_ticket(committed, committed_bytes);
-	if (committed && catalog_changed)
-	{
-		Database *database = my_database();
-
-		SpinLockAcquire(&database->mutex);
-		database->catalog_version++;
-		database->running_query_unwanted |=
-			list_member_oid(halted_queries, database->running_query);
-		SpinLockRelease(&database->mutex);
-		database_wake_worker(database);
-	}
-	writers = halted_queries = NIL;
+	writers = NIL;
 	committed_bytes = 0;
-	catalog_changed = false;
 }
 
 static void
@@ -493,11 +458,14 @@ on_transaction_event(XactEvent event, void *arg)
 {
 	if (event == XACT_EVENT_PRE_COMMIT)
 		write_commits();
-	else if (event == XACT_EVENT_PRE_PREPARE && (catalog_changed || writers_with_writes() != NIL))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot PREPARE a transaction that has changed a stream or a "
-							   "continuous query"),
-						errhint("Two-phase commit is not supported yet. Use COMMIT.")));
+	else if (event == XACT_EVENT_PRE_PREPARE &&
+			 (catalog_change_is_pending() || writers_with_writes() != NIL))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg("cannot PREPARE a transaction that has changed a stream, a continuous query, "
+					"or a table that one reads"),
+			 errhint("Two-phase commit is not supported yet. Use COMMIT.")));
 	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 		finish(event == XACT_EVENT_COMMIT);
 }

@@ -31,9 +31,7 @@ extern void writer_insert(Relation stream, TupleTableSlot **slots, int count, Co
 extern void writer_log_changes(Oid capture, const Batch *changes);
 extern void writer_advance(Relation stream, int64 time);
 extern void writer_truncate(Relation stream);
-extern bool writer_has_changed_catalog(void);
 extern bool writer_has_written(Oid stream);
 extern OwnWrites writer_own_writes(Oid stream);
-extern void writer_note_catalog_change(Oid halted_query);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "access/xlog.h"
 #include "miscadmin.h"
+#include "catalog/change.h"
 #include "scan/result_shape.h"
 #include "storage/lock.h"
 #include "storage/spin.h"
@@ -13,7 +14,6 @@
 #include "catalog/shared.h"
 #include "catalog/status.h"
 #include "log/sequencer.h"
-#include "log/writer.h"
 #include "scan/view_access.h"
 
 #define MAX_STALENESS_US 5000
@@ -50,7 +50,7 @@ waits_for_this_transaction(Relation view, const QueryStatus *status)
 			lappend_oid(definition_get(RelationGetRelid(view))->inputs, RelationGetRelid(view)))
 		if (holds_exclusively(lfirst_oid(cell)))
 			return true;
-	return (status->halted || OidIsValid(status->stalled_by)) && writer_has_changed_catalog();
+	return (status->halted || OidIsValid(status->stalled_by)) && catalog_change_is_pending();
 }
 
 static void

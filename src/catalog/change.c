@@ -1,0 +1,49 @@
+#include "postgres.h"
+
+#include "nodes/pg_list.h"
+#include "storage/spin.h"
+#include "utils/memutils.h"
+
+#include "catalog/change.h"
+#include "catalog/shared.h"
+
+static bool pending;
+static List *halted_queries;
+
+/* If the worker is busy with "halted_query" when this transaction commits, it gives up. */
+void
+catalog_change_note(Oid halted_query)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	/* Finding the database's slot can fail, which it must not do after the commit. */
+	my_database();
+	pending = true;
+	if (OidIsValid(halted_query))
+		halted_queries = lappend_oid(halted_queries, halted_query);
+	MemoryContextSwitchTo(caller);
+}
+
+bool
+catalog_change_is_pending(void)
+{
+	return pending;
+}
+
+void
+catalog_change_finish(bool committed)
+{
+	if (committed && pending)
+	{
+		Database *database = my_database();
+
+		SpinLockAcquire(&database->mutex);
+		database->catalog_version++;
+		database->running_query_unwanted |=
+			list_member_oid(halted_queries, database->running_query);
+		SpinLockRelease(&database->mutex);
+		database_wake_worker(database);
+	}
+	pending = false;
+	halted_queries = NIL;
+}
