@@ -109,6 +109,13 @@ clock_has_passed(Clock clock, int64 instant)
 	return clock.closed || instant < clock.time;
 }
 
+/* Must an operator that puts its output off emit what it has for this instant now? */
+static inline bool
+operator_must_settle(const Operator *op, Clock clock, int64 instant)
+{
+	return op->every_instant && clock_has_passed(clock, instant);
+}
+
 /* The end of the rows from "from" on that may be applied as one change. */
 static inline int
 operator_step_end(const Operator *op, const Batch *batch, int from)

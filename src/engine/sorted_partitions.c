@@ -110,7 +110,7 @@ sorted_push(Operator *op, const Batch *batch)
 static void
 sorted_advance(Operator *op, Clock clock)
 {
-	if (op->every_instant)
+	if (operator_must_settle(op, clock, ((SortedPartitions *) op)->instant))
 		sorted_flush(op);
 }
 

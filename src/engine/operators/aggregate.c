@@ -184,7 +184,7 @@ aggregate_flush(Operator *op)
 static void
 aggregate_advance(Operator *op, Clock clock)
 {
-	if (op->every_instant && clock_has_passed(clock, ((Aggregate *) op)->instant))
+	if (operator_must_settle(op, clock, ((Aggregate *) op)->instant))
 		aggregate_flush(op);
 }
 
