@@ -38,6 +38,13 @@ def full_text(error):
     return "\n".join(filter(None, [diag.message_primary, diag.message_detail, diag.message_hint]))
 
 
+def refused(db, sql):
+    """The full text of the error that a statement must raise."""
+    with pytest.raises(psycopg.Error) as caught:
+        db.run(sql)
+    return full_text(caught.value)
+
+
 class Session:
     """An autocommit connection, with shorthands for the extension's functions."""
 

@@ -1,15 +1,8 @@
 """Rare sequences of commands that must neither crash the server nor change a result."""
 
-import psycopg
 import pytest
 
-from conftest import full_text
-
-
-def refused(db, sql):
-    with pytest.raises(psycopg.Error) as caught:
-        db.run(sql)
-    return full_text(caught.value)
+from conftest import refused
 
 
 def test_large_rolled_back_savepoints_count_for_nothing(db):

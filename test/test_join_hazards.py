@@ -2,7 +2,7 @@
 
 import pytest
 
-from test_hazards import refused
+from conftest import refused
 
 ROWS = "(1, 0, 1.0), (2, 5, 1.00), (3, 2, 2)"
 

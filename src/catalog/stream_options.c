@@ -56,7 +56,7 @@ static const StreamOptions default_options = {.time_type = TIMESTAMPTZOID,
 											  .retention = USECS_PER_HOUR};
 
 /* In microseconds, with months of 30 days. A length past MAX_SPAN is cut to that. */
-int64
+static int64
 interval_duration(const Interval *interval)
 {
 	int128 length = ((int128) interval->month * DAYS_PER_MONTH + interval->day) * USECS_PER_DAY +

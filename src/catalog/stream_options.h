@@ -24,7 +24,6 @@ extern int64 stream_retention(Oid relid);
 extern void stream_options_change(Relation stream, List *changes, bool reset);
 extern void stream_options_rename_column(Oid stream, const char *from, const char *to);
 
-extern int64 interval_duration(const Interval *interval);
 extern int64 checked_duration(const char *name, const Interval *interval);
 extern int64 stream_local_time(const StreamOptions *options, TimestampTz time);
 extern char *time_to_text(Oid time_type, int64 time);

@@ -85,17 +85,12 @@ read_chunk(Player *player, ChunkScan *chunks, int64 ticket)
 	return true;
 }
 
-/* A late row gets the clock's instant. */
 static void
 admit_batch(Player *player)
 {
 	Batch *batch = player->batch;
 
-	for (int row = 0; row < batch->rows; row++)
-	{
-		batch->instants[row] = Max(batch->ranks[row], player->clock.time);
-		batch->weights[row] = 1;
-	}
+	batch_admit(batch, 0, player->clock.time);
 	/* A further instant opens even if the window's condition passes none of its rows. */
 	if (batch->rows > 0 && player->clock.closed && batch->instants[0] == player->clock.time)
 		graph_advance(player->source->graph, (Clock){player->clock.time, false});

@@ -63,6 +63,13 @@ typedef struct LogEntry
 	int64 idle;		  /* the stream's option when it was written */
 } LogEntry;
 
+/* The work that an entry is, in bytes. Rows that pack into nothing are still work. */
+static inline int64
+log_entry_work(const LogEntry *entry)
+{
+	return Max(entry->byte_count, entry->row_count) + LOG_ENTRY_BYTES;
+}
+
 typedef struct Log
 {
 	Relation table;

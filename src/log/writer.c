@@ -400,8 +400,7 @@ write_commit(Writer *writer, Log *log, int64 ticket)
 	log_append(log, &entry, chunk);
 	if (writes->truncated)
 		log_append(log, &(LogEntry){writer->stream, LOG_TRUNCATION, .key = ticket}, NULL);
-	/* Rows that pack into nothing are still work. */
-	committed_bytes += Max(entry.byte_count, entry.row_count) + LOG_ENTRY_BYTES;
+	committed_bytes += log_entry_work(&entry);
 }
 
 static List *

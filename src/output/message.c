@@ -55,7 +55,7 @@ start_message(MessageFormat *format, int64 seq)
 	return &format->text;
 }
 
-const char *
+static const char *
 message_for_batch(MessageFormat *format, int64 last_seq)
 {
 	appendStringInfoChar(start_message(format, last_seq), '}');

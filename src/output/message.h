@@ -13,7 +13,6 @@ extern MessageFormat *message_format_create(Relation query, const QueryDefinitio
 extern const char *message_for_row(MessageFormat *format, const OutputReader *reader, int row,
 								   int max_bytes);
 extern char *message_with_quoted_row(const char *message);
-extern const char *message_for_batch(MessageFormat *format, int64 last_seq);
 
 extern int64 notify_channel(Relation query, const QueryDefinition *definition, int64 after,
 							int64 last_seq);

@@ -113,10 +113,12 @@ add_join(const Planner *planner, JoinType type, Stage left, Dependent right, Lis
 	 * Midway through an instant, a new row meets old ones. What could fail waits until those pairs
 	 * have cancelled, unless that would let the whole product of two windows through.
 	 */
+	bool can_wait =
+		type == JOIN_INNER && !only_grows &&
+		(left_keys != NIL || revises || is_unique_on(left, NIL) || is_unique_on(right.rows, NIL));
+
 	foreach(cell, residual)
-		if (type == JOIN_INNER && !only_grows && contain_leaked_vars(lfirst(cell)) &&
-			(left_keys != NIL || revises || is_unique_on(left, NIL) ||
-			 is_unique_on(right.rows, NIL)))
+		if (can_wait && contain_leaked_vars(lfirst(cell)))
 		{
 			after = lappend(after, lfirst(cell));
 			residual = foreach_delete_current(residual, cell);

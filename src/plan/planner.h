@@ -125,7 +125,6 @@ extern Stage add_grouping(const Planner *planner, Stage stage, Query *query, Lis
 
 /* ordering.c, window_functions.c, rank_bound.c */
 extern void refuse_ordered_result(const Planner *planner, const Query *query);
-extern List *with_sort_keys(const Query *query, List *outputs);
 extern Query *push_rank_bound(Query *subquery, int rtindex, List **conjuncts);
 extern Stage add_window_functions(const Planner *planner, Stage stage, Query *query, List *outputs,
 								  List *partition);

@@ -58,15 +58,6 @@ window_keys(const Query *query, List *calls)
 	return get_sortgrouplist_exprs(clauses, query->targetList);
 }
 
-/* All that FROM and GROUP BY must provide for: "outputs", and what the later clauses sort by. */
-List *
-with_sort_keys(const Query *query, List *outputs)
-{
-	List *results = list_concat_copy(outputs, selection_keys(query));
-
-	return list_concat(results, window_keys(query, calls_in(results)));
-}
-
 /* Those of the calls that partition and order as "model" does. */
 static List *
 calls_sorted_like(const Query *query, List *calls, const WindowFunc *model)

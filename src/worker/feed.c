@@ -3,8 +3,8 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "settings.h"
 #include "log/commit_sort.h"
+#include "settings.h"
 #include "worker/feed.h"
 
 /* A run gives way to other queries after this long, between commits. */
@@ -187,12 +187,14 @@ release(Feed *feed, Clock clock)
 		foreach_input(input, feed)
 		{
 			Batch *batch = input_peek(input, &first, &end);
-			int due = first;
 
-			while (batch != NULL && due < end && batch->instants[due] <= horizon)
-				due++;
-			if (batch == NULL || due == first)
+			if (batch == NULL || batch->instants[first] > horizon)
 				continue;
+
+			int due = first + 1;
+
+			while (due < end && batch->instants[due] <= horizon)
+				due++;
 			push_rows(feed, input, batch, first, due);
 			input_consume(input, due - first);
 			feed->bytes_read +=
@@ -226,18 +228,13 @@ settle(Feed *feed)
 	release(feed, query_clock(feed));
 }
 
-/* Gives a stream's rows from "first" on their instants: a late row gets the clock's. */
+/* The rows from "first" on move the stream's clock. */
 static void
 admit_rows(Feed *feed, Input *input, int first)
 {
 	Batch *batch = input->batch;
-	int64 now = input->state.clock.time;
 
-	for (int row = first; row < batch->rows; row++)
-	{
-		batch->instants[row] = Max(batch->ranks[row], now);
-		batch->weights[row] = 1;
-	}
+	batch_admit(batch, first, input->state.clock.time);
 	input->state.clock = (Clock){batch->instants[batch->rows - 1], false};
 	if (batch_is_full(batch) || input->chunks->mem_allocated >= BATCH_BYTES)
 		settle(feed);
@@ -337,7 +334,7 @@ take_entry(Feed *feed, Input *input)
 		if (!input->state.clock.closed && input->state.clock.time == feed->state.clock.time)
 			open_instant(feed, query_clock(feed).time);
 	}
-	feed->bytes_read += Max(entry->byte_count, entry->row_count) + LOG_ENTRY_BYTES;
+	feed->bytes_read += log_entry_work(entry);
 	input->entry = log_next(&input->entries);
 	return closes;
 }

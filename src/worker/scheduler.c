@@ -41,6 +41,7 @@ typedef struct Scheduler
 	uint64 catalog_version;
 	bool loaded;
 	uint64 tickets_returned; /* just before the frontier was read */
+	uint64 new_commits;		 /* since the round before */
 	Goal backlog;
 	Goal sync;
 	bool sync_checkpoints;
@@ -71,6 +72,7 @@ begin_round(void)
 	SpinLockRelease(&database->mutex);
 
 	round.present = round.frontier;
+	scheduler.new_commits = seen->tickets_returned - known_commits;
 
 	bool redefined = !scheduler.loaded || seen->catalog_version != scheduler.catalog_version;
 
@@ -78,7 +80,7 @@ begin_round(void)
 		network_reload();
 	scheduler.loaded = true;
 	round.catalog_version = scheduler.catalog_version = seen->catalog_version;
-	if (redefined || seen->tickets_returned != known_commits)
+	if (redefined || scheduler.new_commits > 0)
 	{
 		network_survey_inputs();
 		scheduler.trim_due = 0;
@@ -243,11 +245,11 @@ prepare_to_sleep(bool nap)
 }
 
 static void
-rest(const Round *round, uint64 commits)
+rest(const Round *round)
 {
 	TimestampTz due = next_round(round);
 	TimestampTz next = Min(due, round->started + MAX_SLEEP_US);
-	long limits[] = {nap_length(commits), pgstat_report_stat(false)};
+	long limits[] = {nap_length(scheduler.new_commits), pgstat_report_stat(false)};
 	long timeout = Max(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next), 1);
 
 	for (int i = 0; i < lengthof(limits); i++)
@@ -268,8 +270,6 @@ scheduler_run(void)
 	MemoryContextSwitchTo(round_context);
 	for (;;)
 	{
-		uint64 known_commits = scheduler.seen.tickets_returned;
-
 		/* A cancel that found the worker idle is meant for no query. */
 		QueryCancelPending = false;
 		CHECK_FOR_INTERRUPTS();
@@ -282,7 +282,7 @@ scheduler_run(void)
 		Round round = begin_round();
 
 		run_round(&round);
-		rest(&round, scheduler.seen.tickets_returned - known_commits);
+		rest(&round);
 		MemoryContextReset(round_context);
 	}
 }
