@@ -196,6 +196,17 @@ CROSS JOIN LATERAL stream.query_operators(d.query) o;
 
 GRANT SELECT ON stream.operators TO PUBLIC;
 
+-- Faults, for tests
+
+CREATE FUNCTION stream.inject_fault(point text, action text DEFAULT 'error', after integer DEFAULT 0)
+RETURNS void AS 'MODULE_PATHNAME', 'stream_inject_fault' LANGUAGE c;
+
+CREATE FUNCTION stream.fault_points()
+RETURNS TABLE (name text, place text, actions text[], armed boolean)
+AS 'MODULE_PATHNAME', 'stream_fault_points' LANGUAGE c;
+
+REVOKE ALL ON FUNCTION stream.inject_fault, stream.fault_points FROM PUBLIC;
+
 -- One-off windows
 
 CREATE FUNCTION stream."window"(internal) RETURNS tsm_handler

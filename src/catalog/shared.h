@@ -46,6 +46,11 @@ typedef struct Database
 	bool reader_waiting;
 	ConditionVariable progress;
 
+	/* The armed fault: see fault.h. */
+	int fault_point;
+	int fault_action;
+	int fault_passes; /* that are still to be let through */
+
 	/* The worker. */
 	pid_t worker_pid;
 	Latch *worker_latch;

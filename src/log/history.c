@@ -5,6 +5,7 @@
 #include "storage/lock.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "engine/timeline.h"
 #include "log/history.h"
@@ -98,5 +99,6 @@ history_trim(Log *log, Oid stream, int64 through, int64 *budget)
 		return;
 	log_delete(log, stream, LOG_TRUNCATION, 0, base.key, PG_INT64_MAX);
 	log_delete(log, stream, LOG_BASE, previous_key, previous_key, PG_INT64_MAX);
+	fault_point(FAULT_TRIM_DELETED);
 	log_append(log, &base, NULL);
 }

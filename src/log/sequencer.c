@@ -10,6 +10,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/fault.h"
 #include "catalog/progress.h"
 #include "catalog/shared.h"
 #include "log/log.h"
@@ -130,6 +131,7 @@ sequencer_take_ticket(void)
 	committer->ticket = own_ticket;
 	dlist_push_tail(&database->committers, &committer->link);
 	SpinLockRelease(&database->mutex);
+	fault_point(FAULT_LOG_TICKETED);
 	return own_ticket;
 }
 
@@ -139,6 +141,8 @@ sequencer_return_ticket(bool committed, int64 bytes)
 {
 	if (own_ticket == 0)
 		return;
+	if (committed)
+		fault_point(FAULT_LOG_COMMITTED);
 
 	Database *database = my_database();
 

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/change.h"
+#include "catalog/fault.h"
 #include "engine/timeline.h"
 #include "log/backpressure.h"
 #include "log/event_time.h"
@@ -177,6 +178,7 @@ spill_buffer(Writer *writer)
 					 .byte_count = VARSIZE(chunk)};
 
 	log_append(&log, &part, chunk);
+	fault_point(FAULT_LOG_SPILLED);
 	log_close(&log);
 	pfree(chunk);
 	writes->spilled_bytes += part.byte_count;
@@ -401,6 +403,7 @@ write_commit(Writer *writer, Log *log, int64 ticket)
 	if (writes->truncated)
 		log_append(log, &(LogEntry){writer->stream, LOG_TRUNCATION, .key = ticket}, NULL);
 	committed_bytes += log_entry_work(&entry);
+	fault_point(FAULT_LOG_WRITTEN);
 }
 
 static List *

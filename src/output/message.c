@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "output/message.h"
 
@@ -129,5 +130,6 @@ notify_channel(Relation query, const QueryDefinition *definition, int64 after, i
 		for (int row = reader->first_row; row < reader->batch->rows; row++)
 			Async_Notify(channel, message_for_row(format, reader, row, MAX_PAYLOAD_BYTES));
 	output_close(reader);
+	fault_point(FAULT_CHANNEL_NOTIFIED);
 	return reader->last_seq;
 }

@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
+#include "catalog/fault.h"
 #include "engine/row_set.h"
 #include "output/mirror.h"
 #include "output/output_log.h"
@@ -169,6 +170,7 @@ mirror_fill(Relation query, const QueryDefinition *definition, const ViewStore *
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	run_sql(psprintf("DELETE FROM %s", target->name));
+	fault_point(FAULT_MIRROR_EMPTIED);
 	changes_apply(&rows, target_insert_sql(target));
 }
 
@@ -267,6 +269,7 @@ mirror_update(Relation query, const QueryDefinition *definition, int64 after)
 		changes_apply(&update.deletes, delete_sql(target, all_columns(desc))) == update.deletions;
 
 	changes_apply(&update.merges, merge_sql(target, update.by_key ? definition->key : NIL));
+	fault_point(FAULT_MIRROR_HALF_UPDATED);
 	changes_apply(&update.inserts, target_insert_sql(target));
 	return whole;
 }

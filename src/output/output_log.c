@@ -2,6 +2,7 @@
 
 #include "utils/snapmgr.h"
 
+#include "catalog/fault.h"
 #include "output/output_log.h"
 
 /* A SinkReceiver. */
@@ -38,6 +39,7 @@ output_flush(OutputWriter *writer)
 					  .byte_count = VARSIZE(chunk)};
 
 	log_append(&log, &entry, chunk);
+	fault_point(FAULT_OUTPUT_WRITTEN);
 	log_close(&log);
 	pfree(chunk);
 	batch_reset(writer->pending);

@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/fault.h"
 #include "worker/checkpoint.h"
 
 #define CHECKPOINT_VERSION 1
@@ -91,6 +92,7 @@ save_block(StringInfo block, void *arg)
 
 	saver->block.byte_count = block->len;
 	log_append(&saver->log, &saver->block, data);
+	fault_point(FAULT_CHECKPOINT_WRITTEN);
 	saver->block.part++;
 	saver->bytes += block->len;
 	pfree(data);
@@ -110,6 +112,7 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed)
 
 	log_delete(&saver.log, definition->query, LOG_CHECKPOINT, 0, definition->version, PG_INT64_MAX);
 	log_delete(&saver.log, definition->query, LOG_START, 0, definition->version, PG_INT64_MAX);
+	fault_point(FAULT_CHECKPOINT_DELETED);
 	for (int i = 0; i < feed->ninputs; i++)
 	{
 		InputState start = feed->inputs[i].state;
@@ -131,6 +134,7 @@ load_block(StringInfo block, void *blocks)
 	text *data = log_data(blocks);
 
 	resetStringInfo(block);
+	fault_point(FAULT_CHECKPOINT_READ);
 	appendBinaryStringInfo(block, VARDATA(data), (int) (VARSIZE(data) - VARHDRSZ));
 	pfree(data);
 }

@@ -6,6 +6,7 @@
 #include "executor/spi.h"
 #include "utils/timestamp.h"
 
+#include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
 #include "output/message.h"
@@ -95,6 +96,7 @@ delivery_body(void *arg)
 	return_to_caller(caller);
 	table_close(query, NoLock);
 	progress_store(&delivery->progress);
+	fault_point(FAULT_DELIVERY_RECORDED);
 }
 
 static void
@@ -131,7 +133,10 @@ try_delivery(Delivery delivery, Outlet *outlet, const Round *round)
 	ErrorData *error = try_transaction(delivery_body, &delivery);
 
 	if (error == NULL)
+	{
+		fault_point(FAULT_DELIVERY_COMMITTED);
 		runner->progress = delivery.progress;
+	}
 	note_outcome(runner, outlet, end_interruptible() ? NULL : error);
 }
 

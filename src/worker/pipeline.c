@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/fault.h"
 #include "catalog/query_settings.h"
 #include "catalog/shared.h"
 #include "worker/checkpoint.h"
@@ -188,6 +189,7 @@ record_output(Pipeline *pipeline, Progress *progress, Stride *stride)
 	/* A replay of commits that gave no output gives none, so they need no record. */
 	if (stride->has_output)
 		progress_store(progress);
+	fault_point(FAULT_OUTPUT_RECORDED);
 }
 
 /* Up to the recorded position it replays in silence, and stops there. */

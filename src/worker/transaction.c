@@ -10,6 +10,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "worker/transaction.h"
 
@@ -45,6 +46,7 @@ run_transaction(TransactionBody body, void *arg)
 	body(arg);
 	PopActiveSnapshot();
 	CommitTransactionCommand();
+	fault_point(FAULT_WORKER_COMMITTED);
 	MemoryContextSwitchTo(caller);
 }
 

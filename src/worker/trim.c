@@ -2,6 +2,7 @@
 
 #include "utils/snapmgr.h"
 
+#include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "catalog/progress.h"
 #include "catalog/stream_options.h"
@@ -205,6 +206,7 @@ trim_body(void *arg)
 			trim_relation(&log, lfirst_oid(cell), trimmer);
 		log_close(&log);
 	}
+	fault_point(FAULT_TRIM_FINISHED);
 }
 
 /* It writes nothing, and takes no transaction ID, unless there is something to delete. */
