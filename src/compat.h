@@ -4,8 +4,8 @@
 
 #include "fmgr.h"
 
-#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 160000
-#error "stream_ext needs PostgreSQL 15"
+#if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
+#error "stream_ext needs PostgreSQL 15, 16, 17 or 18"
 #endif
 
 #if SIZEOF_DATUM != 8 || !defined(HAVE_INT128) || defined(WORDS_BIGENDIAN)

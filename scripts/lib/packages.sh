@@ -32,9 +32,15 @@ need_ruff() {
 		echo "Skipping ruff: neither it nor micromamba is on PATH" >&2
 		return 1
 	fi
-	echo "Installing ruff" >&2
-	micromamba create --quiet --yes --prefix "$cache/ruff" --override-channels \
-		--channel conda-forge ruff >&2 || die "could not install ruff"
+	install_from_conda "$cache/ruff" ruff
+}
+
+# install_from_conda PREFIX PACKAGE
+install_from_conda() {
+	command -v micromamba >/dev/null || die "$2 comes from conda-forge: put micromamba on PATH"
+	echo "Installing $2" >&2
+	micromamba create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "$2" >&2 ||
+		die "could not install $2"
 }
 
 have_package() {
