@@ -48,9 +48,13 @@ need_conda_server() {
 	export CUSTOM_CC=${CUSTOM_CC:-gcc}
 	(
 		flock 9
-		[[ -x $STREAM_EXT_BINDIR/pg_config ]] || install_from_conda "$server" "postgresql=$1"
-		# It was configured against an old glibc. Newer ones have all of this header in locale.h.
-		[[ -e $server/include/xlocale.h ]] || touch "$server/include/xlocale.h"
+		[[ ! -e $server/ready ]] || exit 0
+		rm -rf "$server"
+		install_from_conda "$server" "postgresql=$1"
+		# It was configured with an older glibc, whose header is now in locale.h, and a newer gcc.
+		touch "$server/include/xlocale.h"
+		sed -i 's/-Wmissing-variable-declarations//' "$server/lib/pgxs/src/Makefile.global"
+		touch "$server/ready"
 	) 9>"$server.lock"
 }
 
