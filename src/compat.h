@@ -1,8 +1,12 @@
-/* What differs between PostgreSQL versions and platforms. */
+/*
+ * What differs between PostgreSQL versions and platforms. The sources call the server as version 15
+ * has it, and the macros here turn those calls into a later version's.
+ */
 #ifndef STREAM_COMPAT_H
 #define STREAM_COMPAT_H
 
 #include "fmgr.h"
+#include "nodes/parsenodes.h"
 
 #if PG_VERSION_NUM < 150000 || PG_VERSION_NUM >= 190000
 #error "stream_ext needs PostgreSQL 15, 16, 17 or 18"
@@ -17,5 +21,97 @@
 	extern PGDLLEXPORT Datum name(PG_FUNCTION_ARGS);                                               \
 	PG_FUNCTION_INFO_V1(name);                                                                     \
 	Datum name(PG_FUNCTION_ARGS)
+
+/* A header is included before a macro takes the name of one of its functions. */
+#if PG_VERSION_NUM >= 160000
+#include "access/tableam.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_database.h"
+#include "catalog/pg_proc.h"
+#include "executor/executor.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "utils/acl.h"
+
+#define Abs(x) ((x) >= 0 ? (x) : -(x))
+#define RelFileNode RelFileLocator
+#define relation_set_new_filenode relation_set_new_filelocator
+#define pg_class_ownercheck(oid, role) object_ownercheck(RelationRelationId, oid, role)
+#define pg_database_ownercheck(oid, role) object_ownercheck(DatabaseRelationId, oid, role)
+#define pg_proc_aclcheck(oid, role, mode) object_aclcheck(ProcedureRelationId, oid, role, mode)
+#define flatten_join_alias_vars(query, node) flatten_join_alias_vars(NULL, query, node)
+
+/* What holds an entry's checkAsUser and selectedCols. */
+typedef RTEPermissionInfo Permissions;
+#define query_permissions(query, entry)                                                            \
+	getRTEPermissionInfo((query)->rteperminfos, (RangeTblEntry *) (entry))
+#define executor_permissions(executor, entry)                                                      \
+	getRTEPermissionInfo((executor)->es_rteperminfos, entry)
+#define parser_permissions(item) ((item)->p_perminfo)
+#define check_parser_permissions(pstate)                                                           \
+	ExecCheckPermissions((pstate)->p_rtable, (pstate)->p_rteperminfos, true)
+
+/* Makes a column above an outer join equal() to the same column below it. */
+#define forget_nulling_joins(var) ((var)->varnullingrels = NULL)
+#else
+typedef bool TU_UpdateIndexes;
+typedef RangeTblEntry Permissions;
+#define query_permissions(query, entry) (entry)
+#define executor_permissions(executor, entry) (entry)
+#define parser_permissions(item) ((item)->p_rte)
+#define check_parser_permissions(pstate) ExecCheckRTPerms((pstate)->p_rtable, true)
+#define forget_nulling_joins(var) ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#include "storage/lock.h"
+#include "storage/procnumber.h"
+#include "utils/guc.h"
+
+#define MyBackendId (MyProcNumber + 1)
+#define LockHeldByMe(tag, mode) LockHeldByMe(tag, mode, false)
+#define ANALYZED_BLOCKS ReadStream *blocks
+
+/* Unlike the other timeouts, this one also ends background workers. */
+#define disable_transaction_timeout()                                                              \
+	SetConfigOption("transaction_timeout", "0", PGC_SUSET, PGC_S_OVERRIDE)
+#else
+#include "storage/backendid.h"
+
+#define ANALYZED_BLOCKS BlockNumber block, BufferAccessStrategy strategy
+#define disable_transaction_timeout() ((void) 0)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "pgstat.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/relcache.h"
+#include "utils/timestamp.h"
+
+#define ExecInitRangeTable(executor, entries) ExecInitRangeTable(executor, entries, NIL, NULL)
+#define RelationGetPrimaryKeyIndex(relation) RelationGetPrimaryKeyIndex(relation, false)
+#define expandRTE(entry, number, levels_up, ...)                                                   \
+	expandRTE(entry, number, levels_up, VAR_RETURNING_DEFAULT, __VA_ARGS__)
+#define pgstat_report_vacuum(...) pgstat_report_vacuum(__VA_ARGS__, GetCurrentTimestamp())
+
+/* Puts the grouping expressions in place of the Vars that name them, and drops their entry. */
+static inline void
+inline_grouping_entry(Query *query)
+{
+	if (!query->hasGroupRTE)
+		return;
+	query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);
+	query->havingQual = flatten_group_exprs(NULL, query, query->havingQual);
+	Assert(llast_node(RangeTblEntry, query->rtable)->rtekind == RTE_GROUP);
+	query->rtable = list_delete_last(query->rtable);
+	query->hasGroupRTE = false;
+}
+#else
+#if PG_VERSION_NUM >= 160000
+#define ExecInitRangeTable(executor, entries) ExecInitRangeTable(executor, entries, NIL)
+#endif
+#define inline_grouping_entry(query) ((void) 0)
+#endif
 
 #endif

@@ -104,7 +104,7 @@ create_result_relation(RangeVar *name, const Cql *cql)
 	statement->into = makeNode(IntoClause);
 	statement->into->rel = name;
 	statement->into->accessMethod = ACCESS_METHOD_NAME;
-	statement->into->viewQuery = (Node *) cql->query;
+	statement->into->viewQuery = (void *) cql->query;
 	statement->into->skipData = true;
 
 	ObjectAddress created = ExecCreateTableAs(cql->pstate, statement, NULL, NULL, NULL);

@@ -14,6 +14,7 @@
 #include "api/api.h"
 #include "api/stream_ddl.h"
 #include "catalog/shared.h"
+#include "compat.h"
 #include "worker/worker.h"
 
 static ProcessUtility_hook_type next_hook;

@@ -10,6 +10,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/record.h"
+#include "compat.h"
 
 #define MAX_COLUMNS 32
 

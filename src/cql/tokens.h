@@ -32,8 +32,8 @@ extern Tokens *tokenize(const char *source);
 extern bool token_is(const Tokens *tokens, int index, const char *text);
 extern bool token_is_any(const Tokens *tokens, int index, const char *const *texts);
 extern int token_after(const Tokens *tokens, int index);
-extern void refuse_token(const Tokens *tokens, int index, const char *message, const char *hint)
-	pg_attribute_noreturn();
+extern _Noreturn void refuse_token(const Tokens *tokens, int index, const char *message,
+								   const char *hint);
 extern int token_error_position(const Tokens *tokens, int index);
 
 #endif

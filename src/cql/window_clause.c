@@ -18,12 +18,14 @@ typedef struct Parser
 	int end;
 } Parser;
 
-static pg_attribute_noreturn() void malformed(const Parser *parser, int index, const char *problem)
+static _Noreturn void
+malformed(const Parser *parser, int index, const char *problem)
 {
 	refuse_token(parser->tokens, index, psprintf("malformed window: %s", problem), WINDOW_HINT);
 }
 
-static pg_attribute_noreturn() void expected(const Parser *parser, const char *what)
+static _Noreturn void
+expected(const Parser *parser, const char *what)
 {
 	malformed(parser, parser->next,
 			  parser->next == parser->end ? psprintf("%s is missing", what)

@@ -86,7 +86,7 @@ extern void operator_emit(Operator *op, const Batch *source, int from, int count
 extern void operator_emit_at(Operator *op, const Batch *source, int from, int count, int64 instant,
 							 int64 weight);
 extern void operator_drain(Operator *op, RowQueue *queue, int64 count, int64 instant, int64 weight);
-extern void report_unmatched_removal(void) pg_attribute_noreturn();
+extern _Noreturn void report_unmatched_removal(void);
 
 /* For what belongs to no step. */
 static inline Meter *

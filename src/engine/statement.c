@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/queryenvironment.h"
 
+#include "compat.h"
 #include "engine/statement.h"
 
 #define INPUT_NAME "input"

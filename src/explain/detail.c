@@ -164,12 +164,9 @@ add_join(Detail *detail, const Step *step)
 static bool
 is_descending(const SortGroupClause *key)
 {
-	Oid family;
-	Oid type;
-	int16 strategy;
+	bool reverse;
 
-	return get_ordering_op_properties(key->sortop, &family, &type, &strategy) &&
-		   strategy == BTGreaterStrategyNumber;
+	return OidIsValid(get_equality_op_for_ordering_op(key->sortop, &reverse)) && reverse;
 }
 
 static void

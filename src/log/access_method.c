@@ -71,7 +71,7 @@ delete_row(Relation relation, ItemPointer tid, CommandId command, Snapshot snaps
 static TM_Result
 update_row(Relation relation, ItemPointer tid, TupleTableSlot *slot, CommandId command,
 		   Snapshot snapshot, Snapshot crosscheck, bool wait, TM_FailureData *failure,
-		   LockTupleMode *mode, bool *update_indexes)
+		   LockTupleMode *mode, TU_UpdateIndexes *update_indexes)
 {
 	refuse_row_change(RelationGetRelid(relation), "UPDATE");
 }
@@ -159,7 +159,7 @@ vacuum(Relation relation, struct VacuumParams *params, BufferAccessStrategy stra
 }
 
 static bool
-analyze_block(TableScanDesc scan, BlockNumber block, BufferAccessStrategy strategy)
+analyze_block(TableScanDesc scan, ANALYZED_BLOCKS)
 {
 	return false;
 }

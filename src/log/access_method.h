@@ -4,8 +4,7 @@
 
 #include "utils/relcache.h"
 
-extern void refuse_on_stream(Oid relid, const char *operation, const char *hint)
-	pg_attribute_noreturn();
-extern void refuse_row_change(Oid relid, const char *operation) pg_attribute_noreturn();
+extern _Noreturn void refuse_on_stream(Oid relid, const char *operation, const char *hint);
+extern _Noreturn void refuse_row_change(Oid relid, const char *operation);
 
 #endif

@@ -15,6 +15,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/record.h"
+#include "compat.h"
 #include "log/log.h"
 
 #define COLUMN_RELATION 1

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "storage/backendid.h"
 #include "storage/spin.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -13,6 +12,7 @@
 #include "catalog/fault.h"
 #include "catalog/progress.h"
 #include "catalog/shared.h"
+#include "compat.h"
 #include "log/log.h"
 #include "log/sequencer.h"
 

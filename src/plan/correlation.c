@@ -9,6 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 typedef struct Parameterizer

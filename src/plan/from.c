@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 typedef struct From
@@ -164,7 +165,7 @@ plan_entry(const From *from, int number, List *needed)
 	Stage stage;
 
 	if (entry->rtekind == RTE_RELATION)
-		stage = plan_relation(planner, entry, vars);
+		stage = plan_relation(planner, from->query, entry, vars);
 	else if (entry->rtekind == RTE_SUBQUERY)
 		stage = plan_subquery(planner, entry->subquery, attnums, vars);
 	else if (entry->rtekind == RTE_FUNCTION)

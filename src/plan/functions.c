@@ -9,6 +9,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 typedef struct Collector

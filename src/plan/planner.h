@@ -51,8 +51,8 @@ extern void number_window_markers(Query *query);
 extern void blank_unused_window_columns(Query *query, const Survey *survey);
 
 /* refusals.c */
-extern void refuse(const Planner *planner, int location, const char *what, const char *hint)
-	pg_attribute_noreturn();
+extern _Noreturn void refuse(const Planner *planner, int location, const char *what,
+							 const char *hint);
 extern int entry_location(const Planner *planner, const RangeTblEntry *entry);
 extern void refuse_instant(const Planner *planner, Node *node);
 extern void refuse_stored_records(const Planner *planner, const Query *query);
@@ -81,7 +81,8 @@ extern Step *as_stream_if_growing(const Planner *planner, Step *step);
 extern Step *add_stream_operator(const Planner *planner, StepKind kind, Step *input);
 
 /* sources.c */
-extern Stage plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars);
+extern Stage plan_relation(const Planner *planner, const Query *query, const RangeTblEntry *entry,
+						   List *vars);
 
 /* select.c */
 extern List *all_targets(const Query *query);

@@ -1,6 +1,6 @@
 /*
  * Finds conditions such as "place <= 3" on a subquery's row_number(), rank() or dense_rank(). The
- * bound is noted where PostgreSQL's planner would note it, as the run condition of the window.
+ * bound is noted in the subquery's RETURNING list, for which a SELECT has no other use.
  */
 #include "postgres.h"
 
@@ -44,22 +44,13 @@ numbering_of(const WindowFunc *ranking)
 RankBound
 rank_bound_of(const Query *query)
 {
-	ListCell *cell;
+	if (query->returningList == NIL)
+		return (RankBound){0};
 
-	foreach(cell, query->windowClause)
-	{
-		List *conditions = lfirst_node(WindowClause, cell)->runCondition;
+	OpExpr *test = linitial(query->returningList);
 
-		if (conditions == NIL)
-			continue;
-
-		OpExpr *test = linitial(conditions);
-
-		return (RankBound){linitial(test->args),
-						   DatumGetInt64(lsecond_node(Const, test->args)->constvalue),
-						   (Node *) test};
-	}
-	return (RankBound){0};
+	return (RankBound){linitial(test->args),
+					   DatumGetInt64(lsecond_node(Const, test->args)->constvalue), (Node *) test};
 }
 
 static int64
@@ -110,10 +101,8 @@ copy_with_bound(const Query *subquery, WindowFunc *ranking, int64 last)
 	Const *bound = makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(last), false,
 							 FLOAT8PASSBYVAL);
 
-	copy->windowClause = copyObject(subquery->windowClause);
-	list_nth_node(WindowClause, copy->windowClause, ranking->winref - 1)->runCondition =
-		list_make1(make_opclause(at_most, BOOLOID, false, (Expr *) ranking, (Expr *) bound,
-								 InvalidOid, InvalidOid));
+	copy->returningList = list_make1(make_opclause(at_most, BOOLOID, false, (Expr *) ranking,
+												   (Expr *) bound, InvalidOid, InvalidOid));
 	return copy;
 }
 

@@ -11,6 +11,7 @@
 #include "rewrite/prs2lock.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 /* Each level of these may double the query. */
@@ -55,6 +56,7 @@ cte_query(Inliner *inliner, const RangeTblEntry *entry)
 static Query *
 view_query(Inliner *inliner, const RangeTblEntry *entry)
 {
+	const Permissions *asked = query_permissions((Query *) linitial(inliner->levels), entry);
 	QueryPlan *plan = inliner->planner->plan;
 	Relation view = table_open(entry->relid, AccessShareLock);
 	Query *query = copyObject(get_view_query(view));
@@ -62,15 +64,15 @@ view_query(Inliner *inliner, const RangeTblEntry *entry)
 
 	table_close(view, NoLock);
 	AcquireRewriteLocks(query, true, false);
-	*access = (Access){entry->relid, NIL, view_rights(entry->relid), entry->checkAsUser};
-	for (int bit = -1; (bit = bms_next_member(entry->selectedCols, bit)) >= 0;)
+	*access = (Access){entry->relid, NIL, view_rights(entry->relid), asked->checkAsUser};
+	for (int bit = -1; (bit = bms_next_member(asked->selectedCols, bit)) >= 0;)
 		access->columns = lappend_int(access->columns, bit + FirstLowInvalidHeapAttributeNumber);
 	plan->accesses = lappend(plan->accesses, access);
 	plan->frozen = list_append_unique_oid(plan->frozen, entry->relid);
 	return query;
 }
 
-/* A stored rule starts with two entries for its own relation, which are in no FROM clause. */
+/* In version 15 a rule starts with two entries for its own relation, in no FROM clause. */
 static void
 inline_entry(Inliner *inliner, RangeTblEntry *entry)
 {
@@ -92,12 +94,15 @@ inline_in(Node *node, Inliner *inliner)
 {
 	if (node == NULL)
 		return false;
+	if (IsA(node, Var))
+		forget_nulling_joins((Var *) node);
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, inline_in, inliner);
 
 	Query *query = (Query *) node;
 	ListCell *cell;
 
+	inline_grouping_entry(query);
 	inliner->levels = lcons(query, inliner->levels);
 	foreach(cell, query->rtable)
 		inline_entry(inliner, lfirst(cell));

@@ -12,6 +12,7 @@
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 #define NO_OPERATOR STEP_SOURCE

@@ -10,6 +10,7 @@
 #include "parser/parse_relation.h"
 #include "parser/parsetree.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 /* The steps' columns go by position, and the result's are known as "names". */

@@ -16,6 +16,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
+#include "compat.h"
 #include "plan/planner.h"
 
 static const char *
@@ -141,8 +142,9 @@ source_column(PlanInput *input, const Var *var)
 }
 
 Stage
-plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
+plan_relation(const Planner *planner, const Query *query, const RangeTblEntry *entry, List *vars)
 {
+	const Permissions *asked = query_permissions(query, entry);
 	int location = entry_location(planner, entry);
 
 	if (entry->tablesample != NULL)
@@ -153,7 +155,7 @@ plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
 	Access *access = palloc0(sizeof(Access));
 	ListCell *cell;
 
-	*access = (Access){entry->relid, .role = entry->checkAsUser};
+	*access = (Access){entry->relid, .role = asked->checkAsUser};
 	step->desc = ExecTypeFromExprList(vars);
 	foreach(cell, vars)
 	{
@@ -161,7 +163,7 @@ plan_relation(const Planner *planner, const RangeTblEntry *entry, List *vars)
 		access->columns = lappend_int(access->columns, lfirst_node(Var, cell)->varattno);
 	}
 	planner->plan->accesses = lappend(planner->plan->accesses, access);
-	if (bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, entry->selectedCols))
+	if (bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, asked->selectedCols))
 		planner->plan->frozen = list_append_unique_oid(planner->plan->frozen, entry->relid);
 	if (input->kind != INPUT_TABLE)
 		return (Stage){step, vars};

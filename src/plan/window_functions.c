@@ -111,7 +111,6 @@ add_frame(const Planner *planner, Step *step, WindowClause *window)
 
 	frame->partitionClause = NIL;
 	frame->orderClause = step->ordering.keys;
-	frame->runCondition = NIL;
 	frame->startOffset = frame_offset(planner, window, window->startOffset);
 	frame->endOffset = frame_offset(planner, window, window->endOffset);
 	frame->name = frame->refname = NULL;

@@ -21,8 +21,8 @@ typedef struct Resolver
 	int location;
 } Resolver;
 
-static pg_attribute_noreturn() void malformed(const Resolver *resolver, const char *problem,
-											  const char *hint)
+static _Noreturn void
+malformed(const Resolver *resolver, const char *problem, const char *hint)
 {
 	ereport(ERROR, (errcode(ERRCODE_SYNTAX_ERROR), errmsg("malformed window: %s", problem),
 					errhint("%s", hint), parser_errposition(resolver->pstate, resolver->location)));

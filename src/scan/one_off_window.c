@@ -151,7 +151,8 @@ lacks_trimmed_rows(const Window *window, const HistoryReader *reader, int64 admi
 		   admitted < window->rows;
 }
 
-static pg_attribute_noreturn() void report_trimmed(Relation stream, int64 through)
+static _Noreturn void
+report_trimmed(Relation stream, int64 through)
 {
 	ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 					errmsg("the history of stream \"%s\" has been trimmed inside the window",

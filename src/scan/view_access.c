@@ -13,6 +13,7 @@
 #include "catalog/progress.h"
 #include "catalog/shared.h"
 #include "catalog/status.h"
+#include "compat.h"
 #include "log/sequencer.h"
 #include "scan/view_access.h"
 

@@ -5,6 +5,7 @@
 #include "executor/executor.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "engine/key.h"
 #include "scan/custom_scan.h"
 #include "scan/view_access.h"

@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "compat.h"
 #include "log/sequencer.h"
 #include "log/writer.h"
 #include "scan/custom_scan.h"
@@ -114,9 +115,7 @@ fill(WindowScan *scan)
 
 	scan->rows = tuplestore_begin_heap(false, false, work_mem);
 	MemoryContextSwitchTo(work);
-	scan->request.text =
-		analyze_window_text(TextDatumGetCString(clause), stream,
-							exec_rt_fetch(((Scan *) node->ps.plan)->scanrelid, estate));
+	scan->request.text = analyze_window_text(TextDatumGetCString(clause), node);
 	if (!writer_own_writes(RelationGetRelid(stream)).truncated)
 		one_off_window_fill(&scan->request, scan->rows);
 	MemoryContextSwitchTo(caller);

@@ -13,6 +13,7 @@
 #include "storage/lockdefs.h"
 #include "utils/guc.h"
 
+#include "compat.h"
 #include "scan/window_text.h"
 
 #define LIST_OPENING "SELECT ROW("
@@ -82,27 +83,30 @@ analyze_condition(Analysis *analysis, TokenRange range)
 }
 
 static ParseState *
-scope_of(Relation stream, const RangeTblEntry *entry)
+scope_of(Relation stream, Alias *alias, Oid role)
 {
 	ParseState *pstate = make_parsestate(NULL);
-	ParseNamespaceItem *item = addRangeTableEntryForRelation(
-		pstate, stream, AccessShareLock, copyObjectImpl(entry->alias), false, true);
+	ParseNamespaceItem *item = addRangeTableEntryForRelation(pstate, stream, AccessShareLock,
+															 copyObjectImpl(alias), false, true);
 
-	item->p_rte->checkAsUser = entry->checkAsUser;
+	parser_permissions(item)->checkAsUser = role;
 	addNSItemToQuery(pstate, item, false, true, true);
 	return pstate;
 }
 
 WindowText
-analyze_window_text(const char *text, Relation stream, const RangeTblEntry *entry)
+analyze_window_text(const char *text, const ScanState *scan)
 {
-	Analysis analysis = {text, .pstate = scope_of(stream, entry)};
+	Relation stream = scan->ss_currentRelation;
+	RangeTblEntry *entry = exec_rt_fetch(((Scan *) scan->ps.plan)->scanrelid, scan->ps.state);
+	Oid view_owner = executor_permissions(scan->ps.state, entry)->checkAsUser;
+	Analysis analysis = {text, .pstate = scope_of(stream, entry->alias, view_owner)};
 	ErrorContextCallback context = {error_context_stack, move_error_position, &analysis};
 	StreamOptions options = stream_options_of(stream);
 	int settings = NewGUCNestLevel();
 
 	/* Else a view's reader could put in functions of their own, and see what the view hides. */
-	if (OidIsValid(entry->checkAsUser))
+	if (OidIsValid(view_owner))
 		set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
 						  GUC_ACTION_SAVE, true, 0, false);
 	error_context_stack = &context;
@@ -117,6 +121,6 @@ analyze_window_text(const char *text, Relation stream, const RangeTblEntry *entr
 	result.condition = analyze_condition(&analysis, parts.condition);
 	error_context_stack = context.previous;
 	AtEOXact_GUC(true, settings);
-	ExecCheckRTPerms(analysis.pstate->p_rtable, true);
+	check_parser_permissions(analysis.pstate);
 	return result;
 }

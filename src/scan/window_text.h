@@ -2,6 +2,8 @@
 #ifndef STREAM_WINDOW_TEXT_H
 #define STREAM_WINDOW_TEXT_H
 
+#include "nodes/execnodes.h"
+
 #include "plan/plan.h"
 
 /* The expressions are planned, and their Vars are the stream's columns. */
@@ -12,8 +14,7 @@ typedef struct WindowText
 	List *condition; /* implicitly ANDed */
 } WindowText;
 
-/* Also checks that the reader of the range table entry may read the columns that it mentions. */
-extern WindowText analyze_window_text(const char *text, Relation stream,
-									  const RangeTblEntry *entry);
+/* Also checks that the reader of the scanned stream may read the columns that it mentions. */
+extern WindowText analyze_window_text(const char *text, const ScanState *scan);
 
 #endif

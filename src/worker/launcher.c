@@ -21,6 +21,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/shared.h"
+#include "compat.h"
 #include "worker/worker.h"
 
 #define RETRY_MS 100
@@ -231,6 +232,7 @@ stream_launcher_main(Datum arg)
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
+	disable_transaction_timeout();
 	BackgroundWorkerInitializeConnection(NULL, NULL, 0);
 	shared->launcher_latch = MyLatch;
 	for (;;)

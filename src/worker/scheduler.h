@@ -2,6 +2,6 @@
 #ifndef STREAM_SCHEDULER_H
 #define STREAM_SCHEDULER_H
 
-extern void scheduler_run(void) pg_attribute_noreturn();
+extern _Noreturn void scheduler_run(void);
 
 #endif

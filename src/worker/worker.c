@@ -18,6 +18,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/shared.h"
+#include "compat.h"
 #include "log/sequencer.h"
 #include "worker/interrupt.h"
 #include "worker/network.h"
@@ -97,6 +98,7 @@ stream_worker_main(Datum database)
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
+	disable_transaction_timeout();
 	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid,
 											  BGWORKER_BYPASS_ALLOWCONN);
 	for (int i = 0; i < lengthof(fixed_settings); i++)

@@ -13,6 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "engine/aggregates/memo.h"
 #include "engine/aggregates/support.h"
 

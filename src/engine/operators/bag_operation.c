@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "engine/operators.h"
 #include "engine/row_set.h"
 

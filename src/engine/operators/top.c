@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "engine/sorted_partitions.h"
 
 typedef struct Top
