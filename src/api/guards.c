@@ -12,7 +12,6 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
-#include "commands/defrem.h"
 #include "commands/extension.h"
 #include "commands/trigger.h"
 #include "utils/lsyscache.h"
@@ -51,13 +50,10 @@ new_catalog_row(Oid catalog_id, Oid oid)
 	return GETSTRUCT(tuple);
 }
 
-/* This runs in every database, also where the extension is not installed, or not whole. */
 static List *
 readers_of(Oid relation)
 {
-	bool installed = OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !creating_extension;
-
-	return installed ? definitions_reading(relation) : NIL;
+	return is_installed() ? definitions_reading(relation) : NIL;
 }
 
 /* Before the build, as a concurrent one would leave the index behind when it failed. */

@@ -15,6 +15,7 @@
 #include "api/stream_ddl.h"
 #include "catalog/shared.h"
 #include "compat.h"
+#include "log/prepared.h"
 #include "worker/worker.h"
 
 static ProcessUtility_hook_type next_hook;
@@ -86,6 +87,9 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	{
 		run(planned, text, read_only_tree, context, parameters, environment, destination,
 			completion);
+		if (IsA(statement, TransactionStmt) &&
+			((TransactionStmt *) statement)->kind == TRANS_STMT_COMMIT_PREPARED)
+			prepared_after_commit();
 		return;
 	}
 

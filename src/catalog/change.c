@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "nodes/pg_list.h"
 #include "storage/spin.h"
 #include "utils/memutils.h"
 
@@ -28,6 +27,12 @@ bool
 catalog_change_is_pending(void)
 {
 	return pending;
+}
+
+List *
+catalog_change_halted_queries(void)
+{
+	return halted_queries;
 }
 
 void

@@ -8,6 +8,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
 #include "commands/defrem.h"
+#include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -27,6 +28,13 @@ internal_table_open(const char *name, LOCKMODE lock)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("internal table \"%s.%s\" does not exist", SCHEMA_NAME, name)));
 	return table_open(relid, lock);
+}
+
+/* Hooks run in every database, also where the extension is absent, or not yet whole. */
+bool
+is_installed(void)
+{
+	return OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !creating_extension;
 }
 
 bool

@@ -11,6 +11,7 @@
 #define ACCESS_METHOD_NAME "stream"
 
 extern Relation internal_table_open(const char *name, LOCKMODE lock);
+extern bool is_installed(void);
 extern bool is_stream_method(Oid access_method);
 extern char stream_relkind(Oid relid);
 extern bool is_stream(Oid relid);

@@ -29,6 +29,8 @@ typedef struct Database
 	dlist_head committers; /* by ticket */
 	int64 last_commit;
 	uint64 tickets_returned;
+	bool prepared_known;  /* the list has been read from the log */
+	dsa_pointer prepared; /* see log/prepared.c; under Shared's lock */
 	bool clock_is_mocked;
 	TimestampTz mock_time;
 

@@ -19,6 +19,9 @@ typedef enum LogKind
 	/* An earlier chunk, keyed by its commit's "spill". "part" numbers its first row. */
 	LOG_PART = 'p',
 
+	/* A prepared transaction's commit, keyed by its ID until it gets a ticket: see prepared.c. */
+	LOG_PREPARED = 'w',
+
 	/* Marks the commit with this key as one that truncated the stream. */
 	LOG_TRUNCATION = 't',
 

@@ -13,10 +13,10 @@
 #include "catalog/progress.h"
 #include "catalog/shared.h"
 #include "compat.h"
-#include "log/log.h"
 #include "log/sequencer.h"
 
-static int64 own_ticket;
+static int64 own_ticket; /* the last, if it has taken several */
+static int64 own_bytes;
 static int64 own_last_commit;
 
 static int64
@@ -120,24 +120,41 @@ sequencer_frontier(void)
 	return frontier;
 }
 
+/* A transaction's first ticket holds the frontier back for its later ones too. */
 int64
 sequencer_take_ticket(void)
 {
 	Database *database = my_database();
 	Committer *committer = &shared->committers[MyBackendId];
+	bool is_first = own_ticket == 0;
 
 	own_ticket = lock_floor(database, 1) + 1;
 	database->floor = own_ticket + 1;
-	committer->ticket = own_ticket;
-	dlist_push_tail(&database->committers, &committer->link);
+	if (is_first)
+	{
+		committer->ticket = own_ticket;
+		dlist_push_tail(&database->committers, &committer->link);
+	}
 	SpinLockRelease(&database->mutex);
 	fault_point(FAULT_LOG_TICKETED);
 	return own_ticket;
 }
 
+void
+sequencer_append_commit(Log *log, LogEntry commit, const Chunk *chunk, int64 ticket)
+{
+	commit.kind = LOG_COMMIT;
+	commit.key = commit.written_at = ticket;
+	log_append(log, &commit, chunk);
+	if (commit.flags & LOG_TRUNCATES)
+		log_append(log, &(LogEntry){commit.relation, LOG_TRUNCATION, .key = ticket}, NULL);
+	own_bytes += log_entry_work(&commit);
+	fault_point(FAULT_LOG_WRITTEN);
+}
+
 /* Called once other sessions can see how the transaction ended. */
 void
-sequencer_return_ticket(bool committed, int64 bytes)
+sequencer_return_ticket(bool committed)
 {
 	if (own_ticket == 0)
 		return;
@@ -152,16 +169,24 @@ sequencer_return_ticket(bool committed, int64 bytes)
 	if (committed)
 	{
 		database->last_commit = Max(database->last_commit, own_ticket);
-		database->committed_bytes += bytes;
+		database->committed_bytes += own_bytes;
 		own_last_commit = own_ticket;
 	}
 
 	bool wake = !database->napping;
 
 	SpinLockRelease(&database->mutex);
-	own_ticket = 0;
+	own_ticket = own_bytes = 0;
 	if (wake)
 		database_wake_worker(database);
+}
+
+/* For a session whose commit may have had its ticket from another. */
+void
+sequencer_adopt_commits(void)
+{
+	sequencer_prepare();
+	own_last_commit = sequencer_floor();
 }
 
 int64

@@ -13,6 +13,7 @@ typedef enum Phase
 {
 	PHASE_START,
 	PHASE_COMMITTED,
+	PHASE_PREPARED, /* committed too, but without a ticket as yet */
 	PHASE_OWN_PARTS,
 	PHASE_OWN_BUFFER,
 	PHASE_END
@@ -26,6 +27,7 @@ typedef struct StreamScan
 	Log own_log;
 	OwnWrites own;
 	Phase phase;
+	bool superseded; /* the commits with tickets are, by a truncation without one */
 	LogScan entries;
 	ChunkScan chunks;
 	Chunk *chunk;
@@ -101,6 +103,24 @@ stream_scan_end(TableScanDesc base)
 	MemoryContextDelete(scan->context);
 }
 
+static LogScan
+scan_prepared(StreamScan *scan)
+{
+	return log_scan(&scan->log, RelationGetRelid(scan->base.rs_rd), LOG_PREPARED, 0, PG_INT64_MAX);
+}
+
+static bool
+prepared_commit_truncates(StreamScan *scan)
+{
+	LogScan commits = scan_prepared(scan);
+	const LogEntry *commit;
+
+	while ((commit = log_next(&commits)) != NULL && !(commit->flags & LOG_TRUNCATES))
+		continue;
+	log_scan_end(&commits);
+	return commit != NULL;
+}
+
 static void
 start_committed(StreamScan *scan)
 {
@@ -111,6 +131,7 @@ start_committed(StreamScan *scan)
 	else
 		scan->entries = log_scan(&scan->log, relid, LOG_COMMIT,
 								 history_start(&scan->log, relid).position + 1, PG_INT64_MAX);
+	scan->superseded = prepared_commit_truncates(scan);
 	scan->chunks.finished = true;
 }
 
@@ -152,6 +173,14 @@ next_chunk(StreamScan *scan)
 	}
 	if (scan->phase == PHASE_COMMITTED)
 	{
+		if (!scan->superseded && (chunk = next_committed_chunk(scan)) != NULL)
+			return chunk;
+		log_scan_end(&scan->entries);
+		scan->entries = scan_prepared(scan);
+		scan->phase = PHASE_PREPARED;
+	}
+	if (scan->phase == PHASE_PREPARED)
+	{
 		if ((chunk = next_committed_chunk(scan)) != NULL)
 			return chunk;
 		log_scan_end(&scan->entries);
@@ -179,7 +208,7 @@ next_row_is_visible(StreamScan *scan)
 	const OwnWrites *own = &scan->own;
 	Snapshot snapshot = scan->base.rs_snapshot;
 
-	if (scan->phase == PHASE_COMMITTED)
+	if (scan->phase <= PHASE_PREPARED)
 		return true;
 	while (scan->own_run + 1 < own->nruns &&
 		   own->runs[scan->own_run + 1].first_row <= scan->own_row)

@@ -6,16 +6,19 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "replication/logicalworker.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/change.h"
 #include "catalog/fault.h"
+#include "catalog/internal.h"
 #include "engine/timeline.h"
 #include "log/backpressure.h"
 #include "log/event_time.h"
 #include "log/log.h"
+#include "log/prepared.h"
 #include "log/sequencer.h"
 #include "log/writer.h"
 
@@ -61,7 +64,6 @@ typedef struct Writer
 } Writer;
 
 static List *writers;
-static int64 committed_bytes;
 
 static void
 release_buffer(RowBuffer *buffer)
@@ -379,31 +381,23 @@ has_writes(const Writes *writes)
 	return writes->rows > 0 || writes->truncated || writes->advance_to != TIME_BEGINNING;
 }
 
-static void
-write_commit(Writer *writer, Log *log, int64 ticket)
+/* "chunk" is its last, if that has not been spilled. */
+static LogEntry
+describe_commit(const Writer *writer, const Chunk *chunk)
 {
 	const Writes *writes = &writer->now;
-	Chunk *chunk = pack_buffer(writer);
 	bool advances = writes->advance_to != TIME_BEGINNING && writes->advance_to >= writes->latest;
-	LogEntry entry = {.relation = writer->stream,
-					  .kind = LOG_COMMIT,
+
+	return (LogEntry){.relation = writer->stream,
 					  .flags = (int16) ((writes->unsorted ? LOG_UNSORTED : 0) |
 										(advances ? LOG_ADVANCES : 0) |
 										(writes->truncated ? LOG_TRUNCATES : 0)),
-					  .key = ticket,
 					  .part = writes->first_row,
-					  .written_at = ticket,
 					  .row_count = writes->rows - writes->first_row,
 					  .byte_count = writes->spilled_bytes + (chunk ? VARSIZE(chunk) : 0),
 					  .spill = writes->spilled_bytes > 0 ? spill_key() : 0,
 					  .clock = Max(writes->latest, writes->advance_to),
 					  .idle = writer->idle};
-
-	log_append(log, &entry, chunk);
-	if (writes->truncated)
-		log_append(log, &(LogEntry){writer->stream, LOG_TRUNCATION, .key = ticket}, NULL);
-	committed_bytes += log_entry_work(&entry);
-	fault_point(FAULT_LOG_WRITTEN);
 }
 
 static List *
@@ -435,14 +429,37 @@ write_commits(void)
 		if (logs[unlogged].table == NULL)
 			logs[unlogged] = log_open(unlogged, RowExclusiveLock, NULL);
 	}
+	if (prepared_may_exist())
+		prepared_sequence();
 
 	int64 ticket = sequencer_take_ticket();
 
 	foreach(cell, active)
-		write_commit(lfirst(cell), &logs[((Writer *) lfirst(cell))->unlogged], ticket);
+	{
+		const Writer *writer = lfirst(cell);
+		Chunk *chunk = pack_buffer(writer);
+
+		sequencer_append_commit(&logs[writer->unlogged], describe_commit(writer, chunk), chunk,
+								ticket);
+	}
 	for (int i = 0; i < lengthof(logs); i++)
 		if (logs[i].table != NULL)
 			log_close(&logs[i]);
+}
+
+static void
+prepare_commits(void)
+{
+	ListCell *cell;
+
+	foreach(cell, writers_with_writes())
+	{
+		Writer *writer = lfirst(cell);
+
+		spill_buffer(writer);
+		prepared_hold_commit(describe_commit(writer, NULL), writer->unlogged);
+	}
+	prepared_hold_catalog_change();
 }
 
 /* The worker must know of a new query before it can take the rows committed with that. */
@@ -450,24 +467,20 @@ static void
 finish(bool committed)
 {
 	catalog_change_finish(committed);
-	sequencer_return_ticket(committed, committed_bytes);
+	sequencer_return_ticket(committed);
 	writers = NIL;
-	committed_bytes = 0;
 }
 
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_PRE_COMMIT)
+	/* A subscription's worker commits prepared transactions without a statement. */
+	if (event == XACT_EVENT_PRE_COMMIT && writers == NIL && IsLogicalWorker())
+		prepared_after_commit();
+	else if (event == XACT_EVENT_PRE_COMMIT && writers != NIL && is_installed())
 		write_commits();
-	else if (event == XACT_EVENT_PRE_PREPARE &&
-			 (catalog_change_is_pending() || writers_with_writes() != NIL))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("cannot PREPARE a transaction that has changed a stream, a continuous query, "
-					"or a table that one reads"),
-			 errhint("Two-phase commit is not supported yet. Use COMMIT.")));
+	else if (event == XACT_EVENT_PRE_PREPARE && is_installed())
+		prepare_commits();
 	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
 		finish(event == XACT_EVENT_COMMIT);
 }

@@ -13,9 +13,11 @@
 #include "utils/timestamp.h"
 
 #include "catalog/shared.h"
+#include "log/prepared.h"
 #include "log/sequencer.h"
 #include "worker/network.h"
 #include "worker/scheduler.h"
+#include "worker/transaction.h"
 #include "worker/trim.h"
 
 /* Small commits are left to collect this long, so that rounds do not take CPU from writers. */
@@ -51,6 +53,13 @@ typedef struct Scheduler
 
 static Scheduler scheduler;
 
+/* For those whose sessions did not live to do it. */
+static void
+sequence_prepared(void *arg)
+{
+	prepared_sequence();
+}
+
 /* The frontier comes first: each commit up to it has been counted by the time we look. */
 static Round
 begin_round(void)
@@ -59,6 +68,8 @@ begin_round(void)
 	const Database *seen = &scheduler.seen;
 	uint64 known_commits = seen->tickets_returned;
 
+	if (prepared_may_exist())
+		run_transaction(sequence_prepared, NULL);
 	SpinLockAcquire(&database->mutex);
 	database->napping = false;
 	scheduler.tickets_returned = database->tickets_returned;
@@ -89,7 +100,8 @@ begin_round(void)
 		scheduler.backlog = (Goal){true, seen->last_commit, seen->committed_bytes};
 	if (!scheduler.sync.active && seen->sync_requested > seen->sync_done)
 	{
-		scheduler.sync = (Goal){true, seen->sync_ticket, seen->sync_requested};
+		scheduler.sync =
+			(Goal){true, Max(seen->sync_ticket, sequencer_own_last_commit()), seen->sync_requested};
 		scheduler.sync_checkpoints = seen->checkpoint_requested > seen->sync_done;
 		round.new_sync = true;
 	}
