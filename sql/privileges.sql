@@ -19,8 +19,13 @@ SELECT count(*) FROM stream.definitions;
 SELECT name FROM stream.streams;
 RESET ROLE;
 
--- Grants on columns are enough for a query that reads only those.
+-- Grants on columns are enough for a query that reads only those. Any query reads the time column.
 GRANT SELECT (v), INSERT ON s TO regress_author;
+SET ROLE regress_author;
+SELECT stream.create_query('work.q', 'SELECT IStream(Instant(), v) FROM s');
+SELECT v FROM s TABLESAMPLE stream.window('Range 5');
+RESET ROLE;
+GRANT SELECT (t) ON s TO regress_author;
 SET ROLE regress_author;
 SELECT stream.create_query('work.q', 'SELECT v FROM s [Partition By secret Rows 1]');
 SELECT stream.create_query('work.q', 'SELECT v FROM s', into_table => 'theirs');

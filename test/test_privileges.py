@@ -3,6 +3,8 @@
 import psycopg
 import pytest
 
+from conftest import refused
+
 
 @pytest.fixture
 def owner(db, new_user):
@@ -79,3 +81,140 @@ def test_writer_needs_only_insert(db, new_user):
     writer.copy("COPY s FROM STDIN", "2\n")
     writer.sync()
     assert db.value("TABLE total") == 3
+
+
+def test_session_user_is_the_owner_too(db, owner):
+    db.run("""
+        CREATE FUNCTION caller(int) RETURNS name IMMUTABLE SECURITY DEFINER LANGUAGE plpgsql
+            AS 'BEGIN RETURN session_user; END'""")
+    owner.create_query("theirs", "SELECT caller(v) FROM s")
+    db.create_query("ours", "SELECT caller(v) FROM s")
+    db.run("INSERT INTO s VALUES (1)")
+    db.sync()
+    assert db.column("TABLE theirs UNION ALL TABLE ours") == [owner.user, "postgres"]
+
+
+def test_no_code_of_the_owners_runs_as_anyone_else(db, owner):
+    """The function is reached by planning, a domain, an aggregate, a cast and a late trigger."""
+    owner.run(f"""
+        CREATE FUNCTION mine(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+            BEGIN ASSERT current_user = '{owner.user}', current_user; RETURN v; END $$;
+        CREATE DOMAIN checked AS int CHECK (mine(VALUE) IS NOT NULL);
+        CREATE FUNCTION step(a checked, v int) RETURNS checked IMMUTABLE RETURN mine(a + v);
+        CREATE AGGREGATE total(int) (sfunc = step, stype = checked, initcond = 0);
+        CREATE TYPE mood AS ENUM ('calm');
+        CREATE FUNCTION as_json(m mood) RETURNS json IMMUTABLE RETURN mine(7)::text::json;
+        CREATE CAST (mood AS json) WITH FUNCTION as_json;
+        CREATE TABLE log (total checked, mood mood);
+        CREATE FUNCTION late() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM mine(1); RETURN NULL; END';
+        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON log INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION late()""")
+    query = """SELECT IStream(total(v), 'calm'::mood) FROM
+               (SELECT v FROM s [Rows 5] ORDER BY v LIMIT mine(3)) few HAVING count(*) > 0"""
+    owner.create_query("q", query, into_table="log", notify="changes")
+    db.run("INSERT INTO s VALUES (1)")
+    db.checkpoint()
+    db.restart_worker()
+    db.run("INSERT INTO s VALUES (2)")
+    db.sync()
+    assert db.status("q").error is None
+    assert db.column("SELECT total FROM log ORDER BY 1") == [1, 3]
+    assert db.emitted("q")[-1] == {"total": 3, "mood": 7}
+    assert "total(" in db.value("SELECT stream.explain('q')")
+    db.create_query("q", query, replace=True)
+
+
+@pytest.mark.parametrize("way", ["RESET ROLE", "SET SESSION AUTHORIZATION postgres"])
+def test_trigger_cannot_leave_the_owners_role(db, owner, way):
+    owner.run(f"""
+        CREATE TABLE log (v int);
+        CREATE FUNCTION leave() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN {way}; RETURN NEW; END';
+        CREATE TRIGGER leave BEFORE INSERT ON log FOR EACH ROW EXECUTE FUNCTION leave()""")
+    owner.create_query("q", "SELECT v FROM s", into_table="log")
+    db.run("INSERT INTO s VALUES (1)")
+    db.sync()
+    assert "cannot set parameter" in db.status("q").error
+
+
+def test_delivery_error_is_for_the_owner_alone(db, owner, new_user):
+    reader = new_user()
+    owner.run("CREATE TABLE log (v int CONSTRAINT private_matter CHECK (v > 1))")
+    owner.create_query("q", "SELECT v FROM s", into_table="log")
+    owner.run(f"GRANT SELECT ON q TO {reader.user}")
+    db.run("INSERT INTO s VALUES (1)")
+    reader.sync()
+    assert "private_matter" in owner.status("q").error
+    assert "delivery has failed" in reader.status("q").error
+    assert "delivery has failed" in reader.notices[-1][1]
+
+
+def test_following_a_table_takes_the_trigger_privilege(db, owner):
+    db.run(f"""
+        CREATE TABLE t (v int);
+        CREATE VIEW through AS TABLE t;
+        GRANT SELECT ON t, through TO {owner.user}""")
+    for name in ("t", "through"):
+        assert "TRIGGER" in refused(owner, f"SELECT stream.create_query('q', 'TABLE {name}')")
+
+    db.create_query("followed", "TABLE t")
+    db.run(f"GRANT SELECT ON followed TO {owner.user}")
+    owner.create_query("indirect", "TABLE followed")
+    db.run(f"GRANT TRIGGER ON t TO {owner.user}")
+    owner.create_query("direct", "TABLE t")
+    db.run("INSERT INTO t VALUES (1)")
+    db.sync()
+    assert owner.column("TABLE direct UNION ALL TABLE indirect") == [1, 1]
+
+
+def test_owner_of_an_input_can_pause_and_drop_what_reads_it(db, new_user):
+    host, guest, stranger = new_user(), new_user(), new_user()
+    host.run("CREATE TABLE s (v int) USING stream; GRANT SELECT ON s TO PUBLIC")
+    guest.create_query("first", "SELECT v FROM s")
+    guest.create_query("second", "SELECT sum(v) FROM first")
+    assert "must be owner" in refused(stranger, "SELECT stream.drop_query('second')")
+    host.run("SELECT stream.pause_query('first')")
+    assert guest.status("first").state == "paused"
+    assert "must be owner" in refused(host, "SELECT stream.resume_query('first')")
+    host.run("SELECT stream.drop_query('second'), stream.drop_query('first')")
+    assert db.rows("SELECT FROM stream.queries") == []
+
+
+def fill(db):
+    for _ in range(4):
+        db.run("INSERT INTO s SELECT hashint4(n) FROM generate_series(1, 10000) n")
+        db.sync()
+
+
+@pytest.mark.parametrize(
+    "obstacle", ["SELECT stream.pause_query('q')", "ALTER TABLE log ADD CHECK (false)"]
+)
+def test_mere_reader_cannot_make_writers_fail(db, frozen, configure, owner, obstacle):
+    configure("stream.max_retained", "64kB")
+    owner.create_query("q", "SELECT v FROM s", into_table="log")
+    owner.run(obstacle)
+    fill(db)
+    assert owner.status("q").state == "failed"
+    assert "stream.max_retained" in owner.status("q").error
+    assert "no longer kept" in refused(owner, "SELECT stream.resume_query('q')")
+    db.set_clock("2025-01-01")
+    db.checkpoint()
+    assert db.stream_status("s").retained_rows == 0
+
+    replace = "SELECT stream.create_query('q', 'SELECT v FROM s', replace => true, force => {})"
+    assert "force" in refused(owner, replace.format(False))
+    owner.run(replace.format(True))
+    assert owner.status("q").state == "running"
+
+
+def test_trigger_privilege_lets_a_query_hold_up_writers(db, configure, owner):
+    configure("stream.max_retained", "64kB")
+    db.run(f"GRANT TRIGGER ON s TO {owner.user}")
+    owner.create_query("q", "SELECT v FROM s")
+    owner.run("SELECT stream.pause_query('q')")
+    with pytest.raises(psycopg.errors.ConfigurationLimitExceeded):
+        fill(db)
+    db.run(f"REVOKE TRIGGER ON s FROM {owner.user}")
+    db.sync()
+    fill(db)
+    assert owner.status("q").state == "failed"

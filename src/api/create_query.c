@@ -154,12 +154,29 @@ inherit(QueryDefinition *definition, const QueryDefinition *previous, FunctionCa
 			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			 errmsg("replacing a continuous query cannot change its outputs"),
 			 errhint("Leave out into_table and notify, or drop the query and create it again.")));
+	if (!PG_GETARG_BOOL(ARG_FORCE))
+		refuse_if_forfeited(previous);
+	definition->query = previous->query;
 	definition->version = previous->version + 1;
 	definition->attempt = previous->attempt + 1;
 	definition->into_table = previous->into_table;
 	if (PG_ARGISNULL(ARG_NOTIFY))
 		definition->notify_rows = previous->notify_rows;
 	definition->channel = previous->channel;
+}
+
+/* Whoever replaces a query, the worker will plan it under its owner's row security. */
+static QueryPlan *
+plan_for_owner(const QueryDefinition *definition, const Cql *cql)
+{
+	if (!OidIsValid(definition->query))
+		return plan_query(cql->query, cql->pstate, cql->relations);
+
+	Caller caller = become_query_owner(definition);
+	QueryPlan *plan = plan_query(cql->query, cql->pstate, cql->relations);
+
+	return_to_caller(caller);
+	return plan;
 }
 
 SQL_FUNCTION(stream_create_query)
@@ -183,10 +200,11 @@ SQL_FUNCTION(stream_create_query)
 		inherit(&definition, previous, fcinfo);
 
 	Cql *cql = cql_begin(source);
-	QueryPlan *plan = plan_query(cql->query, cql->pstate, cql->relations);
+	QueryPlan *plan = plan_for_owner(&definition, cql);
 
 	cql_end(cql);
 	plan_check_access(plan, GetUserId());
+	plan_check_captures(plan);
 	if (plan->keeps_input)
 		ereport(NOTICE, (errmsg("this query keeps its input rows for ever"),
 						 errhint("Give the stream a window, or use RStream with [Now].")));

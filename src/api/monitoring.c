@@ -110,9 +110,14 @@ SQL_FUNCTION(stream_query_status)
 
 	status_read(query, &status);
 
-	const char *error = status.output_error[0] != '\0' ? status.output_error : NULL;
+	const char *error = status_output_error(&status);
 
-	if (progress_is_stopped(&progress, definition))
+	if (definition->forfeited)
+	{
+		state = "failed";
+		error = FORFEITED_MESSAGE;
+	}
+	else if (progress_is_stopped(&progress, definition))
 	{
 		state = progress.failed ? "failed" : "paused";
 		error = progress.error;

@@ -11,17 +11,49 @@
 
 #include "api/api.h"
 #include "catalog/change.h"
+#include "catalog/internal.h"
+#include "catalog/shared.h"
 #include "compat.h"
+
+/* Directly or through other queries. */
+static bool
+reads_from_this_role(Oid query)
+{
+	List *sources = list_make1_oid(query);
+
+	for (int i = 0; i < list_length(sources); i++)
+	{
+		Oid source = list_nth_oid(sources, i);
+
+		if (pg_class_ownercheck(source, GetUserId()))
+			return true;
+		if (is_query(source))
+			sources = list_concat_unique_oid(sources, definition_get(source)->inputs);
+	}
+	return false;
+}
+
+static QueryDefinition *
+lock_query(Oid query, LOCKMODE lock, const char *command, bool inputs_owners_too)
+{
+	PreventCommandIfReadOnly(command);
+	definition_get(query);
+	if (!(inputs_owners_too ? reads_from_this_role(query)
+							: pg_class_ownercheck(query, GetUserId())))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(query));
+	/* The worker holds a lock while it loads the query or delivers for it, however long that is. */
+	if (!ConditionalLockRelationOid(query, lock))
+	{
+		database_interrupt_query(my_database(), query);
+		LockRelationOid(query, lock);
+	}
+	return definition_get(query);
+}
 
 QueryDefinition *
 lock_own_query(Oid query, LOCKMODE lock, const char *command)
 {
-	PreventCommandIfReadOnly(command);
-	definition_get(query);
-	if (!pg_class_ownercheck(query, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_MATVIEW, get_rel_name(query));
-	LockRelationOid(query, lock);
-	return definition_get(query);
+	return lock_query(query, lock, command, false);
 }
 
 /* The object access hook does the rest, as it does for any other way of dropping it. */
@@ -30,7 +62,7 @@ SQL_FUNCTION(stream_drop_query)
 	ObjectAddress query;
 
 	ObjectAddressSet(query, RelationRelationId, PG_GETARG_OID(0));
-	lock_own_query(query.objectId, AccessExclusiveLock, "stream.drop_query()");
+	lock_query(query.objectId, AccessExclusiveLock, "stream.drop_query()", true);
 	performDeletion(&query, DROP_RESTRICT, 0);
 	PG_RETURN_VOID();
 }
@@ -38,7 +70,7 @@ SQL_FUNCTION(stream_drop_query)
 SQL_FUNCTION(stream_pause_query)
 {
 	QueryDefinition *definition =
-		lock_own_query(PG_GETARG_OID(0), ShareUpdateExclusiveLock, "stream.pause_query()");
+		lock_query(PG_GETARG_OID(0), ShareUpdateExclusiveLock, "stream.pause_query()", true);
 
 	definition->paused = true;
 	definition_update(definition);
@@ -55,6 +87,7 @@ SQL_FUNCTION(stream_resume_query)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("skipping the rows at fault is not supported yet"),
 						errhint("Drop the query, and create it with the expression guarded.")));
+	refuse_if_forfeited(definition);
 	definition->paused = false;
 	definition->attempt++;
 	definition_update(definition);

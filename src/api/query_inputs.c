@@ -19,13 +19,12 @@
 
 /* A reference to a whole row gives the query's rule no dependency on the columns. */
 static void
-depend_on_columns(Oid query, const PlanInput *input)
+depend_on_columns(const ObjectAddress *rule, const PlanInput *input)
 {
-	ObjectAddress rule = {RewriteRelationId, get_rewrite_oid(query, ViewSelectRuleName, false), 0};
 	ListCell *cell;
 
 	foreach(cell, input->columns)
-		recordDependencyOn(&rule,
+		recordDependencyOn(rule,
 						   &(ObjectAddress){RelationRelationId, input->relation, lfirst_int(cell)},
 						   DEPENDENCY_NORMAL);
 }
@@ -34,9 +33,13 @@ depend_on_columns(Oid query, const PlanInput *input)
 void
 connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 {
+	ObjectAddress rule = {RewriteRelationId,
+						  get_rewrite_oid(definition->query, ViewSelectRuleName, false), 0};
 	ListCell *cell;
 
 	sequencer_prepare();
+	plan_depend_on_policies(plan, &rule);
+	definition->policies = plan->policies;
 	definition->time_kind = plan->time_kind;
 	definition->time_type = plan->time_type;
 	definition->time_unit = plan->time_unit;
@@ -51,7 +54,7 @@ connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 			input->kind == INPUT_QUERY ? definition_get(input->relation) : NULL;
 
 		if (list_member_oid(plan->frozen, input->relation))
-			depend_on_columns(definition->query, input);
+			depend_on_columns(&rule, input);
 		definition->inputs = lappend_oid(definition->inputs, input->relation);
 		definition->log_ids =
 			lappend_oid(definition->log_ids,

@@ -44,7 +44,7 @@ warn_of_undelivered_output(void)
 		if (status->output_error[0] != '\0' && is_query(status->query) &&
 			pg_class_aclcheck(status->query, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
 			ereport(WARNING, (errmsg("continuous query %s cannot deliver its output: %s",
-									 qualified_name(status->query), status->output_error),
+									 qualified_name(status->query), status_output_error(status)),
 							  errhint("The output is kept, and will be tried again.")));
 	}
 }

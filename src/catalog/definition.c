@@ -20,7 +20,7 @@
 
 enum
 {
-	COLUMN_KEY = 15,
+	COLUMN_KEY = 18,
 	COLUMN_SETTINGS,
 	COLUMN_INPUTS,
 	COLUMN_LOG_IDS,
@@ -153,6 +153,17 @@ definition_get(Oid query)
 						errmsg("%s is not a continuous query", qualified_name(query)),
 						errhint("The view stream.queries lists them.")));
 	return definition;
+}
+
+void
+refuse_if_forfeited(const QueryDefinition *definition)
+{
+	if (definition->forfeited)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("continuous query %s has failed: " FORFEITED_MESSAGE,
+						qualified_name(definition->query)),
+				 errhint("Drop it, or create it again with replace => true and force => true.")));
 }
 
 /* In order of OID. */

@@ -9,6 +9,9 @@
 #include "utils/array.h"
 #include "utils/relcache.h"
 
+#define FORFEITED_MESSAGE                                                                          \
+	"its input passed stream.max_retained while it was stopped, and is no longer kept"
+
 typedef enum TimeKind
 {
 	TIME_NONE, /* tables have no time of their own */
@@ -16,6 +19,16 @@ typedef enum TimeKind
 	TIME_EVENT,
 	TIME_MIXED
 } TimeKind;
+
+/*
+ * Hashes of the row security that a query's state was made under, or zeroes. The first outlasts a
+ * rename and the second a restore, so it is enough that one of them still holds.
+ */
+typedef struct PolicyHashes
+{
+	uint32 by_oid;
+	uint32 by_name;
+} PolicyHashes;
 
 typedef struct QueryDefinition
 {
@@ -28,10 +41,12 @@ typedef struct QueryDefinition
 	int64 time_unit;
 	Oid time_type;
 	TimeKind time_kind;
+	PolicyHashes policies;
 	bool unlogged; /* some input is, so its state is too */
 	bool yields_stream;
 	bool notify_rows;
 	bool paused;
+	bool forfeited;	  /* paused for good, as its input is no longer kept: see worker/kept.c */
 	NameData channel; /* or empty */
 
 	/* The fields above are stored as they stand. */
@@ -54,6 +69,7 @@ extern void definition_update(const QueryDefinition *definition);
 extern void definition_delete(Oid query);
 extern QueryDefinition *definition_find(Oid query);
 extern QueryDefinition *definition_get(Oid query);
+extern void refuse_if_forfeited(const QueryDefinition *definition);
 extern List *definition_list(void);
 extern Query *stored_select(Relation query);
 

@@ -10,6 +10,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
+#include "catalog/shared.h"
 
 /* All that the permitted STABLE functions depend on. */
 static const char *const stored_settings[] = {
@@ -45,6 +46,7 @@ query_settings_capture(void)
 {
 	ArrayBuildState *settings = add_setting(NULL, "search_path", fixed_search_path());
 
+	settings = add_setting(settings, "row_security", "on");
 	for (int i = 0; i < lengthof(stored_settings); i++)
 		settings = add_setting(settings, stored_settings[i],
 							   GetConfigOption(stored_settings[i], false, false));
@@ -86,6 +88,10 @@ become_query_owner(const QueryDefinition *definition)
 
 	Caller caller = query_settings_apply(definition);
 
+	/* SECURITY DEFINER functions go by session_user. The worker's own code never asks for it. */
+	if (my_database()->worker_pid == MyProcPid && caller.security == 0 &&
+		GetSessionUserId() != owner)
+		SetSessionAuthorization(owner, superuser_arg(owner));
 	SetUserIdAndSecContext(owner, caller.security | SECURITY_LOCAL_USERID_CHANGE |
 									  SECURITY_RESTRICTED_OPERATION);
 	return caller;

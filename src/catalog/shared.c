@@ -149,6 +149,15 @@ database_wake_worker(Database *database)
 		wake_launcher();
 }
 
+/* If the worker is busy with the query, it gives up what it is doing, and may try again. */
+void
+database_interrupt_query(Database *database, Oid query)
+{
+	SpinLockAcquire(&database->mutex);
+	database->running_query_unwanted |= database->running_query == query;
+	SpinLockRelease(&database->mutex);
+}
+
 /*
  * One turn of a loop that waits for the worker: the first returns at once. The loop ends with
  * ConditionVariableCancelSleep().

@@ -86,6 +86,7 @@ extern Database *database_find(Oid oid);
 extern void database_forget(Oid oid);
 extern Database *my_database(void);
 extern void database_wake_worker(Database *database);
+extern void database_interrupt_query(Database *database, Oid query);
 extern void database_wait(Database *database, long timeout_ms);
 extern void wake_launcher(void);
 

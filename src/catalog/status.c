@@ -1,8 +1,10 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/memutils.h"
 
+#include "catalog/internal.h"
 #include "catalog/shared.h"
 #include "catalog/status.h"
 
@@ -71,6 +73,17 @@ status_read(Oid query, QueryStatus *status)
 	if (entry != NULL)
 		dshash_release_lock(status_table(), entry);
 	return entry != NULL;
+}
+
+/* Or NULL. It may quote the into_table's rows, which a reader of the query need not see. */
+const char *
+status_output_error(const QueryStatus *status)
+{
+	if (status->output_error[0] == '\0')
+		return NULL;
+	return has_privs_of_role(GetUserId(), relation_owner(status->query))
+			   ? status->output_error
+			   : "delivery has failed, for a reason that only the query's owner is shown";
 }
 
 /* Pins the query's view if that reflects all commits up to a ticket. */

@@ -38,6 +38,7 @@ typedef struct QueryStatus
 extern void status_publish(const QueryStatus *status);
 extern void status_withdraw(Oid query);
 extern bool status_read(Oid query, QueryStatus *status);
+extern const char *status_output_error(const QueryStatus *status);
 extern ViewReader *status_open_view(Oid query, int32 version, int64 through);
 extern StepCounters *status_read_counters(Oid query, int32 version, int nsteps);
 extern List *status_list(void);

@@ -20,14 +20,17 @@ refuse_if_overflowing(Oid stream)
 		QueryStatus *status = lfirst(cell);
 		QueryDefinition *definition = status->overflowing ? definition_find(status->query) : NULL;
 
-		if (definition != NULL && (list_member_oid(definition->streams, stream) ||
-								   list_member_oid(definition->log_ids, stream)))
+		if (definition != NULL && !definition->forfeited &&
+			(list_member_oid(definition->streams, stream) ||
+			 list_member_oid(definition->log_ids, stream)))
 			ereport(ERROR,
 					(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 					 errmsg("the rows kept for continuous query %s have passed stream.max_retained",
 							qualified_name(status->query)),
 					 errdetail("Its inputs take no more changes while it %s.",
-							   status->halted ? "is stopped" : "cannot deliver its output"),
+							   status->halted || OidIsValid(status->stalled_by)
+								   ? "is stopped"
+								   : "cannot deliver its output"),
 					 errhint("Resume or drop the query, or raise stream.max_retained.")));
 	}
 }

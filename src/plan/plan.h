@@ -2,6 +2,7 @@
 #ifndef STREAM_PLAN_H
 #define STREAM_PLAN_H
 
+#include "catalog/objectaddress.h"
 #include "parser/parse_node.h"
 
 #include "catalog/definition.h"
@@ -105,6 +106,9 @@ typedef struct QueryPlan
 	List *inputs;
 	List *frozen; /* what must keep its shape: plain views, and relations read as whole rows */
 	List *accesses;
+	Oid owner;	   /* the role that it was planned for */
+	List *secured; /* see row_security.c */
+	PolicyHashes policies;
 	TimeKind time_kind;
 	Oid time_type;
 	int64 time_unit;
@@ -116,6 +120,9 @@ extern QueryPlan *plan_query(Query *stored, ParseState *pstate, List *relations)
 extern uint32 view_rights(Oid view);
 extern bool plan_rights_have_changed(const QueryPlan *plan);
 extern void plan_check_access(const QueryPlan *plan, Oid owner);
+extern void plan_check_captures(const QueryPlan *plan);
+extern void plan_check_policies(const QueryPlan *plan, const QueryDefinition *definition);
+extern void plan_depend_on_policies(const QueryPlan *plan, const ObjectAddress *rule);
 extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span,
 								int64 rows);
 extern List *step_inputs(const Step *step);

@@ -81,8 +81,15 @@ extern Step *as_stream_if_growing(const Planner *planner, Step *step);
 extern Step *add_stream_operator(const Planner *planner, StepKind kind, Step *input);
 
 /* sources.c */
-extern Stage plan_relation(const Planner *planner, const Query *query, const RangeTblEntry *entry,
+extern Stage plan_relation(const Planner *planner, Query *query, const RangeTblEntry *entry,
 						   List *vars);
+
+/* row_security.c */
+extern void attach_policies(const Planner *planner, Query *query, int number);
+extern List *policy_columns(Query *query, const RangeTblEntry *entry);
+extern Stage add_policies(const Planner *planner, Stage stage, Query *query,
+						  const RangeTblEntry *entry);
+extern bool policies_have_changed(const QueryPlan *plan);
 
 /* select.c */
 extern List *all_targets(const Query *query);

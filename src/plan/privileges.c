@@ -4,13 +4,13 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
+#include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
-#include "utils/rls.h"
 
 #include "catalog/internal.h"
-#include "plan/plan.h"
+#include "plan/planner.h"
 
 static bool
 may_read_columns(Oid relation, List *columns, Oid role)
@@ -43,11 +43,6 @@ check_access(Oid relation, List *columns, Oid role)
 						errmsg("a continuous query cannot read %s, which has child tables",
 							   qualified_name(relation)),
 						errhint("Read the children themselves.")));
-	if (check_enable_rls(relation, role, true) == RLS_ENABLED)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("a continuous query cannot apply the row security of %s yet",
-							   qualified_name(relation)),
-						errhint("Let a role that bypasses row security own the query.")));
 }
 
 /* Takes no lock, so the worker can ask before each batch. */
@@ -62,6 +57,27 @@ plan_check_access(const QueryPlan *plan, Oid owner)
 
 		check_access(access->relation, access->columns,
 					 OidIsValid(access->role) ? access->role : owner);
+	}
+}
+
+/* Following a table locks it, slows its writers and can make them fail: SELECT is too little. */
+void
+plan_check_captures(const QueryPlan *plan)
+{
+	ListCell *cell;
+
+	foreach(cell, plan->inputs)
+	{
+		PlanInput *input = lfirst(cell);
+
+		if (input->kind == INPUT_TABLE &&
+			pg_class_aclcheck(input->relation, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+							errmsg("permission denied to follow the changes of table %s",
+								   qualified_name(input->relation)),
+							errdetail("That takes the TRIGGER privilege."),
+							errhint("The table's owner can instead make a continuous query of it, "
+									"and grant SELECT on that.")));
 	}
 }
 
@@ -89,5 +105,5 @@ plan_rights_have_changed(const QueryPlan *plan)
 		if (access->view_rights != 0 && access->view_rights != view_rights(access->relation))
 			return true;
 	}
-	return false;
+	return policies_have_changed(plan);
 }

@@ -1,4 +1,4 @@
-/* Puts common table expressions and plain views in place of their names. */
+/* Puts common table expressions and plain views in place of their names, and adds policies. */
 #include "postgres.h"
 
 #include "access/sysattr.h"
@@ -6,9 +6,11 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
 #include "rewrite/prs2lock.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -20,7 +22,8 @@
 typedef struct Inliner
 {
 	const Planner *planner;
-	List *levels; /* the enclosing queries, innermost first */
+	List *levels;  /* the enclosing queries, innermost first */
+	List *secured; /* the relations whose policies enclose it */
 	int count;
 } Inliner;
 
@@ -89,6 +92,27 @@ inline_entry(Inliner *inliner, RangeTblEntry *entry)
 	entry->rtekind = RTE_SUBQUERY;
 }
 
+/* Policies can name views, and further relations with policies. */
+static void
+descend_into(Inliner *inliner, Query *query, int number)
+{
+	RangeTblEntry *entry = rt_fetch(number, query->rtable);
+	List *enclosing = inliner->secured;
+
+	if (entry->rtekind == RTE_RELATION && entry->inFromCl)
+		attach_policies(inliner->planner, query, number);
+	if (entry->securityQuals != NIL && checkExprHasSubLink((Node *) entry->securityQuals))
+	{
+		if (list_member_oid(enclosing, entry->relid))
+			ereport(ERROR, (errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+							errmsg("infinite recursion detected in policy for relation \"%s\"",
+								   get_rel_name(entry->relid))));
+		inliner->secured = lappend_oid(list_copy(enclosing), entry->relid);
+	}
+	range_table_entry_walker(entry, inline_in, inliner, 0);
+	inliner->secured = enclosing;
+}
+
 static bool
 inline_in(Node *node, Inliner *inliner)
 {
@@ -105,8 +129,12 @@ inline_in(Node *node, Inliner *inliner)
 	inline_grouping_entry(query);
 	inliner->levels = lcons(query, inliner->levels);
 	foreach(cell, query->rtable)
+	{
 		inline_entry(inliner, lfirst(cell));
-	query_tree_walker(query, inline_in, inliner, QTW_IGNORE_CTE_SUBQUERIES);
+		descend_into(inliner, query, foreach_current_index(cell) + 1);
+	}
+	query_tree_walker(query, inline_in, inliner,
+					  QTW_IGNORE_CTE_SUBQUERIES | QTW_IGNORE_RANGE_TABLE);
 	inliner->levels = list_delete_first(inliner->levels);
 	query->cteList = NIL;
 	return false;

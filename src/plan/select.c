@@ -286,6 +286,7 @@ plan_query(Query *stored, ParseState *pstate, List *relations)
 
 	plan->time_type = TIMESTAMPTZOID;
 	plan->time_unit = 1;
+	plan->owner = GetUserId();
 	if (pstate == NULL)
 		number_window_markers(stored);
 

@@ -142,7 +142,7 @@ source_column(PlanInput *input, const Var *var)
 }
 
 Stage
-plan_relation(const Planner *planner, const Query *query, const RangeTblEntry *entry, List *vars)
+plan_relation(const Planner *planner, Query *query, const RangeTblEntry *entry, List *vars)
 {
 	const Permissions *asked = query_permissions(query, entry);
 	int location = entry_location(planner, entry);
@@ -151,23 +151,26 @@ plan_relation(const Planner *planner, const Query *query, const RangeTblEntry *e
 		refuse(planner, location, "TABLESAMPLE", "Write Sample(30) after the stream's name.");
 
 	PlanInput *input = input_for(planner, entry->relid, location);
-	Step *step = step_create(STEP_PROJECT, input->source);
+	List *columns = list_concat_unique(list_copy(vars), policy_columns(query, entry));
+	Stage stage = {step_create(STEP_PROJECT, input->source), columns};
 	Access *access = palloc0(sizeof(Access));
 	ListCell *cell;
 
 	*access = (Access){entry->relid, .role = asked->checkAsUser};
-	step->desc = ExecTypeFromExprList(vars);
+	stage.step->desc = ExecTypeFromExprList(columns);
+	foreach(cell, columns)
+		stage.step->expressions =
+			lappend(stage.step->expressions, source_column(input, lfirst(cell)));
 	foreach(cell, vars)
-	{
-		step->expressions = lappend(step->expressions, source_column(input, lfirst(cell)));
 		access->columns = lappend_int(access->columns, lfirst_node(Var, cell)->varattno);
-	}
+	/* Windows and Instant() give its values away. */
+	if (input->time_column != InvalidAttrNumber)
+		access->columns = lappend_int(access->columns, input->time_column);
 	planner->plan->accesses = lappend(planner->plan->accesses, access);
 	if (bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, asked->selectedCols))
 		planner->plan->frozen = list_append_unique_oid(planner->plan->frozen, entry->relid);
-	if (input->kind != INPUT_TABLE)
-		return (Stage){step, vars};
-
 	/* Nested triggers can report a row's removal before its insertion. */
-	return add_net((Stage){step, vars});
+	if (input->kind == INPUT_TABLE)
+		stage = add_net(stage);
+	return add_projection(planner, add_policies(planner, stage, query, entry), vars);
 }

@@ -85,6 +85,7 @@ check_halt(Oid view, const QueryStatus *status)
 	QueryDefinition *definition = definition_get(view);
 	Progress progress = progress_get(definition);
 
+	refuse_if_forfeited(definition);
 	if (progress_is_stopped(&progress, definition))
 		ereport(
 			ERROR,

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
@@ -85,11 +86,16 @@ analyze_condition(Analysis *analysis, TokenRange range)
 static ParseState *
 scope_of(Relation stream, Alias *alias, Oid role)
 {
+	AttrNumber time_column = stream_options_of(stream).time_column;
 	ParseState *pstate = make_parsestate(NULL);
 	ParseNamespaceItem *item = addRangeTableEntryForRelation(pstate, stream, AccessShareLock,
 															 copyObjectImpl(alias), false, true);
 
 	parser_permissions(item)->checkAsUser = role;
+	/* What a window holds gives the time column away. */
+	if (time_column != InvalidAttrNumber)
+		parser_permissions(item)->selectedCols =
+			bms_make_singleton(time_column - FirstLowInvalidHeapAttributeNumber);
 	addNSItemToQuery(pstate, item, false, true, true);
 	return pstate;
 }

@@ -5,6 +5,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/fault.h"
+#include "catalog/query_settings.h"
 #include "worker/checkpoint.h"
 
 #define CHECKPOINT_VERSION 1
@@ -120,7 +121,12 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed)
 		start.position = Max(start.position, position);
 		checkpoint_write_start(definition, i, start);
 	}
+
+	/* Saving an aggregate's state calls its functions. */
+	Caller caller = become_query_owner(definition);
+
 	persist(feed, false, save_block, &saver);
+	return_to_caller(caller);
 	log_close(&saver.log);
 	return saver.bytes;
 }

@@ -55,6 +55,7 @@ build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
 {
 	ListCell *cell;
 
+	plan_check_policies(plan, definition);
 	foreach(cell, plan->inputs)
 		if (list_length(plan->inputs) != list_length(definition->inputs) ||
 			((PlanInput *) lfirst(cell))->relation !=

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "utils/hsearch.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/fault.h"
@@ -17,12 +19,79 @@
 
 #define MAX_ENTRIES_PER_LOOK 100000
 
+/* Each takes a place in the server's lock table. */
+#define CLAIMS_PER_TRANSACTION 500
+
+/* One input of a query. */
+typedef struct Reader
+{
+	QueryDefinition *definition;
+	int input;
+} Reader;
+
+/* The queries that have to do with what is logged under one ID. */
+typedef struct Users
+{
+	Oid log_id;
+	QueryDefinition *owner; /* of this output or this capture of a table; else NULL */
+	List *readers;
+} Users;
+
+/* Entries that are past their retention, and can go unless a query needs them. */
+typedef struct Expired
+{
+	bool unlogged;
+	Oid log_id;
+	LogKind kind;
+	int64 through;
+} Expired;
+
 typedef struct Trimmer
 {
 	Trim result;
 	MemoryContext caller;
-	List *definitions;
+	HTAB *users; /* lasts for a transaction */
+	List *expired;
 } Trimmer;
+
+static Users *
+users_of(Trimmer *trimmer, Oid log_id)
+{
+	bool found;
+	Users *users = hash_search(trimmer->users, &log_id, HASH_ENTER, &found);
+
+	if (!found)
+		*users = (Users){log_id};
+	return users;
+}
+
+static void
+find_users(Trimmer *trimmer)
+{
+	HASHCTL shape = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Users), .hcxt = CurrentMemoryContext};
+	ListCell *cell;
+
+	trimmer->users =
+		hash_create("stream log users", 16, &shape, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	foreach(cell, definition_list())
+	{
+		QueryDefinition *definition = lfirst(cell);
+
+		users_of(trimmer, definition->query)->owner = definition;
+		for (int i = 0; i < list_length(definition->log_ids); i++)
+		{
+			Users *users = users_of(trimmer, list_nth_oid(definition->log_ids, i));
+			Reader *reader = palloc(sizeof(Reader));
+
+			*reader = (Reader){definition, i};
+			if (!definition->forfeited)
+				users->readers = lappend(users->readers, reader);
+			if (users->log_id != list_nth_oid(definition->inputs, i))
+				users->owner = definition;
+		}
+	}
+}
 
 static void
 note_due(Trim *trim, int64 ticket)
@@ -56,35 +125,29 @@ unneeded_through(Log *log, Oid log_id, LogKind kind, int64 expired, Trimmer *tri
 {
 	int64 through = expired;
 	ListCell *cell;
-	ListCell *input;
 
-	foreach(cell, trimmer->definitions)
-		foreach(input, ((QueryDefinition *) lfirst(cell))->log_ids)
-		{
-			QueryDefinition *definition = lfirst(cell);
+	foreach(cell, users_of(trimmer, log_id)->readers)
+	{
+		Reader *reader = lfirst(cell);
+		InputState start = checkpoint_read_start(reader->definition, reader->input, NULL);
+		int64 passed = kind == LOG_OUTPUT ? start.seq : start.position;
 
-			if (lfirst_oid(input) != log_id)
-				continue;
-
-			InputState start =
-				checkpoint_read_start(definition, foreach_current_index(input), NULL);
-			int64 passed = kind == LOG_OUTPUT ? start.seq : start.position;
-
-			through = Min(through, passed);
-			if (log_first_key(log, log_id, kind, passed + 1) <= expired)
-				ask_for_checkpoint(trimmer, definition->query);
-		}
+		through = Min(through, passed);
+		if (log_first_key(log, log_id, kind, passed + 1) <= expired)
+			ask_for_checkpoint(trimmer, reader->definition->query);
+	}
 	return through;
 }
 
-/* Queries that were being created are visible once this succeeds. */
-static bool
-claim(Oid log_id, Trimmer *trimmer)
+static void
+note_expired(Trimmer *trimmer, const Log *log, Oid log_id, LogKind kind, int64 through)
 {
-	if (!history_claim(log_id))
-		return false;
-	trimmer->definitions = definition_list();
-	return true;
+	MemoryContext previous = MemoryContextSwitchTo(trimmer->caller);
+	Expired *expired = palloc(sizeof(Expired));
+
+	*expired = (Expired){!RelationIsPermanent(log->table), log_id, kind, through};
+	trimmer->expired = lappend(trimmer->expired, expired);
+	MemoryContextSwitchTo(previous);
 }
 
 static void
@@ -99,9 +162,8 @@ trim_commits(Log *log, Oid stream, int64 retention, Trimmer *trimmer)
 
 	int64 first = log_first_key(log, stream, LOG_COMMIT, base.key + 1);
 
-	if (first <= expired && claim(stream, trimmer))
-		history_trim(log, stream, unneeded_through(log, stream, LOG_COMMIT, expired, trimmer),
-					 &trim->budget);
+	if (first <= expired)
+		note_expired(trimmer, log, stream, LOG_COMMIT, expired);
 	/* After trimming anything, or failing to, it looks again soon. */
 	if (first != TIME_NEVER)
 		note_due(trim, first <= expired ? first : first + retention);
@@ -143,33 +205,14 @@ trim_entries(Log *log, Oid query, LogKind kind, int64 expired, Trimmer *trimmer)
 	if (log_first_key(log, query, kind, 0) > expired)
 		return;
 	note_due(trim, 0);
-	if (claim(query, trimmer))
-		trim->budget -=
-			log_delete(log, query, kind, 0, unneeded_through(log, query, kind, expired, trimmer),
-					   trim->budget);
-}
-
-static QueryDefinition *
-owner_of(Oid log_id, List *definitions)
-{
-	ListCell *cell;
-
-	foreach(cell, definitions)
-	{
-		QueryDefinition *definition = lfirst(cell);
-
-		if (definition->query == log_id || (list_member_oid(definition->log_ids, log_id) &&
-											!list_member_oid(definition->inputs, log_id)))
-			return definition;
-	}
-	return NULL;
+	note_expired(trimmer, log, query, kind, expired);
 }
 
 static void
 trim_relation(Log *log, Oid log_id, Trimmer *trimmer)
 {
 	Trim *trim = &trimmer->result;
-	QueryDefinition *definition = is_stream(log_id) ? NULL : owner_of(log_id, trimmer->definitions);
+	QueryDefinition *definition = users_of(trimmer, log_id)->owner;
 
 	if (is_stream(log_id))
 		trim_commits(log, log_id, stream_retention(log_id), trimmer);
@@ -189,13 +232,46 @@ trim_relation(Log *log, Oid log_id, Trimmer *trimmer)
 	}
 }
 
+/* The queries are listed after the claims, when those that were being created are visible. */
+static void
+delete_expired(void *arg)
+{
+	Trimmer *trimmer = arg;
+	Trim *trim = &trimmer->result;
+	List *claimed = NIL;
+	ListCell *cell;
+
+	set_for_transaction("synchronous_commit", "off");
+	for (; trimmer->expired != NIL && list_length(claimed) < CLAIMS_PER_TRANSACTION;
+		 trimmer->expired = list_delete_last(trimmer->expired))
+		if (history_claim(((Expired *) llast(trimmer->expired))->log_id))
+			claimed = lappend(claimed, llast(trimmer->expired));
+	if (claimed != NIL)
+		find_users(trimmer);
+	foreach(cell, claimed)
+	{
+		const Expired *expired = lfirst(cell);
+		Log log = log_open(expired->unlogged, RowExclusiveLock, GetActiveSnapshot());
+		int64 through =
+			unneeded_through(&log, expired->log_id, expired->kind, expired->through, trimmer);
+
+		if (expired->kind == LOG_COMMIT)
+			history_trim(&log, expired->log_id, through, &trim->budget);
+		else
+			trim->budget -=
+				log_delete(&log, expired->log_id, expired->kind, 0, through, trim->budget);
+		log_close(&log);
+	}
+	fault_point(FAULT_TRIM_FINISHED);
+}
+
 static void
 trim_body(void *arg)
 {
 	Trimmer *trimmer = arg;
 
 	set_for_transaction("synchronous_commit", "off");
-	trimmer->definitions = definition_list();
+	find_users(trimmer);
 	progress_drop_orphans();
 	for (int unlogged = 0; unlogged <= 1; unlogged++)
 	{
@@ -206,7 +282,7 @@ trim_body(void *arg)
 			trim_relation(&log, lfirst_oid(cell), trimmer);
 		log_close(&log);
 	}
-	fault_point(FAULT_TRIM_FINISHED);
+	delete_expired(trimmer);
 }
 
 /* It writes nothing, and takes no transaction ID, unless there is something to delete. */
@@ -216,5 +292,7 @@ trim_log(int64 frontier)
 	Trimmer trimmer = {{frontier, TRIM_BUDGET, TIME_NEVER}, CurrentMemoryContext};
 
 	run_transaction(trim_body, &trimmer);
+	while (trimmer.expired != NIL)
+		run_transaction(delete_expired, &trimmer);
 	return trimmer.result;
 }
