@@ -25,5 +25,7 @@ export PYTHONPATH=$checkout/test:$unpacked/usr/lib/python3/dist-packages
 
 # shellcheck source=scripts/lib/packages.sh
 source "$checkout/scripts/lib/packages.sh"
+# shellcheck source=scripts/lib/sanitizers.sh
+source "$checkout/scripts/lib/sanitizers.sh"
 # shellcheck source=scripts/lib/server.sh
 source "$checkout/scripts/lib/server.sh"

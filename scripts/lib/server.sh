@@ -10,6 +10,7 @@ need_private_server() {
 	need_packages gcc libc6-dev make
 
 	server=$cache/servers/$(basename "$checkout")-$(sha256sum <<<"$checkout" | cut -c 1-12)
+	server+=${SANITIZE:+-sanitized}
 	mkdir -p "$cache/servers"
 	if ((major == 15)); then
 		need_debian_server
@@ -25,9 +26,13 @@ install_extension() (
 	flock 9
 	local directory=$checkout
 	# The checkout holds the objects of the usual build only.
-	if [[ ${PG_MAJOR:-15} != 15 ]]; then
+	if [[ ${PG_MAJOR:-15} != 15 || -n ${SANITIZE:-} ]]; then
 		directory=$server/build
 		copy_sources "$directory"
+	fi
+	if [[ -n ${SANITIZE:-} ]]; then
+		prepare_sanitized_build "$directory"
+		preload_sanitizers
 	fi
 	make --silent --directory="$directory" --jobs="$(nproc)" install
 ) 9>"$server.lock"
