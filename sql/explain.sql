@@ -30,7 +30,15 @@ EXECUTE one (NULL);
 CREATE TABLE watched (k int);
 INSERT INTO watched VALUES (1), (2), (-1);
 ANALYZE watched;
-EXPLAIN (ANALYZE, COSTS OFF, TIMING OFF, SUMMARY OFF) SELECT * FROM watched JOIN totals USING (k);
+-- Versions differ in the order of a filter's operands, and in the decimals of a row count.
+CREATE FUNCTION executed_plan(query text) RETURNS SETOF text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY EXECUTE
+        'EXPLAIN (ANALYZE, BUFFERS OFF, COSTS OFF, TIMING OFF, SUMMARY OFF) ' || query;
+END $$;
+SELECT regexp_replace(line, 'rows=\S+ ', '') AS plan
+FROM executed_plan('SELECT * FROM watched JOIN totals USING (k)') line WHERE line !~ 'Filter';
+DROP FUNCTION executed_plan;
 SELECT * FROM watched LEFT JOIN totals USING (k) ORDER BY k;
 
 DROP TABLE s, watched CASCADE;

@@ -64,6 +64,7 @@ typedef RangeTblEntry Permissions;
 #endif
 
 #if PG_VERSION_NUM >= 170000
+#include "datatype/timestamp.h"
 #include "storage/lock.h"
 #include "storage/procnumber.h"
 #include "utils/guc.h"
@@ -71,6 +72,13 @@ typedef RangeTblEntry Permissions;
 #define MyBackendId (MyProcNumber + 1)
 #define LockHeldByMe(tag, mode) LockHeldByMe(tag, mode, false)
 #define ANALYZED_BLOCKS ReadStream *blocks
+#define DSHASH_BYTE_KEYS                                                                           \
+	.compare_function = dshash_memcmp, .hash_function = dshash_memhash,                            \
+	.copy_function = dshash_memcpy
+#define is_set_expression(command) ((command)->subtype == AT_SetExpression)
+
+/* 1 for infinity, -1 for -infinity, else 0. */
+#define interval_infinity(interval) (INTERVAL_IS_NOEND(interval) - INTERVAL_IS_NOBEGIN(interval))
 
 /* Unlike the other timeouts, this one also ends background workers. */
 #define disable_transaction_timeout()                                                              \
@@ -79,6 +87,9 @@ typedef RangeTblEntry Permissions;
 #include "storage/backendid.h"
 
 #define ANALYZED_BLOCKS BlockNumber block, BufferAccessStrategy strategy
+#define DSHASH_BYTE_KEYS .compare_function = dshash_memcmp, .hash_function = dshash_memhash
+#define is_set_expression(command) false
+#define interval_infinity(interval) 0
 #define disable_transaction_timeout() ((void) 0)
 #endif
 
@@ -111,6 +122,8 @@ inline_grouping_entry(Query *query)
 #if PG_VERSION_NUM >= 160000
 #define ExecInitRangeTable(executor, entries) ExecInitRangeTable(executor, entries, NIL)
 #endif
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#define expand_generated_columns_in_expr(node, relation, number) (node)
 #define inline_grouping_entry(query) ((void) 0)
 #endif
 

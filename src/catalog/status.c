@@ -7,6 +7,7 @@
 #include "catalog/internal.h"
 #include "catalog/shared.h"
 #include "catalog/status.h"
+#include "compat.h"
 
 static dshash_table *
 status_table(void)
@@ -18,8 +19,7 @@ status_table(void)
 
 	dshash_parameters parameters = {.key_size = offsetof(QueryStatus, version),
 									.entry_size = sizeof(QueryStatus),
-									.compare_function = dshash_memcmp,
-									.hash_function = dshash_memhash,
+									DSHASH_BYTE_KEYS,
 									.tranche_id = shared->tranche};
 	dsa_area *area = shared_area();
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);

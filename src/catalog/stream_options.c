@@ -18,6 +18,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
+#include "compat.h"
 #include "engine/timeline.h"
 
 typedef enum OptionKind
@@ -100,6 +101,10 @@ set_time_column(StreamOptions *options, Oid relid, const char *name)
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
 						errmsg("time column \"%s\" of stream \"%s\" does not exist", name,
 							   get_rel_name(relid))));
+	if (get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_VIRTUAL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("time column \"%s\" is a virtual generated column", name),
+						errhint("Declare it STORED.")));
 
 	Oid type = getBaseType(get_atttype(relid, attnum));
 

@@ -141,6 +141,30 @@ source_column(PlanInput *input, const Var *var)
 	return column;
 }
 
+static Node *
+use_source_columns(Node *node, PlanInput *input)
+{
+	if (node != NULL && IsA(node, Var))
+		return (Node *) source_column(input, (Var *) node);
+	return expression_tree_mutator(node, use_source_columns, input);
+}
+
+/* A virtual generated column is stored as NULL, and computed from the others. */
+static List *
+source_expressions(PlanInput *input, List *vars)
+{
+	Relation relation = table_open(input->relation, NoLock);
+	List *expressions = NIL;
+	ListCell *cell;
+
+	foreach(cell, vars)
+		expressions =
+			lappend(expressions, expand_generated_columns_in_expr(lfirst(cell), relation,
+																  lfirst_node(Var, cell)->varno));
+	table_close(relation, NoLock);
+	return (List *) use_source_columns((Node *) expressions, input);
+}
+
 Stage
 plan_relation(const Planner *planner, Query *query, const RangeTblEntry *entry, List *vars)
 {
@@ -158,9 +182,7 @@ plan_relation(const Planner *planner, Query *query, const RangeTblEntry *entry, 
 
 	*access = (Access){entry->relid, .role = asked->checkAsUser};
 	stage.step->desc = ExecTypeFromExprList(columns);
-	foreach(cell, columns)
-		stage.step->expressions =
-			lappend(stage.step->expressions, source_column(input, lfirst(cell)));
+	stage.step->expressions = source_expressions(input, columns);
 	foreach(cell, vars)
 		access->columns = lappend_int(access->columns, lfirst_node(Var, cell)->varattno);
 	/* Windows and Instant() give its values away. */

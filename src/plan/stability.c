@@ -23,6 +23,9 @@ static const char *const settings_only[] = {
 	"jsonb_path_match_tz", "jsonb_path_query_array_tz", "jsonb_path_query_first_tz",
 	"jsonb_path_query_tz", "jsonb_populate_record", "jsonb_populate_recordset", "jsonb_to_record",
 	"jsonb_to_recordset", "row_to_json", "to_json", "to_jsonb",
+	/* JSON, since version 16 */
+	"json_agg_strict", "json_object_agg_strict", "json_object_agg_unique",
+	"json_object_agg_unique_strict", "jsonb_agg_strict", "jsonb_populate_record_valid",
 	/* text search */
 	"json_to_tsvector", "jsonb_to_tsvector", "phraseto_tsquery", "plainto_tsquery", "to_tsquery",
 	"to_tsvector", "ts_headline", "ts_match_tq", "ts_match_tt", "websearch_to_tsquery"};

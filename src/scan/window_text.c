@@ -23,6 +23,7 @@ typedef struct Analysis
 {
 	const char *text;
 	const Tokens *tokens;
+	Relation stream;
 	ParseState *pstate;
 	int shift; /* from a position in what is being parsed to one in the text, in characters */
 } Analysis;
@@ -64,7 +65,7 @@ analyze_list(Analysis *analysis, TokenRange range)
 	if (pstate->p_hasSubLinks)
 		elog(ERROR, "unexpected subquery in a one-off window");
 	assign_list_collations(pstate, expressions);
-	return expressions;
+	return (List *) expand_generated_columns_in_expr((Node *) expressions, analysis->stream, 1);
 }
 
 static List *
@@ -106,7 +107,8 @@ analyze_window_text(const char *text, const ScanState *scan)
 	Relation stream = scan->ss_currentRelation;
 	RangeTblEntry *entry = exec_rt_fetch(((Scan *) scan->ps.plan)->scanrelid, scan->ps.state);
 	Oid view_owner = executor_permissions(scan->ps.state, entry)->checkAsUser;
-	Analysis analysis = {text, .pstate = scope_of(stream, entry->alias, view_owner)};
+	Analysis analysis = {text, .stream = stream,
+						 .pstate = scope_of(stream, entry->alias, view_owner)};
 	ErrorContextCallback context = {error_context_stack, move_error_position, &analysis};
 	StreamOptions options = stream_options_of(stream);
 	int settings = NewGUCNestLevel();

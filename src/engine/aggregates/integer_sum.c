@@ -6,6 +6,7 @@
 #include "utils/numeric.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
 #include "engine/accumulator.h"
 
 typedef struct IntegerSum
@@ -20,6 +21,8 @@ typedef struct IntervalSum
 	int64 months;
 	int64 days;
 	int128 time;
+	int64 infinities;
+	int64 negative_infinities;
 } IntervalSum;
 
 static void
@@ -64,13 +67,19 @@ update_integers(Accumulator *accumulator, char **groups, const Batch *batch, int
 	}
 }
 
+static _Noreturn void
+report_out_of_range(Oid type)
+{
+	ereport(ERROR, (errcode(type == INTERVALOID ? ERRCODE_DATETIME_VALUE_OUT_OF_RANGE
+												: ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+					errmsg("%s out of range", format_type_be(type))));
+}
+
 static int64
 narrow(int128 value, int64 least, int64 greatest, Oid type)
 {
 	if (value < least || value > greatest)
-		ereport(ERROR, (errcode(type == INTERVALOID ? ERRCODE_DATETIME_VALUE_OUT_OF_RANGE
-													: ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
-						errmsg("%s out of range", format_type_be(type))));
+		report_out_of_range(type);
 	return (int64) value;
 }
 
@@ -142,6 +151,12 @@ update_intervals(Accumulator *accumulator, char **groups, const Batch *batch, in
 		int64 weight = batch->weights[row];
 
 		sum->count += weight;
+		if (interval_infinity(value) != 0)
+		{
+			*(interval_infinity(value) > 0 ? &sum->infinities : &sum->negative_infinities) +=
+				weight;
+			continue;
+		}
 		sum->months += value->month * weight;
 		sum->days += value->day * weight;
 		sum->time += (int128) value->time * weight;
@@ -155,9 +170,17 @@ finalize_interval(Accumulator *accumulator, void *state, bool *isnull)
 	Interval *result = palloc(sizeof(Interval));
 
 	*isnull = sum->count == 0;
+	if (sum->infinities > 0 && sum->negative_infinities > 0)
+		report_out_of_range(INTERVALOID);
+	if (sum->infinities > 0 || sum->negative_infinities > 0)
+		return DirectFunctionCall3(interval_in,
+								   CStringGetDatum(sum->infinities > 0 ? "infinity" : "-infinity"),
+								   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 	result->month = (int32) narrow(sum->months, PG_INT32_MIN, PG_INT32_MAX, INTERVALOID);
 	result->day = (int32) narrow(sum->days, PG_INT32_MIN, PG_INT32_MAX, INTERVALOID);
 	result->time = narrow(sum->time, PG_INT64_MIN, PG_INT64_MAX, INTERVALOID);
+	if (interval_infinity(result) != 0)
+		report_out_of_range(INTERVALOID);
 	return IntervalPGetDatum(result);
 }
 
