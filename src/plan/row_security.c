@@ -157,7 +157,8 @@ policy_state(Oid relation, Oid role)
 	return murmurhash32(sum) | 1;
 }
 
-static pg_attribute_noreturn() void refuse_policy(Oid relation, const char *what, const char *hint)
+static _Noreturn void
+refuse_policy(Oid relation, const char *what, const char *hint)
 {
 	ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a continuous query cannot apply the row security of %s, which uses %s",
