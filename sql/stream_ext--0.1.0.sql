@@ -201,7 +201,8 @@ GRANT SELECT ON stream.operators TO PUBLIC;
 
 -- Faults, for tests
 
-CREATE FUNCTION stream.inject_fault(point text, action text DEFAULT 'error', after integer DEFAULT 0)
+CREATE FUNCTION stream.inject_fault(
+    point text, action text DEFAULT 'error', after integer DEFAULT 0, times integer DEFAULT 1)
 RETURNS void AS 'MODULE_PATHNAME', 'stream_inject_fault' LANGUAGE c;
 
 CREATE FUNCTION stream.fault_points()

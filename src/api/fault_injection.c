@@ -41,15 +41,17 @@ SQL_FUNCTION(stream_inject_fault)
 	if (!superuser())
 		ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("must be superuser to inject a fault")));
-	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || PG_GETARG_INT32(2) < 0)
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("stream.inject_fault() needs an action, and no negative number")));
+	if (PG_ARGISNULL(1) || PG_ARGISNULL(2) || PG_ARGISNULL(3) || PG_GETARG_INT32(2) < 0 ||
+		PG_GETARG_INT32(3) < 1)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				 errmsg("stream.inject_fault() needs an action, after >= 0 and times >= 1")));
 
 	FaultPoint point =
 		PG_ARGISNULL(0) ? FAULT_NONE : point_named(text_to_cstring(PG_GETARG_TEXT_PP(0)));
 
 	fault_arm(point, action_named(&fault_sites[point], text_to_cstring(PG_GETARG_TEXT_PP(1))),
-			  PG_GETARG_INT32(2));
+			  PG_GETARG_INT32(2), PG_GETARG_INT32(3));
 	PG_RETURN_VOID();
 }
 

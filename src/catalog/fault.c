@@ -37,7 +37,7 @@ const FaultSite fault_sites[FAULT_POINT_COUNT] = {
 								"any transaction of the worker has committed"}};
 
 void
-fault_arm(FaultPoint point, FaultAction action, int passes)
+fault_arm(FaultPoint point, FaultAction action, int passes, int times)
 {
 	Database *database = my_database();
 
@@ -45,10 +45,10 @@ fault_arm(FaultPoint point, FaultAction action, int passes)
 	database->fault_point = point;
 	database->fault_action = action;
 	database->fault_passes = passes;
+	database->fault_times = times;
 	SpinLockRelease(&database->mutex);
 }
 
-/* A fault fires once. */
 void
 fault_reach_armed(FaultPoint point)
 {
@@ -57,9 +57,12 @@ fault_reach_armed(FaultPoint point)
 	SpinLockAcquire(&database->mutex);
 
 	FaultAction action = database->fault_action;
-	bool fires = database->fault_point == (int) point && database->fault_passes-- == 0;
+	bool armed = database->fault_point == (int) point;
+	bool fires = armed && database->fault_passes == 0;
 
-	if (fires)
+	if (armed && !fires)
+		database->fault_passes--;
+	if (fires && --database->fault_times == 0)
 		database->fault_point = FAULT_NONE;
 	SpinLockRelease(&database->mutex);
 	if (!fires)

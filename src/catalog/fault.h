@@ -46,7 +46,7 @@ typedef struct FaultSite
 
 extern const FaultSite fault_sites[FAULT_POINT_COUNT];
 
-extern void fault_arm(FaultPoint point, FaultAction action, int passes);
+extern void fault_arm(FaultPoint point, FaultAction action, int passes, int times);
 extern void fault_reach_armed(FaultPoint point);
 
 static inline void

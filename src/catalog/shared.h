@@ -52,6 +52,7 @@ typedef struct Database
 	int fault_point;
 	int fault_action;
 	int fault_passes; /* that are still to be let through */
+	int fault_times;
 
 	/* The worker. */
 	pid_t worker_pid;
