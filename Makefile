@@ -21,7 +21,7 @@ override with_llvm = no
 PG_CONFIG ?= $(firstword $(wildcard /usr/lib/postgresql/15/bin/pg_config) pg_config)
 
 # These install what they lack, so they must work before there is a PGXS to include.
-SELF_CONTAINED = test demo bench lint format
+SELF_CONTAINED = test demo bench soak lint format
 
 ifneq ($(filter-out $(SELF_CONTAINED),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -43,6 +43,9 @@ demo:
 
 bench:
 	@scripts/with-server python3 -m bench $(ARGS)
+
+soak:
+	@scripts/with-server python3 -m stress.soak $(ARGS)
 
 lint:
 	@scripts/lint $(ARGS)

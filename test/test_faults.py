@@ -1,0 +1,66 @@
+"""No acknowledged row is lost or doubled, whatever fails under load.
+
+By default each fault happens once. FAULT_CRASHES=500 goes on until the server has crashed that
+often, and FAULT_SEED picks another order.
+"""
+
+import contextlib
+import os
+import random
+import re
+
+import pytest
+
+from cluster import Cluster
+from conftest import Session
+from stress.faults import all_faults
+from stress.workload import Workload
+
+CRASHES = int(os.environ.get("FAULT_CRASHES", 0))
+SEED = int(os.environ.get("FAULT_SEED", 0))
+
+# Only processes crash, so what has been written survives without fsync.
+SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "autovacuum_naptime": "1s"}
+
+
+@pytest.fixture
+def workload(request):
+    with Cluster(SETTINGS) as cluster, contextlib.closing(Session(cluster)) as db:
+        db.run("CREATE EXTENSION stream_ext")
+        yield Workload(db, SEED, pause=0.005)
+        if request.session.testsfailed:
+            print(cluster.log_path.read_text(errors="replace")[-8000:])
+
+
+def schedule(faults, rng):
+    """Every fault once, and then crashes with one milder fault to every three."""
+    chosen = rng.sample(faults, len(faults))
+    crashes = [fault for fault in faults if fault.crashes]
+    milder = [fault for fault in faults if not fault.crashes]
+    for _ in range(CRASHES - len(crashes)):
+        chosen += [rng.choice(crashes)] + rng.sample(milder, rng.random() < 1 / 3)
+    return chosen
+
+
+def test_faults_under_load(workload):
+    rng = random.Random(SEED)
+    faults = schedule(all_faults(workload.db), rng)
+    crashes = sum(fault.crashes for fault in faults)
+    while faults:
+        # Several in a row, so that one strikes during the recovery from another.
+        count = rng.randint(1, 6)
+        burst, faults = faults[:count], faults[count:]
+        with workload.running():
+            for fault in burst:
+                workload.wait_for_commits(rng.choice([0, 5, 20]))
+                if rng.random() < 0.25:
+                    workload.db.checkpoint()
+                print(fault.name)
+                fault.cause(workload, rng)
+        workload.check()
+        print(f"{workload.model.rows} rows are right, with {len(faults)} faults to go")
+
+    log = workload.db.cluster.log_path.read_text(errors="replace")
+    assert log.count("database system was interrupted") >= crashes
+    assert re.findall(r".*(?:terminated by signal (?!9:)|PANIC|leak).*", log) == []
+    print(f"{crashes} crashes, {workload.commits} acknowledged commits, none lost or doubled")
