@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from . import latency, operators, report, throughput
+from . import latency, operators, recovery, report, throughput
 from .server import running_server
 
 CASES = {
@@ -14,6 +14,7 @@ CASES = {
     "W4": latency.w4,
     "W3-arrival": throughput.w3_arrival,
     "interfaces": throughput.interfaces,
+    "recovery": recovery.recovery,
 }
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4"]
 GROUP = "operators"

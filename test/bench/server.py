@@ -2,7 +2,7 @@
 
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from cluster import Cluster
@@ -21,6 +21,15 @@ class Server:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.connection = cluster.connect(prepare_threshold=None)
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def start(self) -> None:
+        """Start the cluster again after a stop, and connect anew."""
+        self.close()
+        self.cluster.start()
+        self.connection = self.cluster.connect(prepare_threshold=None)
 
     def execute(self, sql: str | bytes, *parameters: object) -> None:
         self.connection.execute(sql, parameters or None)
@@ -41,13 +50,11 @@ class Server:
 
 @contextmanager
 def running_server() -> Iterator[Server]:
-    with Cluster(SETTINGS) as cluster:
-        server = Server(cluster)
-        with server.connection:
-            server.execute("CREATE EXTENSION stream_ext")
-            # Otherwise the side that runs first would pay for creating the WAL files.
-            server.execute(
-                "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()"
-                f" FROM generate_series(1, {PREALLOCATED_WAL_FILES})"
-            )
-            yield server
+    with Cluster(SETTINGS) as cluster, closing(Server(cluster)) as server:
+        server.execute("CREATE EXTENSION stream_ext")
+        # Otherwise the side that runs first would pay for creating the WAL files.
+        server.execute(
+            "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()"
+            f" FROM generate_series(1, {PREALLOCATED_WAL_FILES})"
+        )
+        yield server
