@@ -1,7 +1,9 @@
 """LIMIT, DISTINCT ON and window functions give what plain SQL gives over the window's rows."""
 
 import random
+import re
 from collections import Counter
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -190,3 +192,78 @@ def test_refusals(db, s, query, message):
         db.create_query("q", query)
     assert message in full_text(error.value)
     assert error.value.diag.internal_position
+
+
+def over(*calls, order="v, id"):
+    """Queries whose results do not depend on how ties are broken, given a suitable order."""
+    listed = ", ".join(f"{call} AS c{i}" for i, call in enumerate(calls))
+    return f"SELECT k, v, {listed} FROM {{s}} WINDOW w AS (PARTITION BY k ORDER BY {order})"
+
+
+LONG_QUERIES = [
+    over("lag(name) OVER w", "lead(v, 3, -1) OVER w", "lag(id, -2) OVER w"),
+    over("lag(v) OVER w", "lead(v + 1, 2, k) OVER w", order="v"),
+    over("lag(v, k) OVER w"),
+    over("row_number() OVER w", order="v DESC"),
+    over("rank() OVER w", order="v"),
+    over("dense_rank() OVER w", "lag(v) OVER w", order="v"),
+    over("rank() OVER w", "sum(id) OVER (w ROWS BETWEEN 2 PRECEDING AND 1 FOLLOWING)"),
+    over("nth_value(name, 2) OVER (w ROWS BETWEEN 2 FOLLOWING AND 4 FOLLOWING)"),
+    over("array_agg(id)  OVER (w ROWS BETWEEN 4 PRECEDING AND 2 PRECEDING)::text"),
+    over("count(*) OVER (w ROWS 3 PRECEDING EXCLUDE TIES)", order="v"),
+    over("sum(v) OVER (w ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"),
+    over("min(id) OVER (w ROWS UNBOUNDED PRECEDING)"),
+    ranked("row_number", "place <= 3"),
+    ranked("row_number", "place <= 2", "id, name", "id"),
+    ranked("rank", "place <= 5", "id"),
+    ranked("dense_rank", "place <= 3", "id", "v / 4"),
+    "SELECT id FROM {s} ORDER BY name, id DESC LIMIT 20 OFFSET 30",
+]
+
+
+@pytest.mark.parametrize("window", ["Rows 700", "Partition By id Rows 1"])
+def test_long_partitions_match_plain_sql(db, s, window):
+    """Rows leave in turn from the first window, and are replaced at random in the second."""
+    rng = random.Random(window)
+    db.run(f"CREATE TABLE log {COLUMNS}")
+    for i, query in enumerate(LONG_QUERIES):
+        db.create_query(f"view_{i}", query.format(s=f"s [{window}]"))
+    in_turn = window.startswith("Rows")
+    rows = "(TABLE log ORDER BY t DESC LIMIT 700) s"
+    if not in_turn:
+        rows = "(SELECT DISTINCT ON (id) * FROM log ORDER BY id, t DESC) s"
+    now = 0
+    for step in range(40):
+        count = 700 if step == 0 else rng.choice([1, 1, 2, 3, 10, 150])
+        db.run(
+            "WITH r AS (INSERT INTO log SELECT t, CASE WHEN %s THEN t ELSE abs(h) %% 700 END,"
+            " abs(h) %% 2, nullif(abs(h / 700) %% 90, 0), repeat('n', abs(h / 9) %% 5)"
+            " FROM generate_series(%s::int, %s::int) t, hashint4(t) h RETURNING *)"
+            " INSERT INTO s TABLE r",
+            in_turn,
+            now + 1,
+            now := now + count,
+        )
+        db.sync()
+        if step == 20:
+            db.checkpoint()
+        if step == 24:
+            db.restart_worker()
+        for i, query in enumerate(LONG_QUERIES if step % 3 == 0 else []):
+            assert db.bag(f"TABLE view_{i}") == db.bag(query.format(s=rows)), (step, query)
+
+
+def test_a_change_computes_only_the_rows_it_affects(db, s):
+    db.run("""
+        CREATE FUNCTION noted(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+        $$ BEGIN RAISE LOG 'noted row %', x; RETURN x; END $$""")
+    frame = "OVER (ORDER BY id ROWS 1 PRECEDING)"
+    db.create_query("q", f"SELECT lag(noted(id)) {frame}, sum(noted(id)) {frame} FROM s")
+    db.run("INSERT INTO s (t, id) SELECT 1, 2 * i FROM generate_series(1, 500) i")
+    db.sync()
+    log = Path(db.cluster.log_path)
+    start = log.stat().st_size
+    db.run("INSERT INTO s (t, id) VALUES (2, 501)")
+    db.sync()
+    noted = re.findall(rb"noted row (\d+)", log.read_bytes()[start:])
+    assert {int(number) for number in noted} == {500, 501, 502}

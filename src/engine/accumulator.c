@@ -134,7 +134,7 @@ general_call(const Aggref *aggref, TupleDesc input, Removal removal)
 	/* In other types equal values can differ, as 1.0 and 1.00 do, and the sum would show it. */
 	if (is_integer_type(type) || type == MONEYOID)
 		return distinct_call(aggref, input, sum_call(type, family == FAMILY_AVERAGE));
-	if (folds_rows(aggref) && removal == REMOVAL_NONE)
+	if (folds_rows(aggref) && (removal == REMOVAL_NONE || has_exact_inverse(aggref)))
 		return running_call(aggref, input);
 	if (folds_rows(aggref) && OidIsValid(aggregate_definition(aggref->aggfnoid).aggcombinefn))
 		return panes_call(aggref, input);

@@ -15,6 +15,12 @@ typedef struct Column
 	bool *nulls;
 } Column;
 
+typedef struct RowValues
+{
+	Datum *values;
+	bool *nulls;
+} RowValues;
+
 typedef struct Batch
 {
 	TupleDesc desc;

@@ -25,6 +25,13 @@ equality_is_image(Oid type, Oid collation)
 		   DatumGetBool(OidFunctionCall1Coll(test, collation, ObjectIdGetDatum(input)));
 }
 
+/* The same for types that do not say so themselves. */
+static bool
+has_unique_images(Oid type)
+{
+	return type == TSVECTOROID || type == BITOID || type == VARBITOID;
+}
+
 static FmgrInfo *
 look_up_function(Oid function)
 {
@@ -45,13 +52,15 @@ init_column(KeyColumn *column, KeyEquality equality)
 	if (equality == KEY_BY_OPERATOR &&
 		!equality_is_image(attribute->atttypid, attribute->attcollation))
 	{
-		TypeCacheEntry *cache =
-			lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_HASH_PROC);
+		TypeCacheEntry *cache = lookup_type_cache(
+			attribute->atttypid, TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_HASH_PROC);
 
 		if (OidIsValid(cache->eq_opr))
 		{
 			column->equal = look_up_function(get_opcode(cache->eq_opr));
 			column->hash = look_up_function(cache->hash_proc);
+			if (column->hash == NULL && !has_unique_images(attribute->atttypid))
+				column->less = cache->lt_opr;
 			return;
 		}
 	}
@@ -73,6 +82,15 @@ key_create(TupleDesc desc, const List *columns, KeyEquality equality)
 		init_column(&key->columns[i], equality);
 	}
 	return key;
+}
+
+bool
+key_is_hashable(const Key *key)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+		if (OidIsValid(key->columns[i].less))
+			return false;
+	return true;
 }
 
 List *
@@ -124,10 +142,8 @@ key_hash_slowly(const KeyColumn *column, Datum value)
 		return DatumGetUInt32(
 			FunctionCall1Coll(column->hash, column->attribute->attcollation, value));
 
-	Oid type = column->attribute->atttypid;
-
-	/* Equality with no hash function leaves nothing to go by, unless images are unique. */
-	if (column->equal != NULL && type != TSVECTOROID && type != BITOID && type != VARBITOID)
+	/* Equality with no hash function leaves nothing to go by: see key_numbers.h. */
+	if (column->equal != NULL && !has_unique_images(column->attribute->atttypid))
 		return 0;
 
 	Size size;

@@ -19,6 +19,7 @@ typedef struct KeyColumn
 	uint64 mask;	 /* the significant bits of a by-value image; 0 for other columns */
 	FmgrInfo *equal; /* NULL to compare images */
 	FmgrInfo *hash;	 /* NULL if the type's equality has no hash function */
+	Oid less;		 /* valid if the values cannot be hashed, but can be sorted */
 } KeyColumn;
 
 typedef struct Key
@@ -28,6 +29,7 @@ typedef struct Key
 } Key;
 
 extern Key *key_create(TupleDesc desc, const List *columns, KeyEquality equality);
+extern bool key_is_hashable(const Key *key);
 extern List *all_columns(TupleDesc desc);
 extern bool equality_is_image(Oid type, Oid collation);
 extern int compare_images(Form_pg_attribute attribute, Datum a, Datum b);

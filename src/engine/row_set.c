@@ -8,6 +8,7 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "engine/key_numbers.h"
 #include "engine/row_set.h"
 
 #define PAGE_RECORDS 128
@@ -30,6 +31,8 @@ typedef struct RecordHeader
 struct RowSet
 {
 	Key *key;
+	KeyNumbers *numbers; /* or NULL; each record is one use */
+	Column *columns;	 /* room for row_set_enter_key() */
 	Size payload_size;
 	Size record_size;
 	Bucket *buckets;
@@ -65,6 +68,8 @@ row_set_create(Key *key, Size payload_size)
 	RowSet *set = palloc0(sizeof(RowSet));
 
 	set->key = key;
+	set->numbers = key_numbers_create(key);
+	set->columns = palloc(sizeof(Column) * key->ncolumns);
 	set->payload_size = MAXALIGN(payload_size);
 	set->record_size = set->payload_size + MAXALIGN(offsetof(RecordHeader, nulls) +
 													key->ncolumns * (sizeof(Datum) + sizeof(bool)));
@@ -202,7 +207,23 @@ probe(const RowSet *set, uint32 hash, const Batch *batch, int row)
 void *
 row_set_find(RowSet *set, const Batch *batch, int row)
 {
-	return probe(set, key_hash_row(set->key, batch, row), batch, row);
+	uint32 hash = key_hash_row(set->key, batch, row);
+
+	if (unlikely(set->numbers != NULL))
+		hash += key_numbers_use_row(set->numbers, batch, row, 0);
+	return probe(set, hash, batch, row);
+}
+
+static char *
+enter_by_number(RowSet *set, const Batch *batch, int row)
+{
+	char *record = row_set_find(set, batch, row);
+
+	if (record != NULL)
+		return record;
+	return add_row(
+		set, key_hash_row(set->key, batch, row) + key_numbers_use_row(set->numbers, batch, row, 1),
+		batch, row);
 }
 
 void *
@@ -212,6 +233,15 @@ row_set_enter(RowSet *set, const Batch *batch, int row)
 
 	row_set_enter_all(set, batch, row, 1, &payload);
 	return payload;
+}
+
+/* For a set whose key is all columns of its rows, in order. */
+void *
+row_set_enter_key(RowSet *set, RowValues key)
+{
+	for (int i = 0; i < set->key->ncolumns; i++)
+		set->columns[i] = (Column){&key.values[i], &key.nulls[i]};
+	return row_set_enter(set, &(Batch){.columns = set->columns}, 0);
 }
 
 /* Starts to load what looking the rows up will touch. Gives their hashes. */
@@ -251,7 +281,9 @@ row_set_enter_all(RowSet *set, const Batch *batch, int from, int count, char **p
 {
 	uint32 hashes[ROW_SET_STRIDE];
 
-	for (int done = 0; done < count; done += ROW_SET_STRIDE)
+	for (int i = 0; set->numbers != NULL && i < count; i++)
+		payloads[i] = enter_by_number(set, batch, from + i);
+	for (int done = 0; set->numbers == NULL && done < count; done += ROW_SET_STRIDE)
 	{
 		int stride = Min(count - done, ROW_SET_STRIDE);
 
@@ -303,6 +335,8 @@ row_set_remove(RowSet *set, void *payload)
 
 	while (record_at(set, set->buckets[position].record) != payload)
 		position = (position + 1) & set->mask;
+	if (set->numbers != NULL)
+		key_numbers_use(set->numbers, row_set_key(set, payload), -1);
 	for (int i = 0; i < set->key->ncolumns; i++)
 		if (!header->nulls[i] && !set->key->columns[i].attribute->attbyval)
 			pfree(DatumGetPointer(values_of(set, payload)[i]));
@@ -311,6 +345,12 @@ row_set_remove(RowSet *set, void *payload)
 	set->first_free = set->buckets[position].record;
 	set->count--;
 	vacate(set, position);
+}
+
+RowValues
+row_set_key(const RowSet *set, const void *payload)
+{
+	return (RowValues){values_of(set, payload), header_of(set, payload)->nulls};
 }
 
 /* Lends the key's values to the leading columns of a row. */
@@ -343,6 +383,8 @@ load_record(RowSet *set, Archive *archive, Datum *values, bool *nulls)
 	persist_key(key, archive, values, nulls);
 	for (int i = 0; i < key->ncolumns; i++)
 		hash = key_hash_step(hash, &key->columns[i], values[i], nulls[i]);
+	if (set->numbers != NULL)
+		hash += key_numbers_use(set->numbers, (RowValues){values, nulls}, 1);
 
 	char *record = add_record(set, (uint32) hash);
 

@@ -18,12 +18,14 @@ extern int64 row_set_count(const RowSet *set);
 /* These return payloads. */
 extern void *row_set_find(RowSet *set, const Batch *batch, int row);
 extern void *row_set_enter(RowSet *set, const Batch *batch, int row);
+extern void *row_set_enter_key(RowSet *set, RowValues key);
 extern void row_set_enter_all(RowSet *set, const Batch *batch, int from, int count,
 							  char **payloads);
 extern void *row_set_next(const RowSet *set, uint32 *cursor);
 
 extern void row_set_prefetch(const RowSet *set, const Batch *batch, int from, int count);
 extern void row_set_remove(RowSet *set, void *payload);
+extern RowValues row_set_key(const RowSet *set, const void *payload);
 extern void row_set_read_key(const RowSet *set, const void *payload, Batch *batch, int row);
 extern void row_set_persist(RowSet *set, Archive *archive, PayloadPersister persist, void *arg);
 

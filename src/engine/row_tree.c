@@ -1,146 +1,85 @@
 /*
- * The tree is a treap: sorted by row, and a heap by random priority, which keeps it shallow.
- * PostgreSQL's red-black tree has no place for the sums over subtrees.
+ * The tree is a treap of blocks: sorted by row, and a heap by random priority, which keeps it
+ * shallow. A block holds neighbouring rows side by side, so a small tree is one piece of memory.
  */
 #include "postgres.h"
 
-#include "common/pg_prng.h"
-#include "nodes/parsenodes.h"
-#include "utils/datum.h"
-#include "utils/sortsupport.h"
+#include "port/pg_bitutils.h"
 
 #include "engine/graph.h"
-#include "engine/key.h"
 #include "engine/row_tree.h"
 
 #define LEFT 0
 #define RIGHT 1
 
-struct RowOrder
+/* A block is halved when it would outgrow both. */
+#define BLOCK_BYTES 2048
+#define BLOCK_ROWS 4
+
+#define PREFETCH_STEP 64
+
+typedef struct Sums
 {
-	TupleDesc desc;
-	bool tell_peers_apart;
-	MemoryContext context; /* holds the rows */
-	pg_prng_state priorities;
-	int nkeys;
-	SortSupportData keys[FLEXIBLE_ARRAY_MEMBER];
+	int64 copies;
+	int64 distinct; /* rows that have copies */
+	bool any_shown;
+	bool any_changed; /* not shown as often as it occurs */
+} Sums;
+
+/* A block, and the tree below it. It has a row at least. */
+struct RowTree
+{
+	RowTree *children[2];
+	uint32 priority;
+	uint16 rows;
+	uint16 capacity;
+	Sums own;
+	Sums total;
+	char data[FLEXIBLE_ARRAY_MEMBER];
 };
 
-typedef struct Showing
+typedef struct Walk
 {
-	RowOrder *order;
+	const RowOrder *order;
 	int64 from;
 	int64 end;
-	ShowChange change;
+	TreeVisitor visit; /* given a weight in place of the position, when showing */
 	void *arg;
-} Showing;
+} Walk;
 
-RowOrder *
-row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart)
+static inline TreeRow *
+row_of(const RowOrder *order, const RowTree *block, int number)
 {
-	RowOrder *order =
-		palloc0(offsetof(RowOrder, keys) + sizeof(SortSupportData) * list_length(keys));
-
-	order->desc = desc;
-	order->tell_peers_apart = tell_peers_apart;
-	order->context = CurrentMemoryContext;
-	pg_prng_seed(&order->priorities, 0);
-	order->nkeys = list_length(keys);
-	for (int i = 0; i < order->nkeys; i++)
-	{
-		SortGroupClause *clause = list_nth(keys, i);
-		SortSupport key = &order->keys[i];
-
-		key->ssup_cxt = CurrentMemoryContext;
-		key->ssup_attno = (AttrNumber) clause->tleSortGroupRef;
-		key->ssup_collation = TupleDescAttr(desc, key->ssup_attno - 1)->attcollation;
-		key->ssup_nulls_first = clause->nulls_first;
-		PrepareSortSupportFromOrderingOp(clause->sortop, key);
-	}
-	return order;
+	return (TreeRow *) (block->data + number * order->row_size);
 }
 
-static int
-compare_keys(const RowOrder *order, RowValues a, RowValues b)
+static inline int
+compare_with(const RowOrder *order, RowValues row, const RowTree *block, int number)
 {
-	int result = 0;
-
-	for (int i = 0; i < order->nkeys && result == 0; i++)
-	{
-		int column = order->keys[i].ssup_attno - 1;
-
-		result = ApplySortComparator(a.values[column], a.nulls[column], b.values[column],
-									 b.nulls[column], (SortSupport) &order->keys[i]);
-	}
-	return result;
+	return row_order_compare(order, row, tree_row_values(order, row_of(order, block, number)));
 }
 
-static int
-compare_rows(const RowOrder *order, RowValues a, RowValues b)
+static inline void
+add_sums(Sums *sums, Sums more)
 {
-	int result = compare_keys(order, a, b);
-
-	for (int i = 0; order->tell_peers_apart && i < order->desc->natts && result == 0; i++)
-		result = a.nulls[i] || b.nulls[i]
-					 ? a.nulls[i] - b.nulls[i]
-					 : compare_images(TupleDescAttr(order->desc, i), a.values[i], b.values[i]);
-	return result;
+	sums->copies += more.copies;
+	sums->distinct += more.distinct;
+	sums->any_shown |= more.any_shown;
+	sums->any_changed |= more.any_changed;
 }
 
-static TreeRow *
-create_node(RowOrder *order, RowValues row)
+static RowTree *
+sum_up(RowTree *block)
 {
-	int natts = order->desc->natts;
-	MemoryContext caller = MemoryContextSwitchTo(order->context);
-	TreeRow *node = palloc0(sizeof(TreeRow) + natts * (sizeof(Datum) + sizeof(bool)));
-
-	node->priority = pg_prng_uint32(&order->priorities);
-	node->row.values = (Datum *) (node + 1);
-	node->row.nulls = (bool *) (node->row.values + natts);
-	for (int i = 0; i < natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(order->desc, i);
-
-		node->row.nulls[i] = row.nulls[i];
-		if (!row.nulls[i])
-			node->row.values[i] = datumCopy(row.values[i], attribute->attbyval, attribute->attlen);
-	}
-	MemoryContextSwitchTo(caller);
-	return node;
-}
-
-static void
-free_node(const RowOrder *order, TreeRow *node)
-{
-	for (int i = 0; i < order->desc->natts; i++)
-		if (!node->row.nulls[i] && !TupleDescAttr(order->desc, i)->attbyval)
-			pfree(DatumGetPointer(node->row.values[i]));
-	pfree(node);
-}
-
-static TreeRow *
-sum_up(TreeRow *node)
-{
-	node->any_shown = node->shown > 0;
-	node->all_shown = node->shown == node->copies;
-	node->total_copies = node->copies;
-	node->total_distinct = 1;
+	block->total = block->own;
 	for (int side = LEFT; side <= RIGHT; side++)
-	{
-		const TreeRow *child = node->children[side];
-
-		if (child == NULL)
-			continue;
-		node->any_shown |= child->any_shown;
-		node->all_shown &= child->all_shown;
-		node->total_copies += child->total_copies;
-		node->total_distinct += child->total_distinct;
-	}
-	return node;
+		if (block->children[side] != NULL)
+			add_sums(&block->total, block->children[side]->total);
+	return block;
 }
 
-static TreeRow *
-concatenate(TreeRow *left, TreeRow *right)
+static RowTree *
+concatenate(RowTree *left, RowTree *right)
 {
 	if (left == NULL || right == NULL)
 		return left != NULL ? left : right;
@@ -153,163 +92,352 @@ concatenate(TreeRow *left, TreeRow *right)
 	return sum_up(right);
 }
 
-/* Call after a change to the node or below it. Returns what takes its place. */
-static TreeRow *
-mend(const RowOrder *order, TreeRow *node)
+/* Makes a block, or replaces one, with room for "rows" and for what else the allocator gives. */
+static RowTree *
+make_room(const RowOrder *order, RowTree *old, int rows)
 {
-	if (node->copies > 0 || node->shown > 0)
-		return sum_up(node);
+	Size size = pg_nextpower2_size_t(offsetof(RowTree, data) + rows * order->row_size);
+	RowTree *block = MemoryContextAlloc(order->context, size);
 
-	TreeRow *rest = concatenate(node->children[LEFT], node->children[RIGHT]);
+	if (old == NULL)
+		*block = (RowTree){0};
+	else
+	{
+		memcpy(block, old, offsetof(RowTree, data) + old->rows * order->row_size);
+		pfree(old);
+	}
+	block->capacity = (size - offsetof(RowTree, data)) / order->row_size;
+	return block;
+}
 
-	free_node(order, node);
+static RowTree *
+create_block(RowOrder *order, int rows)
+{
+	RowTree *block = make_room(order, NULL, rows);
+
+	block->priority = pg_prng_uint32(&order->priorities);
+	return block;
+}
+
+/* Call after a change to the block's rows. Returns what takes its place. */
+static RowTree *
+mend(const RowOrder *order, RowTree *block)
+{
+	Sums sums = {0};
+	int kept = 0;
+
+	for (int i = 0; i < block->rows; i++)
+	{
+		TreeRow *row = row_of(order, block, i);
+
+		add_sums(&sums,
+				 (Sums){row->copies, row->copies > 0, row->shown > 0, row->shown != row->copies});
+		if (row->copies == 0 && row->shown == 0)
+			tree_row_release(order, row);
+		else if (kept++ < i)
+			memcpy(row_of(order, block, kept - 1), row, order->row_size);
+	}
+	block->rows = kept;
+	block->own = sums;
+	if (kept > 0)
+		return sum_up(kept < block->capacity / 4 ? make_room(order, block, kept * 2) : block);
+
+	RowTree *rest = concatenate(block->children[LEFT], block->children[RIGHT]);
+
+	pfree(block);
 	return rest;
 }
 
-/* Negative "copies" remove the row. */
-void
-row_tree_add(RowOrder *order, TreeRow **tree, RowValues row, int64 copies)
+/* Call after a change below the block, on that side. Returns what takes its place. */
+static RowTree *
+rebalance(RowTree *block, int side)
 {
-	TreeRow *node = *tree != NULL ? *tree : create_node(order, row);
-	int comparison = *tree != NULL ? compare_rows(order, row, node->row) : 0;
+	RowTree *child = block->children[side];
 
-	if (comparison == 0)
+	if (child == NULL || child->priority <= block->priority)
+		return sum_up(block);
+	block->children[side] = child->children[!side];
+	child->children[!side] = sum_up(block);
+	return sum_up(child);
+}
+
+/* Returns what takes the block's place. */
+static RowTree *
+halve(RowOrder *order, RowTree *block)
+{
+	int moved = block->rows / 2;
+	RowTree *upper = create_block(order, moved + 1);
+
+	block->rows -= moved;
+	upper->rows = moved;
+	memcpy(upper->data, row_of(order, block, block->rows), moved * order->row_size);
+	block->children[RIGHT] = concatenate(mend(order, upper), block->children[RIGHT]);
+	return rebalance(mend(order, block), RIGHT);
+}
+
+/* The child in which the row belongs, or -1 if it belongs in the block. */
+static int
+side_for(const RowOrder *order, const RowTree *block, RowValues row)
+{
+	if (block->children[LEFT] != NULL && compare_with(order, row, block, 0) < 0)
+		return LEFT;
+	if (block->children[RIGHT] != NULL && compare_with(order, row, block, block->rows - 1) > 0)
+		return RIGHT;
+	return -1;
+}
+
+/* Finds the row's place in the block, and tells whether it is there. */
+static bool
+search_block(const RowOrder *order, const RowTree *block, RowValues row, int *place)
+{
+	*place = 0;
+	for (int end = block->rows; *place < end;)
 	{
-		node->copies += copies;
-		if (node->copies < 0)
-			report_unmatched_removal();
-		*tree = mend(order, node);
-		return;
+		int middle = (*place + end) / 2;
+		int comparison = compare_with(order, row, block, middle);
+
+		if (comparison < 0)
+			end = middle;
+		else
+			*place = middle + (comparison > 0);
+		if (comparison == 0)
+			return true;
 	}
+	return false;
+}
 
-	int side = comparison < 0 ? LEFT : RIGHT;
+static RowTree *
+with_copies(RowOrder *order, RowTree *block, RowValues row, int64 copies)
+{
+	int side = side_for(order, block, row);
+	int place;
 
-	row_tree_add(order, &node->children[side], row, copies);
-
-	TreeRow *child = node->children[side];
-
-	if (child != NULL && child->priority > node->priority)
+	if (side >= 0)
 	{
-		node->children[side] = child->children[!side];
-		child->children[!side] = sum_up(node);
-		node = child;
+		block->children[side] = with_copies(order, block->children[side], row, copies);
+		return rebalance(block, side);
 	}
-	*tree = sum_up(node);
+	if (!search_block(order, block, row, &place))
+	{
+		if (block->rows == block->capacity && block->rows >= BLOCK_ROWS &&
+			offsetof(RowTree, data) + (block->rows + 1) * order->row_size > BLOCK_BYTES)
+			return with_copies(order, halve(order, block), row, copies);
+		if (block->rows == block->capacity)
+			block = make_room(order, block, block->rows + 1);
+		memmove(row_of(order, block, place + 1), row_of(order, block, place),
+				(block->rows++ - place) * order->row_size);
+		tree_row_init(order, row_of(order, block, place), row);
+	}
+	row_of(order, block, place)->copies += copies;
+	if (row_of(order, block, place)->copies < 0)
+		report_unmatched_removal();
+	return mend(order, block);
+}
+
+/* Negative "copies" remove the row, whose values may then be the tree's own. */
+void
+row_tree_add(RowOrder *order, RowTree **tree, RowValues row, int64 copies)
+{
+	*tree = with_copies(order, *tree != NULL ? *tree : create_block(order, 1), row, copies);
 }
 
 void
-row_tree_remove_all(RowOrder *order, TreeRow **tree)
+row_tree_remove_all(RowOrder *order, RowTree **tree)
 {
 	if (*tree == NULL)
 		return;
 	row_tree_remove_all(order, &(*tree)->children[LEFT]);
 	row_tree_remove_all(order, &(*tree)->children[RIGHT]);
-	(*tree)->copies = 0;
+	for (int i = 0; i < (*tree)->rows; i++)
+		row_of(order, *tree, i)->copies = 0;
 	*tree = mend(order, *tree);
 }
 
-/* In order, and also the rows that have left but are still shown. */
+/* Starts to load the root's rows. That reads the root itself, so prefetch it beforehand. */
 void
-row_tree_visit(TreeRow *tree, TreeVisitor visit, void *arg)
+row_tree_prefetch(const RowOrder *order, const RowTree *tree)
 {
-	for (; tree != NULL; tree = tree->children[RIGHT])
-	{
-		row_tree_visit(tree->children[LEFT], visit, arg);
-		visit(tree, arg);
-	}
+	for (Size offset = 0;
+		 tree != NULL && offset < Min((tree->rows + 1) * order->row_size, BLOCK_BYTES);
+		 offset += PREFETCH_STEP)
+		__builtin_prefetch(tree->data + offset);
+}
+
+int64
+row_tree_count(const RowTree *tree)
+{
+	return tree != NULL ? tree->total.copies : 0;
+}
+
+/* NULL if it is not there. */
+TreeRow *
+row_tree_find(const RowOrder *order, RowTree *tree, RowValues row)
+{
+	int side;
+	int place;
+
+	if (tree == NULL)
+		return NULL;
+	while ((side = side_for(order, tree, row)) >= 0)
+		tree = tree->children[side];
+	return search_block(order, tree, row, &place) ? row_of(order, tree, place) : NULL;
 }
 
 /* The position must exist. */
 TreeRow *
-row_tree_at(TreeRow *tree, int64 position)
+row_tree_at(const RowOrder *order, RowTree *tree, int64 position)
 {
-	for (;;)
-	{
-		int64 before = row_tree_count(tree->children[LEFT]);
+	int64 before = row_tree_count(tree->children[LEFT]);
+	int64 end = before + tree->own.copies;
+	int number = tree->rows;
 
-		if (position < before)
-			tree = tree->children[LEFT];
-		else if (position < before + tree->copies)
-			return tree;
-		else
-		{
-			position -= before + tree->copies;
-			tree = tree->children[RIGHT];
-		}
-	}
+	if (position < before)
+		return row_tree_at(order, tree->children[LEFT], position);
+	if (position >= end)
+		return row_tree_at(order, tree->children[RIGHT], position - end);
+	while (end > position)
+		end -= row_of(order, tree, --number)->copies;
+	return row_of(order, tree, number);
 }
 
 /* The position after the row's last peer. */
 int64
-row_tree_end_of_peers(const RowOrder *order, const TreeRow *tree, RowValues row)
+row_tree_end_of_peers(const RowOrder *order, RowTree *tree, RowValues row)
 {
-	int64 end = 0;
+	if (tree == NULL)
+		return 0;
 
-	while (tree != NULL)
+	int64 end = row_tree_count(tree->children[LEFT]) + tree->own.copies;
+
+	for (int i = tree->rows - 1; i >= 0; i--)
 	{
-		bool included = compare_keys(order, tree->row, row) <= 0;
+		TreeRow *other = row_of(order, tree, i);
 
-		if (included)
-			end += row_tree_count(tree->children[LEFT]) + tree->copies;
-		tree = tree->children[included ? RIGHT : LEFT];
+		if (row_order_compare_keys(order, tree_row_values(order, other), row) <= 0)
+			return i < tree->rows - 1
+					   ? end
+					   : end + row_tree_end_of_peers(order, tree->children[RIGHT], row);
+		end -= other->copies;
 	}
-	return end;
+	return row_tree_end_of_peers(order, tree->children[LEFT], row);
 }
 
 /* The position after the copies of the first "count" distinct rows. */
 int64
-row_tree_end_of_distinct(const TreeRow *tree, int64 count)
+row_tree_end_of_distinct(const RowOrder *order, RowTree *tree, int64 count)
 {
-	int64 end = 0;
+	if (tree == NULL || count == 0)
+		return 0;
 
-	while (tree != NULL)
-	{
-		const TreeRow *left = tree->children[LEFT];
-		int64 before = left != NULL ? left->total_distinct : 0;
-		bool included = before < count;
+	Sums before = tree->children[LEFT] != NULL ? tree->children[LEFT]->total : (Sums){0};
 
-		if (included)
-		{
-			end += row_tree_count(left) + tree->copies;
-			count -= before + 1;
-		}
-		tree = tree->children[included ? RIGHT : LEFT];
-	}
-	return end;
+	if (count <= before.distinct)
+		return row_tree_end_of_distinct(order, tree->children[LEFT], count);
+	for (int i = 0; i < tree->rows && before.distinct < count; i++)
+		add_sums(&before,
+				 (Sums){row_of(order, tree, i)->copies, row_of(order, tree, i)->copies > 0});
+	return before.copies +
+		   row_tree_end_of_distinct(order, tree->children[RIGHT], count - before.distinct);
 }
 
-/* How many of the "count" positions from "start" on are to be shown? */
+/* How many of the "count" positions from "start" on does the walk cover? */
 static int64
-overlap(const Showing *showing, int64 start, int64 count)
+overlap(const Walk *walk, int64 start, int64 count)
 {
-	return Max(0, Min(start + count, showing->end) - Max(start, showing->from));
+	return Max(0, Min(start + count, walk->end) - Max(start, walk->from));
 }
 
-/* "start" is the subtree's first position. */
-static TreeRow *
-show_subtree(const Showing *showing, TreeRow *node, int64 start)
+/* "position" is the subtree's first. */
+static void
+visit_range(const Walk *walk, RowTree *block, int64 position)
 {
-	if (node == NULL)
-		return NULL;
+	if (overlap(walk, position, row_tree_count(block)) == 0)
+		return;
+	visit_range(walk, block->children[LEFT], position);
+	position += row_tree_count(block->children[LEFT]);
 
-	int64 wanted = overlap(showing, start, node->total_copies);
+	int64 end = position + block->own.copies;
 
-	if ((wanted == 0 && !node->any_shown) || (wanted == node->total_copies && node->all_shown))
-		return node;
+	for (int i = 0; overlap(walk, position, end - position) > 0; i++)
+	{
+		TreeRow *row = row_of(walk->order, block, i);
 
-	int64 position = start + row_tree_count(node->children[LEFT]);
-	int64 shown = overlap(showing, position, node->copies);
-
-	node->children[LEFT] = show_subtree(showing, node->children[LEFT], start);
-	if (shown != node->shown && showing->change != NULL)
-		showing->change(node, shown - node->shown, showing->arg);
-	node->shown = shown;
-	node->children[RIGHT] = show_subtree(showing, node->children[RIGHT], position + node->copies);
-	return mend(showing->order, node);
+		if (overlap(walk, position, row->copies) > 0)
+			walk->visit(row, position, walk->arg);
+		position += row->copies;
+	}
+	visit_range(walk, block->children[RIGHT], end);
 }
 
 void
-row_tree_show(RowOrder *order, TreeRow **tree, int64 from, int64 end, ShowChange change, void *arg)
+row_tree_visit(const RowOrder *order, RowTree *tree, int64 from, int64 end, TreeVisitor visit,
+			   void *arg)
 {
-	*tree = show_subtree(&(Showing){order, from, end, change, arg}, *tree, 0);
+	visit_range(&(Walk){order, from, end, visit, arg}, tree, 0);
+}
+
+static void
+visit_changed(const Walk *walk, RowTree *block, int64 position)
+{
+	if (block == NULL || !block->total.any_changed)
+		return;
+	visit_changed(walk, block->children[LEFT], position);
+	position += row_tree_count(block->children[LEFT]);
+
+	int64 end = position + block->own.copies;
+
+	for (int i = 0; block->own.any_changed && i < block->rows; i++)
+	{
+		TreeRow *row = row_of(walk->order, block, i);
+
+		if (row->shown != row->copies)
+			walk->visit(row, position, walk->arg);
+		position += row->copies;
+	}
+	visit_changed(walk, block->children[RIGHT], end);
+}
+
+void
+row_tree_visit_changed(const RowOrder *order, RowTree *tree, TreeVisitor visit, void *arg)
+{
+	visit_changed(&(Walk){order, .visit = visit, .arg = arg}, tree, 0);
+}
+
+static bool
+is_shown_as_wanted(const Walk *walk, int64 start, Sums sums)
+{
+	int64 wanted = overlap(walk, start, sums.copies);
+
+	return (wanted == 0 && !sums.any_shown) || (wanted == sums.copies && !sums.any_changed);
+}
+
+static RowTree *
+show_subtree(const Walk *walk, RowTree *block, int64 start)
+{
+	if (block == NULL || is_shown_as_wanted(walk, start, block->total))
+		return block;
+
+	int64 position = start + row_tree_count(block->children[LEFT]);
+	int64 end = position + block->own.copies;
+	bool changes = !is_shown_as_wanted(walk, position, block->own);
+
+	block->children[LEFT] = show_subtree(walk, block->children[LEFT], start);
+	for (int i = 0; changes && i < block->rows; i++)
+	{
+		TreeRow *row = row_of(walk->order, block, i);
+		int64 shown = overlap(walk, position, row->copies);
+
+		if (shown != row->shown && walk->visit != NULL)
+			walk->visit(row, shown - row->shown, walk->arg);
+		row->shown = shown;
+		position += row->copies;
+	}
+	block->children[RIGHT] = show_subtree(walk, block->children[RIGHT], end);
+	return changes ? mend(walk->order, block) : sum_up(block);
+}
+
+void
+row_tree_show(RowOrder *order, RowTree **tree, int64 from, int64 end, ShowChange change, void *arg)
+{
+	*tree = show_subtree(&(Walk){order, from, end, change, arg}, *tree, 0);
 }

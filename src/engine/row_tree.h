@@ -6,60 +6,32 @@
 #ifndef STREAM_ROW_TREE_H
 #define STREAM_ROW_TREE_H
 
-#include "nodes/pg_list.h"
+#include "engine/row_order.h"
 
-#include "engine/batch.h"
+typedef struct RowTree RowTree;
 
-typedef struct RowOrder RowOrder;
+/* Positions count copies, from 0. This is that of the row's first. */
+typedef void (*TreeVisitor)(TreeRow *row, int64 position, void *arg);
+typedef void (*ShowChange)(TreeRow *row, int64 weight, void *arg);
 
-typedef struct RowValues
-{
-	Datum *values;
-	bool *nulls;
-} RowValues;
+extern void row_tree_add(RowOrder *order, RowTree **tree, RowValues row, int64 copies);
+extern void row_tree_remove_all(RowOrder *order, RowTree **tree);
+extern void row_tree_prefetch(const RowOrder *order, const RowTree *tree);
 
-/* A distinct row. It lasts while it has copies or is shown. */
-typedef struct TreeRow
-{
-	RowValues row;
-	int64 copies;
-	int64 shown;
-	void *payload; /* the owner's; starts as NULL */
+extern int64 row_tree_count(const RowTree *tree);
+extern TreeRow *row_tree_find(const RowOrder *order, RowTree *tree, RowValues row);
+extern TreeRow *row_tree_at(const RowOrder *order, RowTree *tree, int64 position);
+extern int64 row_tree_end_of_peers(const RowOrder *order, RowTree *tree, RowValues row);
+extern int64 row_tree_end_of_distinct(const RowOrder *order, RowTree *tree, int64 count);
 
-	struct TreeRow *children[2];
-	uint32 priority;
-	bool any_shown; /* these four sum up its subtree */
-	bool all_shown;
-	int64 total_copies;
-	int64 total_distinct;
-} TreeRow;
-
-typedef void (*TreeVisitor)(TreeRow *node, void *arg);
-typedef void (*ShowChange)(const TreeRow *node, int64 weight, void *arg);
-
-/*
- * "keys" are SortGroupClauses whose references number the columns from 1. Rows that tie on them,
- * the peers, are ordered by their images, or else count as copies of one row.
- */
-extern RowOrder *row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart);
-
-extern void row_tree_add(RowOrder *order, TreeRow **tree, RowValues row, int64 copies);
-extern void row_tree_remove_all(RowOrder *order, TreeRow **tree);
-extern void row_tree_visit(TreeRow *tree, TreeVisitor visit, void *arg);
-
-/* Positions count copies, from 0. */
-extern TreeRow *row_tree_at(TreeRow *tree, int64 position);
-extern int64 row_tree_end_of_peers(const RowOrder *order, const TreeRow *tree, RowValues row);
-extern int64 row_tree_end_of_distinct(const TreeRow *tree, int64 count);
+/* In order: the rows with a copy in [from, end); and those not shown as often as they occur. */
+extern void row_tree_visit(const RowOrder *order, RowTree *tree, int64 from, int64 end,
+						   TreeVisitor visit, void *arg);
+extern void row_tree_visit_changed(const RowOrder *order, RowTree *tree, TreeVisitor visit,
+								   void *arg);
 
 /* Makes [from, end) the positions that are shown, and tells "change", if any, what differs. */
-extern void row_tree_show(RowOrder *order, TreeRow **tree, int64 from, int64 end, ShowChange change,
+extern void row_tree_show(RowOrder *order, RowTree **tree, int64 from, int64 end, ShowChange change,
 						  void *arg);
-
-static inline int64
-row_tree_count(const TreeRow *tree)
-{
-	return tree != NULL ? tree->total_copies : 0;
-}
 
 #endif

@@ -5,6 +5,8 @@
 
 #include "engine/sorted_partitions.h"
 
+#define LOOKAHEAD ((Size) 4)
+
 typedef struct Transfer
 {
 	SortedPartitions *sorted;
@@ -12,7 +14,8 @@ typedef struct Transfer
 } Transfer;
 
 void
-sorted_partitions_emit(SortedPartitions *sorted, RowValues row, RowValues appended, int64 weight)
+sorted_partitions_emit(SortedPartitions *sorted, RowValues row, const NullableDatum *appended,
+					   int64 weight)
 {
 	if (sorted->muted)
 		return;
@@ -23,8 +26,8 @@ sorted_partitions_emit(SortedPartitions *sorted, RowValues row, RowValues append
 
 	for (int i = 0; i < batch->desc->natts; i++)
 	{
-		batch->columns[i].values[position] = i < natts ? row.values[i] : appended.values[i - natts];
-		batch->columns[i].nulls[position] = i < natts ? row.nulls[i] : appended.nulls[i - natts];
+		batch->columns[i].values[position] = i < natts ? row.values[i] : appended[i - natts].value;
+		batch->columns[i].nulls[position] = i < natts ? row.nulls[i] : appended[i - natts].isnull;
 	}
 	if (weight < 0)
 	{
@@ -39,9 +42,13 @@ touch(SortedPartitions *sorted, Partition *partition)
 	if (partition->touched)
 		return;
 	partition->touched = true;
-	partition->next_touched = NULL;
-	*sorted->touched_end = partition;
-	sorted->touched_end = &partition->next_touched;
+	if (sorted->ntouched == sorted->touched_capacity)
+	{
+		sorted->touched_capacity *= 2;
+		sorted->touched =
+			repalloc_huge(sorted->touched, sizeof(Partition *) * sorted->touched_capacity);
+	}
+	sorted->touched[sorted->ntouched++] = partition;
 }
 
 /* Applies a change to sorted->row. Comparisons may leave garbage. */
@@ -59,22 +66,33 @@ apply(SortedPartitions *sorted, Partition *partition, int64 copies)
 	MemoryContextReset(sorted->scratch);
 }
 
+/* Each load needs the one before it, so they are started at different distances. */
+static void
+prefetch_touched(const SortedPartitions *sorted, Size next)
+{
+	if (next + 3 * LOOKAHEAD >= sorted->ntouched)
+		return;
+	__builtin_prefetch(sorted->touched[next + 3 * LOOKAHEAD]);
+	__builtin_prefetch(sorted->touched[next + 2 * LOOKAHEAD]->rows);
+	row_tree_prefetch(sorted->order, sorted->touched[next + LOOKAHEAD]->rows);
+}
+
 static void
 sorted_flush(Operator *op)
 {
 	SortedPartitions *sorted = (SortedPartitions *) op;
 
-	if (sorted->touched == NULL)
+	if (sorted->ntouched == 0)
 		return;
 
 	MemoryContext caller = MemoryContextSwitchTo(sorted->scratch);
 
-	while (sorted->touched != NULL)
+	for (Size i = 0; i < sorted->ntouched; i++)
 	{
-		Partition *partition = sorted->touched;
+		Partition *partition = sorted->touched[i];
 
 		CHECK_FOR_INTERRUPTS();
-		sorted->touched = partition->next_touched;
+		prefetch_touched(sorted, i);
 		partition->touched = false;
 		sorted->methods->settle(sorted, partition);
 		if (partition->rows == NULL)
@@ -82,10 +100,35 @@ sorted_flush(Operator *op)
 		MemoryContextReset(sorted->scratch);
 	}
 	MemoryContextSwitchTo(caller);
-	sorted->touched_end = &sorted->touched;
+	sorted->ntouched = 0;
 	operator_emit(op, sorted->entering, 0, sorted->entering->rows);
 	operator_send(op);
 	batch_reset(sorted->entering);
+}
+
+/* For up to ROW_SET_STRIDE rows, whose cache misses overlap. */
+static void
+apply_stride(SortedPartitions *sorted, const Batch *batch, int from, int count)
+{
+	char *found[ROW_SET_STRIDE];
+
+	row_set_enter_all(sorted->partitions, batch, from, count, found);
+	for (int row = 0; row < count; row++)
+		__builtin_prefetch(((Partition *) found[row])->rows);
+	if (sorted->reserves != NULL && row_set_count(sorted->reserves) > 0)
+		row_set_prefetch(sorted->reserves, batch, from, count);
+	for (int row = 0; row < count; row++)
+		if (((Partition *) found[row])->overflow == NULL)
+			row_tree_prefetch(sorted->order, ((Partition *) found[row])->rows);
+	for (int row = 0; row < count; row++)
+	{
+		for (int i = 0; i < sorted->input->natts; i++)
+		{
+			sorted->row.values[i] = batch->columns[i].values[from + row];
+			sorted->row.nulls[i] = batch->columns[i].nulls[from + row];
+		}
+		apply(sorted, (Partition *) found[row], batch->weights[from + row]);
+	}
 }
 
 static void
@@ -93,17 +136,14 @@ sorted_push(Operator *op, const Batch *batch)
 {
 	SortedPartitions *sorted = (SortedPartitions *) op;
 
-	for (int row = 0; row < batch->rows; row++)
+	for (int from = 0, end; from < batch->rows; from = end)
 	{
-		if (op->every_instant && batch->instants[row] != sorted->instant)
+		end = operator_step_end(op, batch, from);
+		if (op->every_instant && batch->instants[from] != sorted->instant)
 			sorted_flush(op);
-		sorted->instant = batch->instants[row];
-		for (int i = 0; i < sorted->input->natts; i++)
-		{
-			sorted->row.values[i] = batch->columns[i].values[row];
-			sorted->row.nulls[i] = batch->columns[i].nulls[row];
-		}
-		apply(sorted, row_set_enter(sorted->partitions, batch, row), batch->weights[row]);
+		sorted->instant = batch->instants[end - 1];
+		for (int row = from; row < end; row += ROW_SET_STRIDE)
+			apply_stride(sorted, batch, row, Min(end - row, ROW_SET_STRIDE));
 	}
 }
 
@@ -126,7 +166,7 @@ sorted_clear(Operator *op, int64 instant)
 	while (sorted->only_grows && (partition = row_set_next(sorted->partitions, &cursor)) != NULL)
 	{
 		row_tree_remove_all(sorted->order, &partition->rows);
-		row_tree_remove_all(sorted->order, &partition->peer_groups);
+		row_tree_remove_all(sorted->peer_order, &partition->peer_groups);
 		touch(sorted, partition);
 	}
 	sorted_flush(op);
@@ -142,12 +182,18 @@ persist_values(Archive *archive, TupleDesc desc, RowValues row)
 }
 
 static void
-save_row(TreeRow *node, void *arg)
+save_row(RowValues row, int64 copies, void *arg)
 {
 	Transfer *transfer = arg;
 
-	archive_field(transfer->archive, node->copies);
-	persist_values(transfer->archive, transfer->sorted->input, node->row);
+	archive_field(transfer->archive, copies);
+	persist_values(transfer->archive, transfer->sorted->input, row);
+}
+
+static void
+save_sorted_row(TreeRow *row, int64 position, void *arg)
+{
+	save_row(tree_row_values(((Transfer *) arg)->sorted->order, row), row->copies, arg);
 }
 
 /* A count of no copies ends the partition. */
@@ -156,10 +202,13 @@ persist_partition(void *payload, Archive *archive, void *arg)
 {
 	SortedPartitions *sorted = arg;
 	Partition *partition = payload;
+	Transfer transfer = {sorted, archive};
 	int64 copies = 0;
 
-	if (!archive->loading)
-		row_tree_visit(partition->rows, save_row, &(Transfer){sorted, archive});
+	/* A partition that is being loaded has nothing to save. */
+	row_tree_visit(sorted->order, partition->rows, 0, PG_INT64_MAX, save_sorted_row, &transfer);
+	if (partition->overflow != NULL)
+		reserve_visit(sorted->reserves, &partition->overflow->reserve, save_row, &transfer);
 	while (archive_field(archive, copies), copies > 0)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(sorted->scratch);
@@ -183,8 +232,8 @@ sorted_persist(Operator *op, Archive *archive)
 }
 
 void *
-sorted_partitions_create(const PartitionMethods *methods, Size size, Operator *input,
-						 TupleDesc desc, Ordering ordering, Removal removal)
+sorted_partitions_create(const PartitionMethods *methods, Size size, Size payload_size,
+						 Operator *input, TupleDesc desc, Ordering ordering, Removal removal)
 {
 	OperatorMethods *operator_methods = palloc(sizeof(OperatorMethods));
 
@@ -201,10 +250,11 @@ sorted_partitions_create(const PartitionMethods *methods, Size size, Operator *i
 	sorted->methods = methods;
 	sorted->input = input->desc;
 	sorted->only_grows = removal == REMOVAL_NONE;
-	sorted->order = row_order_create(input->desc, ordering.keys, true);
+	sorted->order = row_order_create(input->desc, ordering.keys, true, payload_size);
 	sorted->partitions = row_set_create(
 		key_create(input->desc, ordering.partition, KEY_BY_OPERATOR), sizeof(Partition));
-	sorted->touched_end = &sorted->touched;
+	sorted->touched_capacity = 16;
+	sorted->touched = palloc(sizeof(Partition *) * sorted->touched_capacity);
 	sorted->instant = TIME_BEGINNING;
 	sorted->entering = batch_create(desc);
 	sorted->row = (RowValues){palloc(sizeof(Datum) * natts), palloc(natts)};

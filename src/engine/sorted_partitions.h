@@ -7,16 +7,25 @@
 #define STREAM_SORTED_PARTITIONS_H
 
 #include "engine/operators.h"
-#include "engine/row_set.h"
+#include "engine/reserve.h"
 #include "engine/row_tree.h"
 
 typedef struct SortedPartitions SortedPartitions;
 
+/* What a partition of a top-N has while it is long. All its rows come after those that are sorted.
+ */
+typedef struct Overflow
+{
+	Reserve reserve;
+	int64 margin;
+	int64 changes; /* since the last search */
+} Overflow;
+
 typedef struct Partition
 {
-	TreeRow *rows;
-	TreeRow *peer_groups; /* one row for each, if the operator counts them */
-	struct Partition *next_touched;
+	RowTree *rows;
+	RowTree *peer_groups; /* one row for each, if the operator counts them */
+	Overflow *overflow;
 	bool touched;
 } Partition;
 
@@ -38,9 +47,12 @@ struct SortedPartitions
 	TupleDesc input;
 	bool only_grows;
 	RowOrder *order;
+	RowOrder *peer_order; /* if the operator counts peer groups */
 	RowSet *partitions;
-	Partition *touched;
-	Partition **touched_end;
+	RowSet *reserves; /* if the operator keeps any */
+	Partition **touched;
+	Size ntouched;
+	Size touched_capacity;
 	int64 instant;	 /* of the touches */
 	bool muted;		 /* the consumer has the rows already */
 	Batch *entering; /* held back until all that leave have left, so that keys stay unique */
@@ -48,12 +60,13 @@ struct SortedPartitions
 	MemoryContext scratch;
 };
 
-/* "size" is that of a struct that starts with SortedPartitions. */
-extern void *sorted_partitions_create(const PartitionMethods *methods, Size size, Operator *input,
-									  TupleDesc desc, Ordering ordering, Removal removal);
+/* "size" is that of a struct that starts with SortedPartitions. The payload is a TreeRow's. */
+extern void *sorted_partitions_create(const PartitionMethods *methods, Size size, Size payload_size,
+									  Operator *input, TupleDesc desc, Ordering ordering,
+									  Removal removal);
 
 /* "appended" holds the columns after the input's. Entering values must outlast the settling. */
-extern void sorted_partitions_emit(SortedPartitions *sorted, RowValues row, RowValues appended,
-								   int64 weight);
+extern void sorted_partitions_emit(SortedPartitions *sorted, RowValues row,
+								   const NullableDatum *appended, int64 weight);
 
 #endif

@@ -4,6 +4,7 @@
 #include "utils/rel.h"
 
 #include "catalog/definition.h"
+#include "engine/key.h"
 #include "scan/result_shape.h"
 
 const ResultShape *
@@ -13,7 +14,8 @@ result_shape(Relation query)
 		return query->rd_amcache;
 
 	QueryDefinition *definition = definition_get(RelationGetRelid(query));
-	int nkeys = list_length(definition->key);
+	Key *key = key_create(RelationGetDescr(query), definition->key, KEY_BY_OPERATOR);
+	int nkeys = key_is_hashable(key) ? key->ncolumns : 0;
 	ResultShape *shape =
 		MemoryContextAlloc(CacheMemoryContext, offsetof(ResultShape, key) + sizeof(int) * nkeys);
 

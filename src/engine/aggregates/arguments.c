@@ -75,6 +75,27 @@ arguments_create_set(Arguments *arguments, KeyEquality equality, Size entry_size
 	TupleDesc desc = arguments->row->desc;
 
 	arguments->set = row_set_create(key_create(desc, all_columns(desc), equality), entry_size);
+	arguments->stride = palloc(sizeof(Column) * desc->natts);
+}
+
+/* For up to ROW_SET_STRIDE input rows, whose owners lie at "offset" in their groups. */
+void
+arguments_prefetch(Arguments *arguments, const Batch *batch, int from, int count, char **groups,
+				   Size offset)
+{
+	Datum owners[ROW_SET_STRIDE];
+	bool nulls[ROW_SET_STRIDE] = {0};
+
+	for (int i = 0; i < arguments->desc->natts; i++)
+	{
+		Column column = batch->columns[list_nth_int(arguments->columns, i)];
+
+		arguments->stride[i] = (Column){column.values + from, column.nulls + from};
+	}
+	for (int row = 0; row < count; row++)
+		owners[row] = PointerGetDatum(groups[row] + offset);
+	arguments->stride[arguments->desc->natts] = (Column){owners, nulls};
+	row_set_prefetch(arguments->set, &(Batch){.columns = arguments->stride}, 0, count);
 }
 
 /* The entry for the row at hand. */

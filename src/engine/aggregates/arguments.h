@@ -16,6 +16,7 @@ typedef struct Arguments
 	/* The row at hand. After the arguments comes its owner, so one set serves all groups. */
 	Batch *row;
 	RowSet *set;
+	Column *stride; /* room for prefetching */
 } Arguments;
 
 extern void arguments_init(Arguments *arguments, const Aggref *aggref, TupleDesc input);
@@ -23,6 +24,8 @@ extern bool arguments_take(Arguments *arguments, const Batch *batch, int row);
 
 /* An entry is a payload for one owner and one combination of values. */
 extern void arguments_create_set(Arguments *arguments, KeyEquality equality, Size entry_size);
+extern void arguments_prefetch(Arguments *arguments, const Batch *batch, int from, int count,
+							   char **groups, Size offset);
 extern void *arguments_enter(Arguments *arguments, const void *owner);
 extern void arguments_recall(Arguments *arguments, const void *entry);
 extern void *arguments_persist(Arguments *arguments, const void *owner, void *entry,

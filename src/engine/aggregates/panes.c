@@ -153,6 +153,10 @@ update_panes(Accumulator *accumulator, char **groups, const Batch *batch, int fr
 	{
 		PanesState *state = (PanesState *) (groups[row - from] + accumulator->offset);
 
+		if ((row - from) % ROW_SET_STRIDE == 0)
+			arguments_prefetch(&panes->arguments, batch, row, Min(end - row, ROW_SET_STRIDE),
+							   groups + (row - from),
+							   accumulator->offset + offsetof(PanesState, rows));
 		if (!arguments_take(&panes->arguments, batch, row))
 			continue;
 		memo_forget(&state->result, panes->result_type);

@@ -1,4 +1,7 @@
-/* Any aggregate with a storable state, over rows that never leave: only the state is kept. */
+/*
+ * Any aggregate with a storable state, over rows that never leave or with an exact inverse: only
+ * the state is kept.
+ */
 #include "postgres.h"
 
 #include "utils/memutils.h"
@@ -53,7 +56,8 @@ update_running(Accumulator *accumulator, char **groups, const Batch *batch, int 
 		if (!arguments_take(&running->arguments, batch, row))
 			continue;
 		memo_forget(&state->result, running->result_type);
-		transition_advance(running->support, transition_of(running, state), running->arguments.row);
+		(batch->weights[row] > 0 ? transition_advance : transition_retreat)(
+			running->support, transition_of(running, state), running->arguments.row);
 		MemoryContextReset(running->support->scratch);
 	}
 	MemoryContextSwitchTo(caller);

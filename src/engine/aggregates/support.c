@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "executor/nodeAgg.h"
 #include "miscadmin.h"
@@ -9,6 +10,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -60,6 +62,16 @@ has_partials(const Aggref *aggref)
 		return get_typtype(type) != TYPTYPE_PSEUDO;
 	return OidIsValid(definition.aggserialfn) && OidIsValid(definition.aggdeserialfn) &&
 		   OidIsValid(definition.aggcombinefn);
+}
+
+/* True of the variances of integers, whose inverses cannot fail and work on the same state. */
+bool
+has_exact_inverse(const Aggref *aggref)
+{
+	Oid advance = aggregate_definition(aggref->aggfnoid).aggtransfn;
+
+	return aggref->aggfnoid < FirstNormalObjectId &&
+		   (advance == F_INT2_ACCUM || advance == F_INT4_ACCUM || advance == F_INT8_ACCUM);
 }
 
 static NullableDatum
@@ -124,6 +136,12 @@ prepare_calls(Support *support, Aggref *aggref)
 	build_aggregate_transfn_expr(types, count, 0, aggref->aggvariadic, state, aggref->inputcollid,
 								 definition.aggtransfn, InvalidOid, &expression, NULL);
 	support->advance = prepare_call(support, expression);
+	if (has_exact_inverse(aggref))
+	{
+		build_aggregate_transfn_expr(types, count, 0, false, state, aggref->inputcollid,
+									 definition.aggminvtransfn, InvalidOid, &expression, NULL);
+		support->retreat = prepare_call(support, expression);
+	}
 	if (OidIsValid(definition.aggcombinefn))
 	{
 		build_aggregate_transfn_expr(&state, 1, 0, false, state, aggref->inputcollid,
@@ -260,12 +278,9 @@ transition_release(Support *support, Transition *transition)
 		pfree(DatumGetPointer(value));
 }
 
-/* Takes the first row of "arguments". */
-void
-transition_advance(Support *support, Transition *transition, const Batch *arguments)
+static void
+apply_row(Support *support, FunctionCallInfo call, Transition *transition, const Batch *arguments)
 {
-	FunctionCallInfo call = support->advance;
-
 	for (int i = 1; i < call->nargs; i++)
 		call->args[i] = (NullableDatum){arguments->columns[i - 1].values[0],
 										arguments->columns[i - 1].nulls[0]};
@@ -283,6 +298,19 @@ transition_advance(Support *support, Transition *transition, const Batch *argume
 	}
 	transition->state = next;
 	transition->awaits_first = false;
+}
+
+/* These take the first row of "arguments". The second needs an exact inverse. */
+void
+transition_advance(Support *support, Transition *transition, const Batch *arguments)
+{
+	apply_row(support, support->advance, transition, arguments);
+}
+
+void
+transition_retreat(Support *support, Transition *transition, const Batch *arguments)
+{
+	apply_row(support, support->retreat, transition, arguments);
 }
 
 /* The result may point into the state. */

@@ -26,6 +26,7 @@ typedef struct Support
 	NullableDatum initial;
 	FunctionCallInfo advance;
 	FunctionCallInfo combine; /* this and the rest may be NULL */
+	FunctionCallInfo retreat;
 	FunctionCallInfo serialize;
 	FunctionCallInfo deserialize;
 	FunctionCallInfo finish;
@@ -35,11 +36,13 @@ typedef struct Support
 
 extern FormData_pg_aggregate aggregate_definition(Oid function);
 extern bool has_partials(const Aggref *aggref);
+extern bool has_exact_inverse(const Aggref *aggref);
 extern Support *support_create(Aggref *aggref);
 
 extern Transition transition_start(Support *support, MemoryContext context);
 extern Transition transition_resume(Support *support, NullableDatum partial, MemoryContext context);
 extern void transition_advance(Support *support, Transition *transition, const Batch *arguments);
+extern void transition_retreat(Support *support, Transition *transition, const Batch *arguments);
 extern void transition_release(Support *support, Transition *transition);
 
 /* These allocate in the current memory context. */

@@ -59,6 +59,9 @@ bag_operation_push(Operator *op, const Batch *batch)
 
 	for (int row = 0; row < batch->rows; row++)
 	{
+		if (row % ROW_SET_STRIDE == 0)
+			row_set_prefetch(operation->rows, batch, row, Min(batch->rows - row, ROW_SET_STRIDE));
+
 		Counts *counts = row_set_enter(operation->rows, batch, row);
 		Counts changed = *counts;
 

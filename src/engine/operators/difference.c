@@ -8,6 +8,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
+#include "engine/key_numbers.h"
 #include "engine/operators.h"
 
 typedef struct DifferenceOperator
@@ -36,11 +37,13 @@ cancel_pairs(const Key *key, const Batch *batch, int from, int end, int *survivo
 	Size mask = pg_nextpower2_64((uint64) count * 2) - 1;
 	Tally *table = palloc_extended(sizeof(Tally) * (mask + 1), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	Tally **tallies = palloc_extended(sizeof(Tally *) * count, MCXT_ALLOC_HUGE);
+	KeyNumbers *numbers = key_numbers_create(key);
 	int kept = 0;
 
 	for (int row = from; row < end; row++)
 	{
-		Size position = key_hash_row(key, batch, row) & mask;
+		uint32 number = numbers != NULL ? key_numbers_use_row(numbers, batch, row, 1) : 0;
+		Size position = (key_hash_row(key, batch, row) + number) & mask;
 
 		while (table[position].row != 0 &&
 			   !key_rows_equal(key, batch, table[position].row - 1, row))

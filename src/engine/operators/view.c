@@ -95,7 +95,7 @@ view_persist(Operator *op, Archive *archive)
 		save_rows((View *) op, archive);
 }
 
-/* "key" lists the columns by which readers look rows up, if there are any. */
+/* "key" lists the columns by which readers look rows up, if there are any and they hash. */
 Operator *
 view_create(Operator *input, ViewStore *store, List *key)
 {
@@ -104,8 +104,9 @@ view_create(Operator *input, ViewStore *store, List *key)
 	View *view = operator_create(&methods, sizeof(View), input, input->desc);
 
 	view->store = store;
-	view->key = key != NIL ? key_create(input->desc, key, KEY_BY_OPERATOR)
-						   : key_create(input->desc, all_columns(input->desc), KEY_BY_IMAGE);
+	view->key = key_create(input->desc, key, KEY_BY_OPERATOR);
+	if (key == NIL || !key_is_hashable(view->key))
+		view->key = key_create(input->desc, all_columns(input->desc), KEY_BY_IMAGE);
 	view->slot = MakeSingleTupleTableSlot(input->desc, &TTSOpsVirtual);
 	view->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream view changes", ALLOCSET_DEFAULT_SIZES);

@@ -1,104 +1,298 @@
 /*
  * Window functions: each row, followed by the values of functions whose windows are partitioned
- * and ordered alike. PostgreSQL's executor recomputes a touched partition whole, and the rows
- * whose values changed are emitted.
+ * and ordered alike. A change affects the rows that have it within their functions' reach, and
+ * with a ranking those that it moves. Only they are computed again, and emitted if they differ.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "port/pg_bitutils.h"
+#include "utils/datum.h"
 
 #include "engine/sorted_partitions.h"
 #include "engine/statement.h"
+#include "engine/window_call.h"
 
-/* A TreeRow's payload is an array of MinimalTuples: the values for each copy that is shown. */
 typedef struct WindowFunctions
 {
 	SortedPartitions sorted;
-	Statement *statement;
-	Batch *results; /* of the partition being settled, in its order */
-	int next_result;
-	TupleTableSlot *writer;
-	TupleTableSlot *reader;
+	int ncalls;
+	WindowCall *calls;
+	Reach reach;		  /* the greatest of theirs */
+	uint32 kinds;		  /* a bit for each WindowCallKind among them */
+	Statement *statement; /* for those that are left to PostgreSQL's executor */
+	Batch *executed;
+	NullableDatum *fresh; /* room for one row's results */
 } WindowFunctions;
 
+/* A TreeRow's payload: the calls' results for each copy that is shown. */
+typedef struct Results
+{
+	NullableDatum *further;
+	NullableDatum first[FLEXIBLE_ARRAY_MEMBER];
+} Results;
+
+/* One copy of a row. */
+typedef struct Place
+{
+	TreeRow *row;
+	int64 copy;
+} Place;
+
+/* Neighbouring positions of a partition. */
+typedef struct Stretch
+{
+	int64 from;
+	int64 end;
+	Place *places;
+} Stretch;
+
+/* Goes through a partition's changes, in order. */
+typedef struct Settling
+{
+	WindowFunctions *functions;
+	RowTree *rows;
+	int64 count;
+	Stretch affected; /* and not computed yet */
+	int64 shift;	  /* how far the changes so far move the rows after them */
+} Settling;
+
+static bool
+has_kind(const WindowFunctions *functions, WindowCallKind kind)
+{
+	return (functions->kinds & (1U << kind)) != 0;
+}
+
+static NullableDatum *
+results_at(const WindowFunctions *functions, Place place)
+{
+	Results *results = tree_row_payload(functions->sorted.order, place.row);
+
+	return place.copy == 0 ? results->first
+						   : results->further + (place.copy - 1) * functions->ncalls;
+}
+
+static RowValues
+values_at(const WindowFunctions *functions, Place place)
+{
+	return tree_row_values(functions->sorted.order, place.row);
+}
+
+static Form_pg_attribute
+result_type(const WindowFunctions *functions, int call)
+{
+	return TupleDescAttr(functions->sorted.op.desc, functions->sorted.input->natts + call);
+}
+
 static void
-give_to_statement(TreeRow *node, void *statement)
+retract(WindowFunctions *functions, Place place)
 {
-	for (int64 copy = 0; copy < node->copies; copy++)
-		statement_add_values(statement, node->row.values, node->row.nulls);
+	NullableDatum *results = results_at(functions, place);
+
+	sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, -1);
+	for (int i = 0; i < functions->ncalls; i++)
+		if (!results[i].isnull && !result_type(functions, i)->attbyval)
+			pfree(DatumGetPointer(results[i].value));
 }
 
-static MinimalTuple
-take_result(WindowFunctions *functions)
+static bool
+differs_from_fresh(const WindowFunctions *functions, const NullableDatum *results)
 {
-	batch_store_row(functions->results, functions->next_result++, functions->writer);
-	return ExecCopySlotMinimalTuple(functions->writer);
+	const NullableDatum *fresh = functions->fresh;
+
+	for (int i = 0; i < functions->ncalls; i++)
+		if (results[i].isnull != fresh[i].isnull ||
+			(!fresh[i].isnull &&
+			 compare_images(result_type(functions, i), results[i].value, fresh[i].value) != 0))
+			return true;
+	return false;
 }
 
 static void
-emit_with_result(WindowFunctions *functions, const TreeRow *node, MinimalTuple result, int64 weight)
+adopt_fresh(WindowFunctions *functions, Place place)
 {
-	TupleTableSlot *slot = ExecStoreMinimalTuple(result, functions->reader, false);
+	NullableDatum *results = results_at(functions, place);
 
-	slot_getallattrs(slot);
-	sorted_partitions_emit(&functions->sorted, node->row,
-						   (RowValues){slot->tts_values, slot->tts_isnull}, weight);
-}
-
-/* Either result may be NULL. Returns the one to keep for that copy of the row. */
-static MinimalTuple
-replace_result(WindowFunctions *functions, const TreeRow *node, MinimalTuple old, MinimalTuple new)
-{
-	if (old != NULL && new != NULL && old->t_len == new->t_len &&memcmp(old, new, old->t_len) == 0)
-		return old;
-	if (old != NULL)
+	if (place.copy < place.row->shown)
 	{
-		emit_with_result(functions, node, old, -1);
-		pfree(old);
+		if (!differs_from_fresh(functions, results))
+			return;
+		retract(functions, place);
 	}
-	if (new == NULL)
-		return NULL;
 
-	MinimalTuple kept = MemoryContextAlloc(functions->sorted.op.meter->context, new->t_len);
+	MemoryContext caller = MemoryContextSwitchTo(functions->sorted.order->context);
 
-	emit_with_result(functions, node, memcpy(kept, new, new->t_len), 1);
-	return kept;
+	for (int i = 0; i < functions->ncalls; i++)
+	{
+		Form_pg_attribute type = result_type(functions, i);
+
+		results[i] = functions->fresh[i];
+		if (!results[i].isnull)
+			results[i].value = datumCopy(results[i].value, type->attbyval, type->attlen);
+	}
+	MemoryContextSwitchTo(caller);
+	sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, 1);
+}
+
+static int64
+rank_at(const WindowFunctions *functions, int number, const Place *place, int64 position)
+{
+	if (position == 0)
+		return 1;
+
+	int64 previous = DatumGetInt64(results_at(functions, place[-1])[number].value);
+
+	if (row_order_compare_keys(functions->sorted.order, values_at(functions, place[-1]),
+							   values_at(functions, *place)) == 0)
+		return previous;
+	return functions->calls[number].kind == CALL_RANK ? position + 1 : previous + 1;
+}
+
+/* "context" holds all the rows that are within the position's reach. */
+static NullableDatum
+compute(const WindowFunctions *functions, int number, const Stretch *context, int64 position)
+{
+	const WindowCall *call = &functions->calls[number];
+	int64 index = position - context->from;
+
+	if (call->kind == CALL_ROW_NUMBER)
+		return (NullableDatum){Int64GetDatum(position + 1)};
+	if (call->kind == CALL_BY_EXECUTOR)
+	{
+		Column column = functions->executed->columns[call->column];
+
+		return (NullableDatum){column.values[index], column.nulls[index]};
+	}
+	if (call->kind != CALL_NEIGHBOUR)
+		return (NullableDatum){
+			Int64GetDatum(rank_at(functions, number, &context->places[index], position))};
+	if (position + call->offset < context->from || position + call->offset >= context->end)
+		return call->fallback;
+
+	RowValues neighbour = values_at(functions, context->places[index + call->offset]);
+
+	return (NullableDatum){neighbour.values[call->column], neighbour.nulls[call->column]};
 }
 
 static void
-update_results(TreeRow *node, void *arg)
+note_places(TreeRow *row, int64 first, void *arg)
 {
-	WindowFunctions *functions = arg;
-	MinimalTuple *old = node->payload;
-	MinimalTuple *new = old;
+	Stretch *stretch = arg;
 
-	if (node->copies != node->shown)
-		new = node->copies == 0 ? NULL
-								: MemoryContextAllocHuge(functions->sorted.op.meter->context,
-														 sizeof(MinimalTuple) * node->copies);
-	for (int64 copy = 0; copy < node->copies; copy++)
-		new[copy] = replace_result(functions, node, copy < node->shown ? old[copy] : NULL,
-								   take_result(functions));
-	for (int64 copy = node->copies; copy < node->shown; copy++)
-		replace_result(functions, node, old[copy], NULL);
-	if (old != NULL && old != new)
-		pfree(old);
-	node->payload = new;
+	for (int64 position = Max(first, stretch->from);
+		 position < Min(first + row->copies, stretch->end); position++)
+		stretch->places[position - stretch->from] = (Place){row, position - first};
+}
+
+static void
+execute_over(WindowFunctions *functions, const Stretch *context)
+{
+	for (int64 i = 0; i < context->end - context->from; i++)
+	{
+		RowValues row = values_at(functions, context->places[i]);
+
+		statement_add_values(functions->statement, row.values, row.nulls);
+	}
+	statement_run(functions->statement, functions->executed);
+}
+
+static void
+compute_affected(const Settling *settling)
+{
+	WindowFunctions *functions = settling->functions;
+	int64 from = settling->affected.from;
+	int64 end = Min(settling->affected.end, settling->count);
+	Stretch context = {Max(0, from - functions->reach.before),
+					   Min(end + functions->reach.after, settling->count)};
+
+	if (from >= end)
+		return;
+	CHECK_FOR_INTERRUPTS();
+	context.places = palloc_extended(sizeof(Place) * (context.end - context.from), MCXT_ALLOC_HUGE);
+	row_tree_visit(functions->sorted.order, settling->rows, context.from, context.end, note_places,
+				   &context);
+	if (functions->statement != NULL)
+		execute_over(functions, &context);
+	for (int64 position = from; position < end; position++)
+	{
+		for (int i = 0; i < functions->ncalls; i++)
+			functions->fresh[i] = compute(functions, i, &context, position);
+		adopt_fresh(functions, context.places[position - context.from]);
+	}
+	if (functions->statement != NULL)
+		batch_reset(functions->executed);
+	pfree(context.places);
+}
+
+static Size
+room_for_further(const WindowFunctions *functions, int64 copies)
+{
+	return copies > 1 ? pg_nextpower2_64(copies - 1) * functions->ncalls * sizeof(NullableDatum)
+					  : 0;
+}
+
+/* Retracts the copies that have left, or makes room for those that have come. */
+static void
+resize_results(WindowFunctions *functions, TreeRow *row)
+{
+	Results *results = tree_row_payload(functions->sorted.order, row);
+	Size size = room_for_further(functions, row->copies);
+
+	for (int64 copy = row->copies; copy < row->shown; copy++)
+		retract(functions, (Place){row, copy});
+	if (size == room_for_further(functions, row->shown))
+		return;
+	if (size == 0)
+		pfree(results->further);
+	else
+		results->further = row->shown > 1
+							   ? repalloc_huge(results->further, size)
+							   : MemoryContextAllocHuge(functions->sorted.order->context, size);
+}
+
+static void
+note_change(TreeRow *row, int64 position, void *arg)
+{
+	Settling *settling = arg;
+	WindowFunctions *functions = settling->functions;
+	const RowOrder *order = functions->sorted.order;
+	Reach reach = functions->reach;
+	int64 from = Max(0, position + Min(row->shown, row->copies) - reach.after);
+	int64 end = position + row->copies + reach.before;
+
+	resize_results(functions, row);
+
+	/* Stretches that would be computed from the same rows are computed as one. */
+	if (settling->affected.end < 0 ||
+		(settling->shift == 0 && from - reach.before > settling->affected.end + reach.after))
+	{
+		compute_affected(settling);
+		settling->affected.from = from;
+	}
+
+	/* Its later peers have the rank of the first, which may have moved. */
+	if (has_kind(functions, CALL_RANK) && settling->shift != 0)
+		end = Max(end, row_tree_end_of_peers(order, settling->rows, tree_row_values(order, row)));
+	if (has_kind(functions, CALL_DENSE_RANK))
+		end = settling->count;
+	if (has_kind(functions, CALL_RANK) || has_kind(functions, CALL_ROW_NUMBER))
+		settling->shift += row->copies - row->shown;
+	settling->affected.end = Max(settling->affected.end, end);
 }
 
 static void
 window_functions_settle(SortedPartitions *sorted, Partition *partition)
 {
-	WindowFunctions *functions = (WindowFunctions *) sorted;
+	Settling settling = {(WindowFunctions *) sorted, partition->rows,
+						 row_tree_count(partition->rows), .affected.end = -1};
 
-	row_tree_visit(partition->rows, give_to_statement, functions->statement);
-	statement_run(functions->statement, functions->results);
-	functions->next_result = 0;
-	row_tree_visit(partition->rows, update_results, functions);
-	batch_reset(functions->results);
-	row_tree_show(sorted->order, &partition->rows, 0, row_tree_count(partition->rows), NULL, NULL);
+	row_tree_visit_changed(sorted->order, partition->rows, note_change, &settling);
+	if (settling.shift != 0)
+		settling.affected.end = settling.count;
+	compute_affected(&settling);
+	row_tree_show(sorted->order, &partition->rows, 0, settling.count, NULL, NULL);
 }
 
 /* The calls, and then the columns that the sort keys refer to. */
@@ -128,6 +322,32 @@ statement_targets(List *calls, List *keys, TupleDesc input)
 	return targets;
 }
 
+/* Returns the calls that are left to the executor. */
+static List *
+describe_calls(WindowFunctions *functions, List *calls, List *frames)
+{
+	List *executed = NIL;
+
+	functions->ncalls = list_length(calls);
+	functions->calls = palloc(sizeof(WindowCall) * functions->ncalls);
+	for (int i = 0; i < functions->ncalls; i++)
+	{
+		WindowFunc *function = list_nth(calls, i);
+		WindowCall *call = &functions->calls[i];
+
+		*call = window_call_describe(function, list_nth(frames, (int) function->winref - 1),
+									 functions->sorted.input);
+		functions->kinds |= 1U << call->kind;
+		functions->reach.before = Max(functions->reach.before, call->reach.before);
+		functions->reach.after = Max(functions->reach.after, call->reach.after);
+		if (call->kind != CALL_BY_EXECUTOR)
+			continue;
+		call->column = list_length(executed);
+		executed = lappend(executed, function);
+	}
+	return executed;
+}
+
 /* "frames" are the WindowClauses of the calls, with no partition and the ordering's keys. */
 Operator *
 window_functions_create(Operator *input, Ordering ordering, List *calls, List *frames,
@@ -135,14 +355,18 @@ window_functions_create(Operator *input, Ordering ordering, List *calls, List *f
 {
 	static const PartitionMethods methods = {.name = "window functions",
 											 .settle = window_functions_settle};
-	WindowFunctions *functions =
-		sorted_partitions_create(&methods, sizeof(WindowFunctions), input, desc, ordering, removal);
-	TupleDesc results = ExecTypeFromExprList(calls);
+	Size results_size = sizeof(NullableDatum) * list_length(calls);
+	WindowFunctions *functions = sorted_partitions_create(&methods, sizeof(WindowFunctions),
+														  offsetof(Results, first) + results_size,
+														  input, desc, ordering, removal);
+	List *executed = describe_calls(functions, calls, frames);
 
-	functions->statement =
-		statement_create(input->desc, statement_targets(calls, ordering.keys, input->desc), frames);
-	functions->results = batch_create(results);
-	functions->writer = MakeSingleTupleTableSlot(results, &TTSOpsVirtual);
-	functions->reader = MakeSingleTupleTableSlot(results, &TTSOpsMinimalTuple);
+	functions->fresh = palloc(results_size);
+	if (executed != NIL)
+	{
+		functions->statement = statement_create(
+			input->desc, statement_targets(executed, ordering.keys, input->desc), frames);
+		functions->executed = batch_create(ExecTypeFromExprList(executed));
+	}
 	return &functions->sorted.op;
 }

@@ -1,0 +1,90 @@
+#include "postgres.h"
+
+#include "nodes/parsenodes.h"
+#include "utils/datum.h"
+
+#include "engine/key.h"
+#include "engine/row_order.h"
+
+RowOrder *
+row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart, Size payload_size)
+{
+	RowOrder *order =
+		palloc0(offsetof(RowOrder, keys) + sizeof(SortSupportData) * list_length(keys));
+
+	order->desc = desc;
+	order->tell_peers_apart = tell_peers_apart;
+	order->payload_offset =
+		MAXALIGN(offsetof(TreeRow, values) + desc->natts * (sizeof(Datum) + sizeof(bool)));
+	order->row_size = order->payload_offset + MAXALIGN(payload_size);
+	order->context = CurrentMemoryContext;
+	pg_prng_seed(&order->priorities, 0);
+	order->nkeys = list_length(keys);
+	for (int i = 0; i < order->nkeys; i++)
+	{
+		SortGroupClause *clause = list_nth(keys, i);
+		SortSupport key = &order->keys[i];
+
+		key->ssup_cxt = CurrentMemoryContext;
+		key->ssup_attno = (AttrNumber) clause->tleSortGroupRef;
+		key->ssup_collation = TupleDescAttr(desc, key->ssup_attno - 1)->attcollation;
+		key->ssup_nulls_first = clause->nulls_first;
+		PrepareSortSupportFromOrderingOp(clause->sortop, key);
+	}
+	return order;
+}
+
+int
+row_order_compare_keys(const RowOrder *order, RowValues a, RowValues b)
+{
+	int result = 0;
+
+	for (int i = 0; i < order->nkeys && result == 0; i++)
+	{
+		int column = order->keys[i].ssup_attno - 1;
+
+		result = ApplySortComparator(a.values[column], a.nulls[column], b.values[column],
+									 b.nulls[column], (SortSupport) &order->keys[i]);
+	}
+	return result;
+}
+
+int
+row_order_compare(const RowOrder *order, RowValues a, RowValues b)
+{
+	int result = row_order_compare_keys(order, a, b);
+
+	for (int i = 0; order->tell_peers_apart && i < order->desc->natts && result == 0; i++)
+		result = a.nulls[i] || b.nulls[i]
+					 ? a.nulls[i] - b.nulls[i]
+					 : compare_images(TupleDescAttr(order->desc, i), a.values[i], b.values[i]);
+	return result;
+}
+
+/* The row starts with no copies. */
+void
+tree_row_init(const RowOrder *order, TreeRow *row, RowValues values)
+{
+	MemoryContext caller = MemoryContextSwitchTo(order->context);
+	RowValues own = tree_row_values(order, memset(row, 0, order->row_size));
+
+	for (int i = 0; i < order->desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(order->desc, i);
+
+		own.nulls[i] = values.nulls[i];
+		if (!values.nulls[i])
+			own.values[i] = datumCopy(values.values[i], attribute->attbyval, attribute->attlen);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+void
+tree_row_release(const RowOrder *order, TreeRow *row)
+{
+	RowValues own = tree_row_values(order, row);
+
+	for (int i = 0; i < order->desc->natts; i++)
+		if (!own.nulls[i] && !TupleDescAttr(order->desc, i)->attbyval)
+			pfree(DatumGetPointer(own.values[i]));
+}
