@@ -22,6 +22,8 @@ CREATE TABLE stream.log (
     spill bigint NOT NULL,
     clock bigint NOT NULL,
     idle bigint NOT NULL,
+    lead bigint NOT NULL,
+    max_delay bigint NOT NULL,
     data bytea,
     PRIMARY KEY (relation, kind, key, part)
 ) USING heap WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.05,
@@ -150,7 +152,8 @@ AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
 -- Monitoring. The two functions give NULLs to a role that may not read the relation.
 
 CREATE FUNCTION stream.stream_status(
-    regclass, OUT time_column name, OUT clock text, OUT idle interval, OUT max_skew interval,
+    regclass, OUT time_column name, OUT clock text, OUT lateness interval, OUT idle interval,
+    OUT max_delay interval, OUT max_skew interval, OUT max_jump interval,
     OUT retention interval, OUT retained_rows bigint, OUT retained_bytes bigint)
 AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
 

@@ -70,7 +70,10 @@ SQL_FUNCTION(stream_stream_status)
 				: NameGetDatum(
 					  &TupleDescAttr(RelationGetDescr(stream), options.time_column - 1)->attname),
 			text_or_zero(clock != TIME_BEGINNING ? time_to_text(options.time_type, clock) : NULL),
-			interval_of(options.idle), interval_of(options.max_skew),
+			interval_of(options.lateness), interval_of(options.idle),
+			options.max_delay != 0 ? interval_of(options.max_delay) : 0,
+			interval_of(options.max_skew),
+			options.max_jump != 0 ? interval_of(options.max_jump) : 0,
 			interval_of(options.retention), Int64GetDatum(history.rows),
 			Int64GetDatum(history.bytes)});
 

@@ -167,7 +167,7 @@ start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool repl
 	foreach(cell, plan->inputs)
 	{
 		PlanInput *input = lfirst(cell);
-		InputState start = {.clock = CLOCK_BEGINNING};
+		InputState start = {0};
 
 		if (input->source->is_stream)
 		{
@@ -180,7 +180,7 @@ start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool repl
 
 			complete_since = Max(complete_since, since);
 			if (input->kind == INPUT_STREAM)
-				start = (InputState){history.start.position, {history.start.clock, true}};
+				start.position = history.start.position;
 		}
 		checkpoint_write_start(definition, foreach_current_index(cell), start);
 	}

@@ -16,6 +16,7 @@
 #include "catalog/stream_options.h"
 #include "engine/timeline.h"
 #include "log/access_method.h"
+#include "log/event_time.h"
 #include "log/history.h"
 #include "log/writer.h"
 
@@ -192,6 +193,7 @@ change_options(Oid relid, List *commands)
 		is_in_use(relid))
 		refuse_on_stream(relid, "changing time_column or time_unit",
 						 "Drop its queries and TRUNCATE it first.");
+	event_time_reconfigure(stream, &before);
 	table_close(stream, NoLock);
 	catalog_change_note(InvalidOid);
 }

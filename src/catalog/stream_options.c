@@ -26,7 +26,7 @@ typedef enum OptionKind
 	OPTION_COLUMN,
 	OPTION_ZONE,
 	OPTION_DURATION,
-	OPTION_PLANNED /* only zero is accepted, if that */
+	OPTION_TICKS /* a duration in the stream's own time, so a bare number counts integer ticks */
 } OptionKind;
 
 typedef struct Option
@@ -44,9 +44,9 @@ static const Option known_options[] = {
 	{"idle", OPTION_DURATION, offsetof(StreamOptions, idle)},
 	{"max_skew", OPTION_DURATION, offsetof(StreamOptions, max_skew)},
 	{"retention", OPTION_DURATION, offsetof(StreamOptions, retention)},
-	{"lateness", OPTION_PLANNED},
-	{"max_delay", OPTION_PLANNED, 0, 1},
-	{"max_jump", OPTION_PLANNED, 0, 1},
+	{"lateness", OPTION_TICKS, offsetof(StreamOptions, lateness)},
+	{"max_delay", OPTION_TICKS, offsetof(StreamOptions, max_delay), 1},
+	{"max_jump", OPTION_TICKS, offsetof(StreamOptions, max_jump), 1},
 };
 
 static const StreamOptions default_options = {.time_type = TIMESTAMPTZOID,
@@ -85,8 +85,8 @@ find_option(const DefElem *setting)
 			return &known_options[i];
 	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("unknown stream option \"%s\"", setting->defname),
-					errhint("The options are time_column, time_zone, time_unit, idle, max_skew and "
-							"retention.")));
+					errhint("The options are time_column, time_zone, time_unit, lateness, idle, "
+							"max_delay, max_skew, max_jump and retention.")));
 }
 
 static void
@@ -139,6 +139,34 @@ parse_duration(const Option *option, const char *text)
 	return checked_duration(option->name, DatumGetIntervalP(interval));
 }
 
+static int64
+parse_ticks(const Option *option, const char *text, int64 unit)
+{
+	char *end;
+	int64 count = strtoi64(text, &end, 10);
+	bool is_bare = end != text && count >= 0 && end[strspn(end, " \t\n")] == '\0';
+	int64 duration = is_bare ? Min(count, MAX_SPAN / unit) * unit : parse_duration(option, text);
+
+	if (duration % unit != 0 && duration < MAX_SPAN)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s is not a whole number of the stream's time_unit", option->name),
+						errhint("Over an integer time column, a bare number counts ticks.")));
+	return duration;
+}
+
+static void
+set_duration(StreamOptions *options, const Option *option, const char *text)
+{
+	int64 duration = option->kind == OPTION_TICKS && options->time_type == INT8OID
+						 ? parse_ticks(option, text, options->time_unit)
+						 : parse_duration(option, text);
+
+	if (duration < option->least)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s must be more than zero", option->name)));
+	*(int64 *) ((char *) options + option->field) = duration;
+}
+
 static void
 apply_option(StreamOptions *options, Oid relid, DefElem *setting)
 {
@@ -155,17 +183,8 @@ apply_option(StreamOptions *options, Oid relid, DefElem *setting)
 			stream_local_time(options, 0);
 			break;
 		case OPTION_DURATION:
-			*(int64 *) ((char *) options + option->field) = parse_duration(option, text);
-			if (*(int64 *) ((char *) options + option->field) < option->least)
-				ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-								errmsg("%s must be more than zero", option->name)));
-			break;
-		case OPTION_PLANNED:
-			if (option->least > 0 || parse_duration(option, text) > 0)
-				ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-								errmsg("stream option \"%s\" is not supported yet", option->name),
-								errhint("Send rows in time order, and move the clock with "
-										"stream.advance().")));
+		case OPTION_TICKS:
+			set_duration(options, option, text);
 			break;
 	}
 }
@@ -174,10 +193,14 @@ static StreamOptions
 parse_options(Oid relid, Datum stored)
 {
 	StreamOptions options = default_options;
+	List *settings = untransformRelOptions(stored);
 	ListCell *cell;
 
-	foreach(cell, untransformRelOptions(stored))
-		apply_option(&options, relid, lfirst(cell));
+	/* The time column and its unit say what a tick is. */
+	for (int ticks = 0; ticks <= 1; ticks++)
+		foreach(cell, settings)
+			if ((find_option(lfirst(cell))->kind == OPTION_TICKS) == ticks)
+				apply_option(&options, relid, lfirst(cell));
 	return options;
 }
 
@@ -193,12 +216,17 @@ find_setting(Datum stored, const char *name)
 }
 
 StreamOptions
+stream_options_read(Oid relid)
+{
+	return parse_options(relid, relation_options(relid));
+}
+
+StreamOptions
 stream_options_of(Relation stream)
 {
 	if (stream->rd_amcache == NULL)
 	{
-		Oid relid = RelationGetRelid(stream);
-		StreamOptions options = parse_options(relid, relation_options(relid));
+		StreamOptions options = stream_options_read(RelationGetRelid(stream));
 
 		stream->rd_amcache = MemoryContextAlloc(CacheMemoryContext, sizeof(StreamOptions));
 		*(StreamOptions *) stream->rd_amcache = options;
@@ -262,6 +290,11 @@ stream_options_change(Relation stream, List *changes, bool reset)
 	Datum stored = transformRelOptions(relation_options(relid), changes, NULL, NULL, false, reset);
 	StreamOptions options = parse_options(relid, stored);
 
+	if (options.max_jump != 0 && options.max_jump <= options.lateness)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("max_jump must be more than lateness"),
+						errdetail("The clock is lateness behind the latest row, so no later row "
+								  "would be accepted.")));
 	if (options.time_column != InvalidAttrNumber)
 		stored =
 			with_setting(stored, "time_column", get_attname(relid, options.time_column, false));

@@ -219,17 +219,6 @@ batch_append_copies(Batch *batch, const Batch *source, int from, int count)
 	batch_own_values(batch, batch_append(batch, source, from, count));
 }
 
-/* Gives a stream's rows from "from" on their instants: a late row gets the clock's. */
-void
-batch_admit(Batch *batch, int from, int64 now)
-{
-	for (int row = from; row < batch->rows; row++)
-	{
-		batch->instants[row] = Max(batch->ranks[row], now);
-		batch->weights[row] = 1;
-	}
-}
-
 /* Makes "slice" a read-only window on some rows. "columns" is room for its column list. */
 void
 batch_slice(Batch *slice, Column *columns, const Batch *source, int from, int count)

@@ -53,7 +53,6 @@ extern int batch_append_slot(Batch *batch, TupleTableSlot *slot);
 extern void batch_own_values(Batch *batch, int from);
 extern void batch_append_copies(Batch *batch, const Batch *source, int from, int count);
 
-extern void batch_admit(Batch *batch, int from, int64 now);
 extern void batch_slice(Batch *slice, Column *columns, const Batch *source, int from, int count);
 extern void batch_store_row(const Batch *batch, int row, TupleTableSlot *slot);
 extern Datum plain_value(Form_pg_attribute attribute, Datum value);

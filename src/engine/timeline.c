@@ -7,7 +7,7 @@
 
 #include "engine/timeline.h"
 
-static int64
+int64
 floor_divide(int64 dividend, int64 divisor)
 {
 	return dividend / divisor - (dividend % divisor < 0);

@@ -7,6 +7,7 @@
 #define MAX_SPAN (INT64CONST(1) << 58)
 #define TIME_BEGINNING PG_INT64_MIN
 #define TIME_NEVER PG_INT64_MAX
+#define UNIX_EPOCH ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 
 /* Every instant before "time" is complete, and so is the one at it if "closed". */
 typedef struct Clock
@@ -16,6 +17,12 @@ typedef struct Clock
 } Clock;
 
 #define CLOCK_BEGINNING ((Clock){TIME_BEGINNING, true})
+
+static inline bool
+clock_is_earlier(Clock a, Clock b)
+{
+	return a.time < b.time || (a.time == b.time && !a.closed && b.closed);
+}
 
 /* Months and days follow the calendar. */
 typedef struct Span
@@ -33,6 +40,7 @@ typedef struct Grid
 	Oid time_type;
 } Grid;
 
+extern int64 floor_divide(int64 dividend, int64 divisor);
 extern bool span_is_zero(Span span);
 extern int64 span_estimate(Span span);
 extern int64 time_add_span(Oid time_type, int64 time, Span span);

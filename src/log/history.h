@@ -2,7 +2,7 @@
 #ifndef STREAM_HISTORY_H
 #define STREAM_HISTORY_H
 
-#include "log/log.h"
+#include "log/stream_clock.h"
 
 typedef struct HistoryStart
 {
@@ -14,13 +14,17 @@ typedef struct HistoryStart
 typedef struct History
 {
 	HistoryStart start;
-	int64 clock;
+	int64 clock;  /* in event time, as of now */
+	int64 latest; /* the greatest timestamp, or the clock */
 	int64 rows;
 	int64 bytes;
 } History;
 
 extern HistoryStart history_start(Log *log, Oid stream);
+extern int64 history_first_key(Log *log, Oid stream);
+extern StreamClock history_clock(Log *log, Oid stream, TimeScale *scale, int64 position);
 extern History history_summarize(Oid stream);
+extern bool history_uses_max_delay(Oid stream);
 extern void history_hold(Oid stream);
 extern bool history_claim(Oid stream);
 extern void history_trim(Log *log, Oid stream, int64 through, int64 *budget);

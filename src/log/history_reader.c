@@ -4,18 +4,15 @@
 
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
-#include "log/commit_sort.h"
+#include "log/admission.h"
 #include "log/history_reader.h"
 
 typedef struct Player
 {
-	const HistoryReader *reader;
+	Admission admission;
+	StreamClock clock;
 	Operator *source;
-	Batch *batch;
-	Chunk *chunk; /* what the batch points into */
-	int64 since;
-	Clock clock;
-	int64 idle_at; /* the ticket at which the open instant closes by itself */
+	Clock told; /* the graph's */
 } Player;
 
 static bool
@@ -24,39 +21,32 @@ in_arrival_time(const HistoryReader *reader)
 	return reader->time_column == InvalidAttrNumber;
 }
 
-static int64
-greatest_time(const HistoryReader *reader, const LogEntry *commit)
-{
-	return in_arrival_time(reader) ? commit->key : commit->clock;
-}
-
-static LogScan
-scan_commits(HistoryReader *reader, int64 first_ticket)
-{
-	return log_scan(&reader->log, reader->stream, LOG_COMMIT,
-					Max(first_ticket, reader->start.position + 1), PG_INT64_MAX);
-}
-
 HistoryReader
 history_reader_open(Relation stream, Snapshot snapshot, int64 now)
 {
 	Oid relid = RelationGetRelid(stream);
 	HistoryReader reader = {log_open(is_unlogged(relid), AccessShareLock, snapshot), relid,
-							stream_options_of(stream).time_column};
-	const LogEntry *commit;
+							stream_options_of(stream).time_column,
+							time_scale_create(list_make1_oid(relid)), now};
 
 	reader.start = history_start(&reader.log, relid);
 	reader.trimmed_through = TIME_BEGINNING;
 	if (reader.start.trimmed)
 		reader.trimmed_through =
 			in_arrival_time(&reader) ? reader.start.position : reader.start.clock;
-	reader.end = in_arrival_time(&reader) ? now : reader.start.clock;
+	if (in_arrival_time(&reader))
+	{
+		LogEntry last;
 
-	LogScan commits = scan_commits(&reader, in_arrival_time(&reader) ? now : 0);
+		log_last(&reader.log, relid, LOG_COMMIT, &last);
+		reader.end = Max(now, last.key);
+		return reader;
+	}
 
-	while ((commit = log_next(&commits)) != NULL)
-		reader.end = Max(reader.end, greatest_time(&reader, commit));
-	log_scan_end(&commits);
+	StreamClock clock = history_clock(&reader.log, relid, reader.scale, PG_INT64_MAX);
+
+	stream_clock_follow(&clock, reader.scale, now);
+	reader.end = clock.now.time;
 	return reader;
 }
 
@@ -66,89 +56,61 @@ history_reader_close(HistoryReader *reader)
 	log_close(&reader->log);
 }
 
-/* Refills the batch, with the rows' timestamps as ranks. Returns false at the commit's end. */
+static void
+tell_clock(Player *player, Clock clock)
+{
+	player->told = clock;
+	graph_advance(player->source->graph, clock);
+}
+
 static bool
-read_chunk(Player *player, ChunkScan *chunks, int64 ticket)
+send_rows(void *arg)
 {
-	Batch *batch = player->batch;
+	Player *player = arg;
+	const Batch *batch = player->admission.batch;
+	int row = batch->rows - 1;
 
-	batch_reset(batch);
-	if (player->chunk != NULL)
-		pfree(player->chunk);
-	if ((player->chunk = chunk_scan_next(chunks)) == NULL)
-		return false;
-	chunk_unpack(player->chunk, batch, NULL);
-	if (in_arrival_time(player->reader))
-		fill_int64(batch->ranks, batch->rows, ticket);
-	else
-		chunk_unpack_integers(player->chunk, player->reader->time_column, batch->ranks);
-	return true;
-}
-
-static void
-admit_batch(Player *player)
-{
-	Batch *batch = player->batch;
-
-	batch_admit(batch, 0, player->clock.time);
 	/* A further instant opens even if the window's condition passes none of its rows. */
-	if (batch->rows > 0 && player->clock.closed && batch->instants[0] == player->clock.time)
-		graph_advance(player->source->graph, (Clock){player->clock.time, false});
-	if (batch->rows > 0 && batch->ranks[batch->rows - 1] >= player->since)
+	if (row >= 0 && player->told.closed && batch->instants[0] == player->told.time)
+		tell_clock(player, (Clock){player->told.time, false});
+	while (row >= 0 && batch->ranks[row] < player->admission.since)
+		row--;
+	if (row >= 0)
 		operator_pass(player->source, batch);
-	batch_reset(batch);
-}
-
-static void
-admit_commit(Player *player, LogScan *commits, const LogEntry *commit)
-{
-	ChunkScan chunks = chunk_scan(commits);
-	CommitSort *sort = commit->flags & LOG_UNSORTED ? commit_sort_begin(player->batch->desc) : NULL;
-
-	while (read_chunk(player, &chunks, commit->key))
-	{
-		if (sort != NULL)
-			commit_sort_add(sort, player->batch);
-		else
-			admit_batch(player);
-	}
-	if (sort == NULL)
-		return;
-	while (commit_sort_next(sort, player->batch))
-		admit_batch(player);
-	commit_sort_end(sort);
+	admission_discard_batch(&player->admission);
+	return true;
 }
 
 static void
 close_instant(Player *player, int64 time)
 {
-	player->clock = (Clock){time, true};
-	graph_advance(player->source->graph, player->clock);
+	send_rows(player);
+	tell_clock(player, (Clock){time, true});
 }
 
 /* The history starts after the last truncation, so none needs playing. */
 void
 history_reader_play(HistoryReader *reader, Operator *source, int64 since)
 {
-	Player player = {reader, source, batch_create(source->desc), .since = since,
-					 .clock = {reader->start.clock, true}};
-	LogScan commits = scan_commits(reader, in_arrival_time(reader) ? since : 0);
+	Player player = {.admission = {&player.clock, reader->scale, reader->time_column, NULL, since,
+								   batch_create(source->desc), send_rows, &player},
+					 .source = source};
+	Admission *admission = &player.admission;
+	int64 first = Max(reader->start.position + 1, in_arrival_time(reader) ? since : 0);
+	LogScan commits = log_scan(&reader->log, reader->stream, LOG_COMMIT, first, PG_INT64_MAX);
 	const LogEntry *commit;
 
+	admission_init(admission, &graph_own_meter(source->graph)->arena);
+	admission_start(admission, &reader->log, reader->stream, reader->start.position);
 	while ((commit = log_next(&commits)) != NULL)
 	{
-		if (!in_arrival_time(reader) && !player.clock.closed && commit->key >= player.idle_at)
-			close_instant(&player, player.clock.time);
-		if (greatest_time(reader, commit) >= since)
-			admit_commit(&player, &commits, commit);
-		if (commit->row_count > 0)
-		{
-			player.clock = (Clock){Max(player.clock.time, greatest_time(reader, commit)), false};
-			player.idle_at = commit->key + commit->idle;
-		}
-		if ((commit->flags & LOG_ADVANCES) && commit->clock >= player.clock.time)
-			close_instant(&player, commit->clock);
+		admission_pass(admission, commit->key - 1);
+		if (player.clock.now.closed && !in_arrival_time(reader))
+			close_instant(&player, player.clock.now.time);
+		admission_follow(admission, commit->key);
+		admission_commit(admission, &commits, commit);
 	}
 	log_scan_end(&commits);
+	admission_follow(admission, reader->now);
 	close_instant(&player, reader->end);
 }

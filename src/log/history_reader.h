@@ -10,12 +10,13 @@ typedef struct HistoryReader
 	Log log;
 	Oid stream;
 	AttrNumber time_column; /* invalid in arrival time */
+	TimeScale *scale;
+	int64 now; /* by the server's clock */
 	HistoryStart start;
 	int64 trimmed_through; /* the greatest timestamp that is missing, or TIME_BEGINNING */
-	int64 end;			   /* the stream's clock after the last commit, or TIME_BEGINNING */
+	int64 end;			   /* the stream's clock by then, or TIME_BEGINNING */
 } HistoryReader;
 
-/* In arrival time, the clock runs on to "now". */
 extern HistoryReader history_reader_open(Relation stream, Snapshot snapshot, int64 now);
 extern void history_reader_close(HistoryReader *reader);
 

@@ -21,7 +21,7 @@
 #define COLUMN_RELATION 1
 #define COLUMN_KIND 2
 #define COLUMN_KEY 4
-#define COLUMN_DATA 12
+#define COLUMN_DATA 14
 
 /* The OIDs of the logged and the unlogged table, one of which every commit needs. */
 static Oid known_tables[2];

@@ -25,13 +25,19 @@ typedef enum LogKind
 	/* Marks the commit with this key as one that truncated the stream. */
 	LOG_TRUNCATION = 't',
 
-	/* Stands for the commits up to this key, which have been trimmed. */
+	/*
+	 * Stands for the commits up to this key, which have been trimmed, and has the clock after them.
+	 * Those with rows ahead of that clock are kept. "spill" is the key of the first.
+	 */
 	LOG_BASE = 'b',
 
 	/* A chunk of a query's output, keyed by its last seq. */
 	LOG_OUTPUT = 'o',
 
-	/* In event time, a query's clock after the ticket in the key. "spill" is its last seq. */
+	/*
+	 * In event time, a query's clock after the ticket in the key. "spill" is its last seq, and
+	 * "lead" the clock's limit.
+	 */
 	LOG_CLOCK = 'm',
 
 	/* Some of the rows that a table had as of the ticket in the key. */
@@ -62,8 +68,10 @@ typedef struct LogEntry
 	int64 row_count;
 	int64 byte_count; /* with its parts */
 	int64 spill;	  /* or 0 if it has no parts */
-	int64 clock;	  /* the greatest event time, or TIME_BEGINNING */
+	int64 clock;	  /* the event time that it takes the clock to, or TIME_BEGINNING */
 	int64 idle;		  /* the stream's option when it was written */
+	int64 lead;		  /* how far its greatest timestamp is ahead of "clock" */
+	int64 max_delay;  /* the option, or 0 */
 } LogEntry;
 
 /* The work that an entry is, in bytes. Rows that pack into nothing are still work. */

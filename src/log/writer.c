@@ -38,6 +38,9 @@ typedef struct Writes
 	int64 spilled_bytes;
 	int64 latest;
 	int64 advance_to;
+	int64 lateness; /* in ticks */
+	int64 max_delay;
+	bool retimed; /* those two have changed */
 	bool unsorted;
 	bool truncated;
 	int nruns;
@@ -130,6 +133,11 @@ open_stream_writer(Relation stream, const StreamOptions *options)
 
 	writer->unlogged = stream->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 	writer->idle = options->idle;
+	if (options->time_column != InvalidAttrNumber)
+	{
+		writer->now.lateness = stream_ticks(options, options->lateness);
+		writer->now.max_delay = options->max_delay;
+	}
 	return writer;
 }
 
@@ -232,6 +240,15 @@ note_command(Writer *writer, CommandId command)
 	writer->runs[writer->now.nruns++] = (CommandRun){writer->now.rows, command};
 }
 
+/* The time that the commit would take the stream's clock to. */
+static int64
+own_clock(const Writes *writes)
+{
+	if (writes->latest == TIME_BEGINNING)
+		return writes->advance_to;
+	return Max(Max(writes->latest - writes->lateness, -MAX_TIME), writes->advance_to);
+}
+
 static void
 note_times(Writes *writes, Relation stream, const StreamOptions *options, int first)
 {
@@ -245,7 +262,8 @@ note_times(Writes *writes, Relation stream, const StreamOptions *options, int fi
 		int64 time = DatumGetInt64(times.values[row]);
 
 		if (unlikely(times.nulls[row] || time > limit || time < -MAX_TIME))
-			limit = check_event_time(stream, options, times.values[row], times.nulls[row]);
+			limit = check_event_time(stream, options, times.values[row], times.nulls[row],
+									 own_clock(writes), writes->truncated);
 		writes->unsorted |= time < writes->latest;
 		writes->latest = Max(writes->latest, time);
 	}
@@ -335,6 +353,18 @@ writer_advance(Relation stream, int64 time)
 	writes->advance_to = Max(writes->advance_to, time);
 }
 
+/* Has the commit put new options in force. "latest" is the greatest timestamp committed. */
+void
+writer_retime(Relation stream, int64 latest)
+{
+	StreamOptions options = stream_options_of(stream);
+	Writes *writes = &open_stream_writer(stream, &options)->now;
+
+	writes->retimed = true;
+	if (!writes->truncated)
+		writes->latest = Max(writes->latest, latest);
+}
+
 void
 writer_truncate(Relation stream)
 {
@@ -378,7 +408,8 @@ writer_own_writes(Oid stream)
 static bool
 has_writes(const Writes *writes)
 {
-	return writes->rows > 0 || writes->truncated || writes->advance_to != TIME_BEGINNING;
+	return writes->rows > 0 || writes->truncated || writes->retimed ||
+		   writes->advance_to != TIME_BEGINNING;
 }
 
 /* "chunk" is its last, if that has not been spilled. */
@@ -386,7 +417,8 @@ static LogEntry
 describe_commit(const Writer *writer, const Chunk *chunk)
 {
 	const Writes *writes = &writer->now;
-	bool advances = writes->advance_to != TIME_BEGINNING && writes->advance_to >= writes->latest;
+	int64 clock = own_clock(writes);
+	bool advances = clock != TIME_BEGINNING && writes->advance_to == clock;
 
 	return (LogEntry){.relation = writer->stream,
 					  .flags = (int16) ((writes->unsorted ? LOG_UNSORTED : 0) |
@@ -396,8 +428,10 @@ describe_commit(const Writer *writer, const Chunk *chunk)
 					  .row_count = writes->rows - writes->first_row,
 					  .byte_count = writes->spilled_bytes + (chunk ? VARSIZE(chunk) : 0),
 					  .spill = writes->spilled_bytes > 0 ? spill_key() : 0,
-					  .clock = Max(writes->latest, writes->advance_to),
-					  .idle = writer->idle};
+					  .clock = clock,
+					  .idle = writer->idle,
+					  .lead = Max(writes->latest, clock) - clock,
+					  .max_delay = writes->max_delay};
 }
 
 static List *

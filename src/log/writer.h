@@ -30,6 +30,7 @@ extern void writer_install(void);
 extern void writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId command);
 extern void writer_log_changes(Oid capture, const Batch *changes);
 extern void writer_advance(Relation stream, int64 time);
+extern void writer_retime(Relation stream, int64 latest);
 extern void writer_truncate(Relation stream);
 extern bool writer_has_written(Oid stream);
 extern OwnWrites writer_own_writes(Oid stream);

@@ -45,25 +45,43 @@ output_flush(OutputWriter *writer)
 	batch_reset(writer->pending);
 }
 
+static bool
+clocks_are_equal(const StreamClock *a, const StreamClock *b)
+{
+	return a->now.time == b->now.time && a->now.closed == b->now.closed &&
+		   a->idle_at == b->idle_at && a->max_delay == b->max_delay && a->limit == b->limit;
+}
+
 /* Tells the queries that read this one how far it had got at a ticket. */
 void
-output_mark_clock(OutputWriter *writer, int64 ticket, Clock clock)
+output_mark_clock(OutputWriter *writer, int64 ticket, StreamClock clock)
 {
 	if (writer->muted ||
-		(writer->marked_seq == writer->last_seq && writer->marked_clock.time == clock.time &&
-		 writer->marked_clock.closed == clock.closed))
+		(writer->marked_seq == writer->last_seq && clocks_are_equal(&writer->marked_clock, &clock)))
 		return;
 
 	Log log = log_open(false, RowExclusiveLock, NULL);
+	LogEntry mark = {writer->query,
+					 LOG_CLOCK,
+					 .key = ticket,
+					 .part = writer->marks++,
+					 .spill = writer->last_seq,
+					 .lead = clock.limit};
 
-	log_append(&log,
-			   &(LogEntry){writer->query, LOG_CLOCK, .flags = clock.closed ? LOG_ADVANCES : 0,
-						   .key = ticket, .part = writer->marks++, .spill = writer->last_seq,
-						   .clock = clock.time},
-			   NULL);
+	stream_clock_store(&clock, &mark);
+	log_append(&log, &mark, NULL);
 	log_close(&log);
 	writer->marked_clock = clock;
 	writer->marked_seq = writer->last_seq;
+}
+
+StreamClock
+output_marked_clock(const LogEntry *mark)
+{
+	StreamClock clock = stream_clock_load(mark);
+
+	clock.limit = mark->lead;
+	return clock;
 }
 
 /* Reads the rows numbered above "after", under the active snapshot. */

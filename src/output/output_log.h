@@ -2,8 +2,7 @@
 #ifndef STREAM_OUTPUT_LOG_H
 #define STREAM_OUTPUT_LOG_H
 
-#include "engine/timeline.h"
-#include "log/log.h"
+#include "log/stream_clock.h"
 
 typedef struct OutputWriter
 {
@@ -13,7 +12,7 @@ typedef struct OutputWriter
 	int64 skip;		  /* as are this many of those to come */
 	int64 last_seq;	  /* counting the pending rows */
 	int64 written_at; /* the ticket from which their retention runs */
-	Clock marked_clock;
+	StreamClock marked_clock;
 	int64 marked_seq;
 	int64 marks; /* in this transaction */
 } OutputWriter;
@@ -30,7 +29,8 @@ typedef struct OutputReader
 } OutputReader;
 
 extern void output_receive(const Batch *batch, void *arg);
-extern void output_mark_clock(OutputWriter *writer, int64 ticket, Clock clock);
+extern void output_mark_clock(OutputWriter *writer, int64 ticket, StreamClock clock);
+extern StreamClock output_marked_clock(const LogEntry *mark);
 extern void output_flush(OutputWriter *writer);
 
 extern OutputReader *output_open(Oid query, TupleDesc desc, int64 after);

@@ -11,7 +11,6 @@
 #include "cql/window_clause.h"
 #include "plan/planner.h"
 
-#define UNIX_EPOCH ((UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 #define EPOCH_DAYS_AFTER_MONDAY 3
 
 typedef struct Resolver

@@ -24,8 +24,7 @@ checkpoint_write_start(const QueryDefinition *definition, int input, InputState 
 
 	log_append(&log,
 			   &(LogEntry){definition->query, LOG_START, .key = definition->version, .part = input,
-						   .written_at = start.position, .spill = start.seq,
-						   .clock = start.clock.time},
+						   .written_at = start.position, .spill = start.seq},
 			   NULL);
 	log_close(&log);
 }
@@ -37,14 +36,16 @@ checkpoint_read_start(const QueryDefinition *definition, int input, bool *found)
 	Log log = log_open(definition->unlogged, AccessShareLock, SnapshotSelf);
 	LogScan scan =
 		log_scan(&log, definition->query, LOG_START, definition->version, definition->version);
-	InputState start = {.clock = CLOCK_BEGINNING};
+	InputState start = {.clock = STREAM_CLOCK_BEGINNING};
 	const LogEntry *entry;
 
 	while ((entry = log_next(&scan)) != NULL && entry->part != input)
 		continue;
 	if (entry != NULL)
-		start = (InputState){
-			.position = entry->written_at, .clock = {entry->clock, true}, .seq = entry->spill};
+	{
+		start.position = entry->written_at;
+		start.seq = entry->spill;
+	}
 	if (found != NULL)
 		*found = entry != NULL;
 	log_scan_end(&scan);
@@ -76,11 +77,7 @@ persist(Feed *feed, bool loading, ArchiveTransfer transfer, void *arg)
 						errmsg("checkpoint has unknown format version %d", version)));
 	archive_field(&archive, feed->state);
 	for (int i = 0; i < feed->ninputs; i++)
-	{
-		archive_field(&archive, feed->inputs[i].state);
-		if (feed->inputs[i].waiting != NULL)
-			row_queue_persist(feed->inputs[i].waiting, &archive);
-	}
+		input_persist(&feed->inputs[i], &archive);
 	graph_persist(feed->graph, &archive);
 	archive_close(&archive);
 }

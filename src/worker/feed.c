@@ -1,19 +1,15 @@
 #include "postgres.h"
 
-#include "utils/memutils.h"
+#include "miscadmin.h"
 #include "utils/timestamp.h"
 
-#include "log/commit_sort.h"
 #include "settings.h"
-#include "worker/feed.h"
+#include "worker/feed_clock.h"
 
 /* A run gives way to other queries after this long, between commits. */
 #define TIME_SLICE_US 50000
 
-// NOLINTBEGIN(bugprone-macro-parentheses): "input" is a name to declare
-#define foreach_input(input, feed)                                                                 \
-	for (Input *input = (feed)->inputs; input < (feed)->inputs + (feed)->ninputs; input++)
-// NOLINTEND(bugprone-macro-parentheses)
+static bool make_room(void *input);
 
 Size
 feed_memory(const Feed *feed)
@@ -37,6 +33,7 @@ feed_create(const QueryPlan *plan, List *log_ids, Operator **operators)
 	Feed *feed = palloc0(sizeof(Feed));
 
 	feed->state.clock = CLOCK_BEGINNING;
+	feed->next_arrival = TIME_NEVER;
 	feed->graph = operators[0]->graph;
 	feed->graph->watchdog = check_memory;
 	feed->graph->watchdog_arg = feed;
@@ -50,49 +47,14 @@ feed_create(const QueryPlan *plan, List *log_ids, Operator **operators)
 		Input *input = &feed->inputs[i];
 
 		input_init(input, planned, list_nth_oid(log_ids, i), operators[planned->source->number]);
+		input->feed = feed;
+		input->admission.make_room = make_room;
+		input->admission.arg = input;
 		if (planned->kind == INPUT_STREAM && !feed->direct)
 			input->waiting = row_queue_create(input->source->desc, CHUNK_ALL_HEADERS,
 											  &graph_own_meter(feed->graph)->arena);
 	}
 	return feed;
-}
-
-static bool
-is_earlier(Clock a, Clock b)
-{
-	return a.time < b.time || (a.time == b.time && !a.closed && b.closed);
-}
-
-/* The least clock among the inputs in event time; TIME_NEVER if there are none. */
-static Clock
-event_clock(const Feed *feed)
-{
-	Clock least = {TIME_NEVER, true};
-
-	foreach_input(input, feed)
-		if (input_has_event_time(input) && is_earlier(input->state.clock, least))
-			least = input->state.clock;
-	return least;
-}
-
-static bool
-follows_arrival(const Feed *feed)
-{
-	foreach_input(input, feed)
-		if (input->plan->time_kind == TIME_ARRIVAL)
-			return true;
-	return event_clock(feed).time == TIME_NEVER;
-}
-
-static Clock
-query_clock(const Feed *feed)
-{
-	Clock events = event_clock(feed);
-	Clock arrivals = {feed->ticket, !feed->in_commit};
-	Clock least = is_earlier(arrivals, events) && follows_arrival(feed) ? arrivals : events;
-
-	least.closed &= !feed->holds_open;
-	return least;
 }
 
 /* For an observer: closes, one by one, the instants before a time. */
@@ -113,6 +75,8 @@ advance_graph(Feed *feed, Clock clock)
 {
 	if (feed->run.after_instant != NULL)
 		observe_until(feed, clock.time);
+	if (feed_follows_server(feed) && graph_deadline(feed->graph) <= clock.time)
+		feed->state.active_at = clock.time;
 	if (!feed->abandoned)
 		graph_advance(feed->graph, clock);
 	feed->state.clock = clock;
@@ -125,6 +89,7 @@ open_instant(Feed *feed, int64 time)
 	if (!feed->state.clock.closed || feed->state.clock.time != time)
 		return;
 	advance_graph(feed, (Clock){time, false});
+	feed->state.active_at = time;
 	if (feed->run.after_event != NULL && !feed->abandoned)
 		feed->run.after_event(feed->run.arg, feed->ticket);
 }
@@ -146,6 +111,7 @@ push_rows(Feed *feed, Input *input, const Batch *batch, int from, int limit)
 		if (!feed->abandoned)
 			operator_pass(input->source, &slice);
 		feed->state.rows += end - from;
+		feed->state.active_at = batch->instants[end - 1];
 	}
 	pfree(columns);
 }
@@ -215,7 +181,7 @@ send_batch(Feed *feed, Input *input)
 		open_instant(feed, input->batch->instants[0]);
 		push_rows(feed, input, input->batch, 0, input->batch->rows);
 	}
-	input_discard_batch(input);
+	admission_discard_batch(&input->admission);
 }
 
 /* Brings the graph up to date with all that has been read. */
@@ -225,38 +191,16 @@ settle(Feed *feed)
 	foreach_input(input, feed)
 		if (input->batch->rows > 0)
 			send_batch(feed, input);
-	release(feed, query_clock(feed));
+	release(feed, feed_clock(feed));
 }
 
-/* The rows from "first" on move the stream's clock. */
-static void
-admit_rows(Feed *feed, Input *input, int first)
+static bool
+make_room(void *input)
 {
-	Batch *batch = input->batch;
+	Feed *feed = ((Input *) input)->feed;
 
-	batch_admit(batch, first, input->state.clock.time);
-	input->state.clock = (Clock){batch->instants[batch->rows - 1], false};
-	if (batch_is_full(batch) || input->chunks->mem_allocated >= BATCH_BYTES)
-		settle(feed);
-}
-
-static void
-admit_unsorted(Feed *feed, Input *input, ChunkScan *chunks)
-{
-	CommitSort *sort = commit_sort_begin(input->batch->desc);
-
-	send_batch(feed, input);
-	while (input_read_chunk(input, chunks, feed->ticket) >= 0)
-	{
-		commit_sort_add(sort, input->batch);
-		input_discard_batch(input);
-	}
-	while (!feed->abandoned && commit_sort_next(sort, input->batch))
-	{
-		admit_rows(feed, input, 0);
-		send_batch(feed, input);
-	}
-	commit_sort_end(sort);
+	settle(feed);
+	return !feed->abandoned;
 }
 
 /* It is the query's only stream. */
@@ -264,37 +208,25 @@ static void
 truncate_windows(Feed *feed, Input *input)
 {
 	bool by_event = input_has_event_time(input);
+	int64 time = input->state.clock.now.time;
 
 	send_batch(feed, input);
-	release(feed, (Clock){by_event ? input->state.clock.time : feed->ticket - 1, true});
+	release(feed, (Clock){by_event ? time : feed->ticket - 1, true});
 	if (!feed->abandoned)
-		graph_clear(feed->graph, by_event ? input->state.clock.time : feed->ticket);
-	feed->state.clock = input->state.clock = CLOCK_BEGINNING;
+		graph_clear(feed->graph, by_event ? time : feed->ticket);
+	feed->state.clock = CLOCK_BEGINNING;
 	feed->pushed_through = TIME_BEGINNING;
 	feed->was_cleared = true;
 }
 
-/* Returns whether it closed the instant. */
+/* Returns whether the instant is closed. */
 static bool
 take_stream_commit(Feed *feed, Input *input)
 {
-	const LogEntry *commit = input->entry;
-	ChunkScan chunks = chunk_scan(&input->entries);
-	int first;
-
-	if (commit->flags & LOG_TRUNCATES)
+	if (input->entry->flags & LOG_TRUNCATES)
 		truncate_windows(feed, input);
-	if (commit->flags & LOG_UNSORTED)
-		admit_unsorted(feed, input, &chunks);
-	while (!feed->abandoned && (first = input_read_chunk(input, &chunks, commit->key)) >= 0)
-		admit_rows(feed, input, first);
-	chunk_scan_end(&chunks);
-	if (commit->row_count > 0)
-		input->state.idle_at = commit->key + commit->idle;
-	if (!(commit->flags & LOG_ADVANCES) || commit->clock < input->state.clock.time)
-		return false;
-	input->state.clock = (Clock){commit->clock, true};
-	return true;
+	admission_commit(&input->admission, &input->entries, input->entry);
+	return input->state.clock.now.closed;
 }
 
 /* The changes join the query's open instant, or make one. */
@@ -308,7 +240,7 @@ take_table_commit(Feed *feed, Input *input)
 	Clock open = {feed->state.clock.time, false};
 
 	open_instant(feed, open.time);
-	while (!feed->abandoned && input_read_chunk(input, &chunks, open.time) >= 0)
+	while (!feed->abandoned && admission_read_chunk(&input->admission, &chunks, open.time) >= 0)
 	{
 		fill_int64(input->batch->instants, input->batch->rows, open.time);
 		send_batch(feed, input);
@@ -329,10 +261,10 @@ take_entry(Feed *feed, Input *input)
 		take_table_commit(feed, input);
 	else
 	{
-		input->state.clock = (Clock){entry->clock, entry->flags & LOG_ADVANCES};
+		input->state.clock = output_marked_clock(entry);
 		input->state.released_seq = entry->spill;
-		if (!input->state.clock.closed && input->state.clock.time == feed->state.clock.time)
-			open_instant(feed, query_clock(feed).time);
+		if (!input->state.clock.now.closed && input->state.clock.now.time == feed->state.clock.time)
+			open_instant(feed, feed_clock(feed).time);
 	}
 	feed->bytes_read += log_entry_work(entry);
 	input->entry = log_next(&input->entries);
@@ -340,13 +272,25 @@ take_entry(Feed *feed, Input *input)
 }
 
 static void
-finish_event(Feed *feed)
+show_event(Feed *feed)
 {
 	settle(feed);
 	if (feed->shows_commits && !feed->abandoned)
 		graph_flush(feed->graph);
+}
+
+static void
+finish_event(Feed *feed)
+{
+	show_event(feed);
 	if (feed->run.after_event != NULL && !feed->abandoned)
 		feed->run.after_event(feed->run.arg, feed->ticket);
+}
+
+static bool
+has_entry(const Input *input, int64 ticket)
+{
+	return input->entry != NULL && input->entry->key == ticket;
 }
 
 /* Tables come last, as the streams' rows move the clock that their changes happen at. */
@@ -357,46 +301,58 @@ take_commit(Feed *feed, int64 ticket)
 
 	feed->ticket = ticket;
 	feed->in_commit = true;
+	/* A query's mark tells where its clock is. */
+	foreach_input(input, feed)
+		if (input->state.clock.max_delay != 0 &&
+			(input->plan->kind == INPUT_STREAM || !has_entry(input, ticket)))
+			admission_follow(&input->admission, ticket);
 	for (int tables = 0; tables <= 1; tables++)
 		foreach_input(input, feed)
-			while ((input->plan->kind == INPUT_TABLE) == tables && input->entry != NULL &&
-				   input->entry->key == ticket)
+			while ((input->plan->kind == INPUT_TABLE) == tables && has_entry(input, ticket))
 				must_settle |= take_entry(feed, input);
 	feed->in_commit = feed->holds_open = false;
 	if (must_settle || feed->run.after_event != NULL)
 		finish_event(feed);
 }
 
-static int64
-idle_ticket(const Input *input)
+/* Lets the server's clock run on, with no input. Returns whether that moved a clock. */
+static bool
+pass_time(Feed *feed, int64 ticket)
 {
-	bool can_idle = input->plan->kind == INPUT_STREAM && input_has_event_time(input);
+	bool moved = false;
 
-	return can_idle && !input->state.clock.closed ? input->state.idle_at : TIME_NEVER;
-}
-
-static int64
-next_idle_ticket(const Feed *feed)
-{
-	int64 earliest = TIME_NEVER;
-
+	feed->ticket = Max(feed->ticket, ticket);
 	foreach_input(input, feed)
-		earliest = Min(earliest, idle_ticket(input));
-	return earliest;
+	{
+		Clock before = input->state.clock.now;
+
+		if (input_has_event_time(input))
+			admission_pass(&input->admission, feed->ticket);
+		moved |= clock_is_earlier(before, input->state.clock.now);
+	}
+	return moved;
 }
 
 static void
-close_idle_instants(Feed *feed, int64 through)
+take_timed_events(Feed *feed, int64 through)
 {
 	int64 ticket;
 
-	while ((ticket = next_idle_ticket(feed)) <= through)
+	while (!feed->abandoned && (ticket = feed_next_timed_event(feed)) <= through)
 	{
-		foreach_input(input, feed)
-			input->state.clock.closed |= idle_ticket(input) == ticket;
-		feed->ticket = Max(feed->ticket, ticket);
+		CHECK_FOR_INTERRUPTS();
+		pass_time(feed, ticket);
 		finish_event(feed);
 	}
+}
+
+/* A run may stop at any ticket, so each commit finds things as such a stop would leave them. */
+static void
+approach_commit(Feed *feed, int64 ticket)
+{
+	take_timed_events(feed, ticket - 1);
+	if (feed_follows_server(feed) && pass_time(feed, ticket - 1))
+		show_event(feed);
 }
 
 static int64
@@ -424,9 +380,12 @@ feed_run(Feed *feed, FeedRun run)
 	feed->was_cleared = false;
 	foreach_input(input, feed)
 		input_open(input, feed->state.position, run.through);
+	/* What is due next shows only once the inputs have been looked at. */
+	if (feed_follows_server(feed))
+		settle(feed);
 	while (!feed->abandoned && (ticket = next_commit(feed)) != TIME_NEVER)
 	{
-		close_idle_instants(feed, ticket - (follows_arrival(feed) ? 1 : 0));
+		approach_commit(feed, ticket);
 		take_commit(feed, ticket);
 		if (run.one_commit || feed->was_cleared || GetCurrentTimestamp() >= slice_end)
 		{
@@ -434,42 +393,15 @@ feed_run(Feed *feed, FeedRun run)
 			break;
 		}
 	}
-	close_idle_instants(feed, position);
-	feed->ticket = position;
-	settle(feed);
+	take_timed_events(feed, position);
+	pass_time(feed, position);
+	/* What it makes of another query's history follows from no commit, but needs a mark too. */
+	if (feed->state.position == 0 && position > 0)
+		finish_event(feed);
+	else
+		settle(feed);
 	foreach_input(input, feed)
 		input_close(input);
 	check_memory(feed);
 	feed->state.position = position;
-}
-
-/* The ticket at which there is next work with no input. */
-int64
-feed_deadline(const Feed *feed)
-{
-	int64 idle = next_idle_ticket(feed);
-
-	if (!follows_arrival(feed))
-		return idle;
-
-	int64 due = graph_deadline(feed->graph);
-
-	due = Min(due, feed->next_arrival);
-	return due <= event_clock(feed).time ? Min(due, idle) : idle;
-}
-
-/* The input whose clock is the query's while another's is ahead, if there is one. */
-Oid
-feed_slowest_input(const Feed *feed)
-{
-	Oid slowest = InvalidOid;
-	bool some_are_ahead = false;
-
-	foreach_input(input, feed)
-		if (input->plan->time_kind == TIME_ARRIVAL ||
-			(input_has_event_time(input) && input->state.clock.time > feed->state.clock.time))
-			some_are_ahead = true;
-		else if (input_has_event_time(input))
-			slowest = input->plan->relation;
-	return some_are_ahead ? slowest : InvalidOid;
 }

@@ -13,6 +13,7 @@ typedef struct FeedState
 	int64 position; /* the ticket up to which the log has been read */
 	Clock clock;	/* the least of the inputs' */
 	int64 rows;
+	int64 active_at; /* the last instant at which anything happened */
 } FeedState;
 
 /* Both callbacks are optional. */
@@ -54,8 +55,11 @@ typedef struct Feed
 
 extern Feed *feed_create(const QueryPlan *plan, List *log_ids, Operator **operators);
 extern void feed_run(Feed *feed, FeedRun run);
-extern int64 feed_deadline(const Feed *feed);
-extern Oid feed_slowest_input(const Feed *feed);
 extern Size feed_memory(const Feed *feed);
+
+/* In feed_clock.c */
+extern int64 feed_deadline(const Feed *feed);
+extern StreamClock feed_reported_clock(const Feed *feed);
+extern Oid feed_slowest_input(const Feed *feed);
 
 #endif

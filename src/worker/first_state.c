@@ -18,7 +18,16 @@ push_initial_rows(Input *input)
 	fill_int64(input->batch->instants, input->batch->rows, TIME_BEGINNING);
 	fill_int64(input->batch->ranks, input->batch->rows, 0);
 	operator_pass(input->source, input->batch);
-	input_discard_batch(input);
+	admission_discard_batch(&input->admission);
+}
+
+static void
+load_stream(Input *input)
+{
+	Log log = log_open(input->unlogged, AccessShareLock, GetActiveSnapshot());
+
+	admission_start(&input->admission, &log, input->log_id, input->state.position);
+	log_close(&log);
 }
 
 static void
@@ -92,7 +101,7 @@ attach_to_query(Input *input, const Upstream *upstream)
 
 	input->state = (InputState){
 		.position = progress->position,
-		.clock = pipeline->feed->state.clock,
+		.clock = feed_reported_clock(pipeline->feed),
 		.seq = pipeline->view != NULL ? progress->last_seq : first_retained_seq(progress) - 1,
 		.released_seq = input_has_event_time(input) ? progress->last_seq : PG_INT64_MAX};
 	if (pipeline->view != NULL)
@@ -114,8 +123,7 @@ start_afresh(Feed *feed, const QueryDefinition *definition, Progress *progress)
 		if (input->plan->kind == INPUT_TABLE)
 			capture_snapshot(input->log_id, input->plan->relation, input->plan->columns);
 		checkpoint_write_start(definition, i,
-							   (InputState){.position = input->unlogged ? 0 : progress->position,
-											.clock = CLOCK_BEGINNING});
+							   (InputState){.position = input->unlogged ? 0 : progress->position});
 	}
 	progress->beyond = 0;
 	progress->mirror_filled = false;
@@ -148,7 +156,7 @@ load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress
 				progress->position = Max(progress->position, input->state.position);
 			progress_store(progress);
 		}
-		else if (!input_has_event_time(input))
-			input->state.clock = CLOCK_BEGINNING;
+		else
+			load_stream(input);
 	}
 }

@@ -4,7 +4,6 @@
 #include "access/table.h"
 #include "access/tupdesc_details.h"
 #include "utils/datum.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -39,8 +38,7 @@ input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
 {
 	Relation relation = table_open(plan->relation, AccessShareLock);
 
-	*input = (Input){.state.clock = CLOCK_BEGINNING,
-					 .plan = plan,
+	*input = (Input){.plan = plan,
 					 .log_id = log_id,
 					 .unlogged = is_unlogged(plan->relation),
 					 .attnums = palloc(sizeof(AttrNumber) * source->desc->natts),
@@ -49,8 +47,19 @@ input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
 		input->attnums[i] = (AttrNumber) list_nth_int(plan->columns, i);
 	input->batch =
 		batch_create(with_missing_values(source->desc, RelationGetDescr(relation), input->attnums));
-	input->chunks =
-		AllocSetContextCreate(CurrentMemoryContext, "stream input", ALLOCSET_DEFAULT_SIZES);
+	input->admission = (Admission){.clock = &input->state.clock,
+								   .time_column = plan->time_column,
+								   .attnums = input->attnums,
+								   .since = TIME_BEGINNING,
+								   .batch = input->batch};
+	admission_init(&input->admission, &graph_own_meter(source->graph)->arena);
+	if (input_has_event_time(input))
+	{
+		input->admission.scale =
+			time_scale_create(plan->kind == INPUT_QUERY ? definition_get(plan->relation)->streams
+														: list_make1_oid(plan->relation));
+		time_scale_load(input->admission.scale);
+	}
 	table_close(relation, NoLock);
 }
 
@@ -60,6 +69,9 @@ input_open(Input *input, int64 after, int64 through)
 {
 	bool is_query = input->plan->kind == INPUT_QUERY;
 
+	/* A time zone can change until max_delay is set, which may be among the entries. */
+	if (input->admission.scale != NULL)
+		input->admission.scale->loaded = false;
 	input->log = log_open(input->unlogged, AccessShareLock, GetActiveSnapshot());
 	input->entries = log_scan(&input->log, input->log_id, is_query ? LOG_CLOCK : LOG_COMMIT,
 							  Max(after, input->state.position) + 1, through);
@@ -82,31 +94,13 @@ input_close(Input *input)
 }
 
 void
-input_discard_batch(Input *input)
+input_persist(Input *input, Archive *archive)
 {
-	batch_reset(input->batch);
-	MemoryContextReset(input->chunks);
-}
-
-/* Appends a chunk's rows, with their timestamps as ranks. Returns the first, or -1 at the end. */
-int
-input_read_chunk(Input *input, ChunkScan *chunks, int64 ticket)
-{
-	MemoryContext caller = MemoryContextSwitchTo(input->chunks);
-	Chunk *chunk = chunk_scan_next(chunks);
-	Batch *batch = input->batch;
-
-	MemoryContextSwitchTo(caller);
-	if (chunk == NULL)
-		return -1;
-
-	int first = chunk_unpack(chunk, batch, input->attnums);
-
-	if (input_has_event_time(input))
-		chunk_unpack_integers(chunk, input->plan->time_column, batch->ranks + first);
-	else
-		fill_int64(batch->ranks + first, batch->rows - first, ticket);
-	return first;
+	archive_field(archive, input->state);
+	if (input->admission.early != NULL)
+		early_rows_persist(input->admission.early, archive);
+	if (input->waiting != NULL)
+		row_queue_persist(input->waiting, archive);
 }
 
 /* A query's rows wait in its output log. */

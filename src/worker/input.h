@@ -2,6 +2,7 @@
 #ifndef STREAM_INPUT_H
 #define STREAM_INPUT_H
 
+#include "log/admission.h"
 #include "output/output_log.h"
 #include "plan/plan.h"
 
@@ -9,8 +10,7 @@
 typedef struct InputState
 {
 	int64 position;		/* commits up to this ticket were in the state that it started from */
-	Clock clock;		/* in event time */
-	int64 idle_at;		/* the ticket at which a stream's open instant closes by itself */
+	StreamClock clock;	/* in event time */
 	int64 seq;			/* of a query: the last row that has been taken */
 	int64 released_seq; /* and the last that it had given by the feed's position */
 } InputState;
@@ -23,9 +23,10 @@ typedef struct Input
 	bool unlogged;
 	AttrNumber *attnums;
 	Operator *source;
-	Batch *batch;		  /* rows that have been read, and not yet sent on */
-	MemoryContext chunks; /* what the batch points into */
-	RowQueue *waiting;	  /* a stream's rows that are ahead of the query's clock; or NULL */
+	Batch *batch;		 /* rows that have been read, and not yet sent on */
+	Admission admission; /* fills it */
+	struct Feed *feed;
+	RowQueue *waiting; /* a stream's rows that are ahead of the query's clock; or NULL */
 
 	/* During a run. */
 	Log log;
@@ -38,8 +39,7 @@ typedef struct Input
 extern void input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source);
 extern void input_open(Input *input, int64 after, int64 through);
 extern void input_close(Input *input);
-extern void input_discard_batch(Input *input);
-extern int input_read_chunk(Input *input, ChunkScan *chunks, int64 ticket);
+extern void input_persist(Input *input, Archive *archive);
 
 /* The rows that wait for the query's clock are those of this batch from "first" to "end". */
 extern Batch *input_peek(Input *input, int *first, int *end);

@@ -145,7 +145,7 @@ mark_clock(void *arg, int64 ticket)
 {
 	Pipeline *pipeline = ((Watch *) arg)->pipeline;
 
-	output_mark_clock(&pipeline->output, ticket, pipeline->feed->state.clock);
+	output_mark_clock(&pipeline->output, ticket, feed_reported_clock(pipeline->feed));
 }
 
 static bool
