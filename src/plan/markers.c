@@ -94,31 +94,66 @@ number_window_markers(Query *query)
 	walk_wrappers((Node *) query, &(WrapperWalk){number_marker, &(int){0}});
 }
 
-static void
-blank_unused(Query *wrapper, FuncExpr *marker, void *arg)
+/* The planner works equal subqueries out once, so their windows must keep the same columns. */
+typedef struct EqualWrappers
 {
-	const Survey *survey = arg;
-	List *used = NIL;
+	List *wrappers;
+	List *locations;
+} EqualWrappers;
+
+static void
+group_wrapper(Query *wrapper, FuncExpr *marker, void *arg)
+{
+	List **groups = arg;
+	EqualWrappers *group = NULL;
 	ListCell *cell;
 
-	foreach(cell, survey->window_markers)
-		if (lfirst_int(cell) == marker->location)
-			used = lappend_int(used,
-							   list_nth_int(survey->window_columns, foreach_current_index(cell)));
-	foreach(cell, wrapper->targetList)
+	foreach(cell, *groups)
 	{
-		TargetEntry *target = lfirst(cell);
-		Node *value = (Node *) target->expr;
+		Query *other = linitial(((EqualWrappers *) lfirst(cell))->wrappers);
 
-		if (!list_member_int(used, target->resno))
-			target->expr =
-				(Expr *) makeNullConst(exprType(value), exprTypmod(value), exprCollation(value));
+		if (equal(marker, other->jointree->quals) && equal(wrapper, other))
+			group = lfirst(cell);
 	}
+	if (group == NULL)
+	{
+		group = palloc0(sizeof(EqualWrappers));
+		*groups = lappend(*groups, group);
+	}
+	group->wrappers = lappend(group->wrappers, wrapper);
+	group->locations = lappend_int(group->locations, marker->location);
+}
+
+static void
+blank_unused(const EqualWrappers *group, const Survey *survey)
+{
+	Bitmapset *used = NULL;
+	ListCell *cell;
+	ListCell *column;
+
+	forboth(cell, survey->window_markers, column, survey->window_columns)
+		if (list_member_int(group->locations, lfirst_int(cell)))
+			used = bms_add_member(used, lfirst_int(column));
+	foreach(cell, group->wrappers)
+		foreach(column, lfirst_node(Query, cell)->targetList)
+		{
+			TargetEntry *target = lfirst(column);
+			Node *value = (Node *) target->expr;
+
+			if (!bms_is_member(target->resno, used))
+				target->expr = (Expr *) makeNullConst(exprType(value), exprTypmod(value),
+													  exprCollation(value));
+		}
 }
 
 /* So that the stored query does not depend on columns that it only has from our "SELECT *". */
 void
 blank_unused_window_columns(Query *query, const Survey *survey)
 {
-	walk_wrappers((Node *) query, &(WrapperWalk){blank_unused, (void *) survey});
+	List *groups = NIL;
+	ListCell *cell;
+
+	walk_wrappers((Node *) query, &(WrapperWalk){group_wrapper, &groups});
+	foreach(cell, groups)
+		blank_unused(lfirst(cell), survey);
 }
