@@ -149,7 +149,7 @@ AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
 CREATE FUNCTION stream.advance(stream regclass, up_to text) RETURNS void
 AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
 
--- Monitoring. The two functions give NULLs to a role that may not read the relation.
+-- Monitoring. The functions give NULLs to a role that may not monitor the relation.
 
 CREATE FUNCTION stream.stream_status(
     regclass, OUT time_column name, OUT clock text, OUT lateness interval, OUT idle interval,
@@ -182,7 +182,28 @@ FROM stream.definitions d
 CROSS JOIN LATERAL stream.query_status(d.query) s
 WHERE s.state IS NOT NULL;
 
-GRANT SELECT ON stream.streams, stream.queries TO PUBLIC;
+CREATE FUNCTION stream.query_catch_up(
+    regclass, OUT phase text, OUT done bigint, OUT total bigint, OUT unit text,
+    OUT backlog_bytes bigint)
+AS 'MODULE_PATHNAME', 'stream_query_catch_up' LANGUAGE c STRICT;
+
+CREATE VIEW stream.query_progress WITH (security_barrier) AS
+SELECT d.query AS name, c.*
+FROM stream.definitions d
+CROSS JOIN LATERAL stream.query_catch_up(d.query) c
+WHERE c.phase IS NOT NULL;
+
+CREATE FUNCTION stream.worker_status(
+    OUT pid integer, OUT state text, OUT query oid, OUT busy_for interval,
+    OUT backlog_bytes bigint, OUT memory_bytes bigint)
+AS 'MODULE_PATHNAME', 'stream_worker_status' LANGUAGE c;
+
+CREATE VIEW stream.worker AS
+SELECT nullif(pid, 0) AS pid, state, nullif(query, 0)::regclass AS query, busy_for, backlog_bytes,
+       memory_bytes
+FROM stream.worker_status();
+
+GRANT SELECT ON stream.streams, stream.queries, stream.query_progress, stream.worker TO PUBLIC;
 
 -- Plans
 

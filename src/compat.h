@@ -68,7 +68,9 @@ typedef RangeTblEntry Permissions;
 #include "storage/lock.h"
 #include "storage/procnumber.h"
 #include "utils/guc.h"
+#include "utils/wait_event.h"
 
+#define named_wait_event(name) WaitEventExtensionNew(name)
 #define MyBackendId (MyProcNumber + 1)
 #define LockHeldByMe(tag, mode) LockHeldByMe(tag, mode, false)
 #define ANALYZED_BLOCKS ReadStream *blocks
@@ -86,6 +88,7 @@ typedef RangeTblEntry Permissions;
 #else
 #include "storage/backendid.h"
 
+#define named_wait_event(name) PG_WAIT_EXTENSION
 #define ANALYZED_BLOCKS BlockNumber block, BufferAccessStrategy strategy
 #define DSHASH_BYTE_KEYS .compare_function = dshash_memcmp, .hash_function = dshash_memhash
 #define is_set_expression(command) false

@@ -1,10 +1,11 @@
-/* The server settings, all in kilobytes. stream_ext.c defines them. */
+/* The server settings. stream_ext.c defines them. */
 #ifndef STREAM_SETTINGS_H
 #define STREAM_SETTINGS_H
 
 extern int max_backlog_kb;
 extern int max_retained_kb;
 extern int max_query_memory_kb;
+extern int max_queries;
 
 #define KILOBYTES(count) ((int64) (count) *1024)
 

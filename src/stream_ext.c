@@ -25,6 +25,7 @@ extern PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier):
 int max_backlog_kb;
 int max_retained_kb;
 int max_query_memory_kb;
+int max_queries;
 
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
@@ -70,6 +71,9 @@ _PG_init(void)
 				10 * GIGABYTE);
 	define_size("stream.max_query_memory", "Memory that one continuous query may use.",
 				&max_query_memory_kb, 2 * GIGABYTE);
+	DefineCustomIntVariable("stream.max_queries", "Continuous queries that one database may have.",
+							NULL, &max_queries, 5000, 0, PG_INT32_MAX, PGC_SIGHUP, 0, NULL, NULL,
+							NULL);
 	MarkGUCPrefixReserved("stream");
 
 	next_request_hook = shmem_request_hook;

@@ -11,6 +11,7 @@
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -23,6 +24,7 @@
 #include "catalog/stream_options.h"
 #include "compat.h"
 #include "cql/analyze.h"
+#include "settings.h"
 
 typedef enum Argument
 {
@@ -114,28 +116,61 @@ create_result_relation(RangeVar *name, const Cql *cql)
 	return relation;
 }
 
+typedef struct ColumnName
+{
+	NameData name;
+	int uses;
+} ColumnName;
+
+static ColumnName *
+column_name(HTAB *names, const char *name)
+{
+	bool found;
+	ColumnName *entry = hash_search(names, name, HASH_ENTER, &found);
+
+	if (!found)
+		entry->uses = 0;
+	return entry;
+}
+
 /* "SELECT *" over a join can give one name twice, which a relation cannot have. */
 static void
 make_names_unique(Query *query)
 {
-	List *names = NIL;
+	HASHCTL shape = {
+		.keysize = NAMEDATALEN, .entrysize = sizeof(ColumnName), .hcxt = CurrentMemoryContext};
+	HTAB *names = hash_create("column names", 16, &shape, HASH_ELEM | HASH_STRINGS | HASH_CONTEXT);
+	List *repeated = NIL;
 	ListCell *cell;
 
 	foreach(cell, query->targetList)
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
-			names = lappend(names, makeString(lfirst_node(TargetEntry, cell)->resname));
-	foreach(cell, query->targetList)
 	{
 		TargetEntry *target = lfirst(cell);
-		List *earlier = list_truncate(list_copy(names), target->resno - 1);
-		const char *name = target->resname;
 
-		if (target->resjunk || !list_member(earlier, makeString(target->resname)))
-			continue;
-		for (int number = 2; list_member(names, makeString(target->resname)); number++)
-			target->resname = makeObjectName(name, NULL, psprintf("%d", number));
-		lfirst(list_nth_cell(names, target->resno - 1)) = makeString(target->resname);
+		if (!target->resjunk && column_name(names, target->resname)->uses++ > 0)
+			repeated = lappend(repeated, target);
 	}
+	foreach(cell, repeated)
+		column_name(names, lfirst_node(TargetEntry, cell)->resname)->uses = 1;
+	foreach(cell, repeated)
+	{
+		TargetEntry *target = lfirst(cell);
+		ColumnName *original = column_name(names, target->resname);
+
+		while (column_name(names, target->resname)->uses > 0)
+			target->resname =
+				makeObjectName(NameStr(original->name), NULL, psprintf("%d", ++original->uses));
+		column_name(names, target->resname)->uses = 1;
+	}
+}
+
+static void
+check_query_count(void)
+{
+	if (list_length(definition_list()) >= max_queries)
+		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+						errmsg("a database can have at most %d continuous queries", max_queries),
+						errhint("Drop some, or raise stream.max_queries.")));
 }
 
 /* Outputs that the call does not name stay as they were. */
@@ -198,6 +233,8 @@ SQL_FUNCTION(stream_create_query)
 		set_channel(&definition, text_to_cstring(PG_GETARG_TEXT_PP(ARG_NOTIFY)));
 	if (previous != NULL)
 		inherit(&definition, previous, fcinfo);
+	else
+		check_query_count();
 
 	Cql *cql = cql_begin(source);
 	QueryPlan *plan = plan_for_owner(&definition, cql);

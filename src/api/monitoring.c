@@ -1,14 +1,19 @@
-/* The functions behind the views stream.streams and stream.queries. */
+/* The functions behind the views stream.streams, queries, query_progress and worker. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/pg_authid.h"
 #include "funcapi.h"
+#include "miscadmin.h"
+#include "storage/spin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/catch_up.h"
 #include "catalog/internal.h"
 #include "catalog/progress.h"
 #include "catalog/shared.h"
@@ -49,11 +54,17 @@ result_row(FunctionCallInfo fcinfo, Datum *values)
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }
 
+static bool
+may_monitor(Oid relid)
+{
+	return may_read(relid) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);
+}
+
 SQL_FUNCTION(stream_stream_status)
 {
 	Oid relid = PG_GETARG_OID(0);
 	Relation stream =
-		is_stream(relid) && may_read(relid) ? try_table_open(relid, AccessShareLock) : NULL;
+		is_stream(relid) && may_monitor(relid) ? try_table_open(relid, AccessShareLock) : NULL;
 
 	if (stream == NULL)
 		PG_RETURN_NULL();
@@ -102,7 +113,7 @@ lag_of(const QueryDefinition *definition, int64 visible_through)
 SQL_FUNCTION(stream_query_status)
 {
 	Oid query = PG_GETARG_OID(0);
-	QueryDefinition *definition = may_read(query) ? definition_find(query) : NULL;
+	QueryDefinition *definition = may_monitor(query) ? definition_find(query) : NULL;
 
 	if (definition == NULL)
 		PG_RETURN_NULL();
@@ -123,7 +134,9 @@ SQL_FUNCTION(stream_query_status)
 	else if (progress_is_stopped(&progress, definition))
 	{
 		state = progress.failed ? "failed" : "paused";
-		error = progress.error;
+		/* It can quote the rows. */
+		error = may_read(query) ? progress.error
+								: psprintf("SQLSTATE %s", unpack_sql_state(progress.sqlstate));
 	}
 	else if (my_database()->no_worker_slot)
 	{
@@ -139,4 +152,46 @@ SQL_FUNCTION(stream_query_status)
 				  Int64GetDatum(status.memory_bytes),
 				  ObjectIdGetDatum(OidIsValid(status.stalled_by) ? status.stalled_by
 																 : status.waiting_for)});
+}
+
+SQL_FUNCTION(stream_query_catch_up)
+{
+	Oid query = PG_GETARG_OID(0);
+	QueryDefinition *definition = may_monitor(query) ? definition_find(query) : NULL;
+
+	if (definition == NULL)
+		PG_RETURN_NULL();
+
+	CatchUp count = catch_up_of(definition);
+
+	return result_row(fcinfo, (Datum[]){text_or_zero(count.phase), Int64GetDatum(count.done),
+										Int64GetDatum(count.total), text_or_zero(count.unit),
+										Int64GetDatum(count.backlog_bytes)});
+}
+
+SQL_FUNCTION(stream_worker_status)
+{
+	Database *database = my_database();
+	int64 memory = 0;
+	ListCell *cell;
+
+	SpinLockAcquire(&database->mutex);
+
+	Database seen = *database;
+
+	SpinLockRelease(&database->mutex);
+	foreach(cell, status_list())
+		memory += ((QueryStatus *) lfirst(cell))->memory_bytes;
+
+	const Activity *activity = &seen.activity;
+	const char *absence = seen.no_worker_slot ? "no free slot" : "not running";
+
+	return result_row(
+		fcinfo,
+		(Datum[]){
+			Int32GetDatum(seen.worker_pid),
+			text_or_zero(seen.worker_pid != 0 ? task_name(activity->task) : absence),
+			ObjectIdGetDatum(may_monitor(activity->query) ? activity->query : InvalidOid),
+			activity->task != TASK_NONE ? interval_of(GetCurrentTimestamp() - activity->since) : 0,
+			Int64GetDatum(seen.committed_bytes - seen.processed_bytes), Int64GetDatum(memory)});
 }

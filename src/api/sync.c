@@ -69,7 +69,7 @@ wait_for_worker(int64 timeout, bool checkpoint)
 			ereport(ERROR, (errcode(ERRCODE_QUERY_CANCELED), errmsg("stream.sync() timed out"),
 							errhint("See the lag in stream.queries, and look for locks on output "
 									"tables.")));
-		database_wait(database, Min(remaining, 60000));
+		database_wait(database, Min(remaining, 60000), "StreamSync");
 	}
 	ConditionVariableCancelSleep();
 	warn_of_undelivered_output();

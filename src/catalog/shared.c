@@ -8,6 +8,7 @@
 
 #include "catalog/internal.h"
 #include "catalog/shared.h"
+#include "compat.h"
 
 Shared *shared;
 
@@ -163,11 +164,11 @@ database_interrupt_query(Database *database, Oid query)
  * ConditionVariableCancelSleep().
  */
 void
-database_wait(Database *database, long timeout_ms)
+database_wait(Database *database, long timeout_ms, const char *event)
 {
 	if (database->no_worker_slot)
 		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 						errmsg("no background worker slot is free for this database's streams"),
 						errhint("Raise max_worker_processes and restart the server.")));
-	ConditionVariableTimedSleep(&database->progress, timeout_ms, PG_WAIT_EXTENSION);
+	ConditionVariableTimedSleep(&database->progress, timeout_ms, named_wait_event(event));
 }

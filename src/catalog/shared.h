@@ -9,6 +9,8 @@
 #include "storage/latch.h"
 #include "storage/lwlock.h"
 
+#include "catalog/activity.h"
+
 #define MAX_DATABASES 1024
 
 /* A transaction between its ticket and its end. */
@@ -58,6 +60,7 @@ typedef struct Database
 	pid_t worker_pid;
 	Latch *worker_latch;
 	bool napping; /* it will look for commits soon without being woken */
+	Activity activity;
 	Oid running_query;
 	bool running_query_unwanted; /* it has since been paused or dropped */
 	bool worker_wanted;
@@ -88,7 +91,7 @@ extern void database_forget(Oid oid);
 extern Database *my_database(void);
 extern void database_wake_worker(Database *database);
 extern void database_interrupt_query(Database *database, Oid query);
-extern void database_wait(Database *database, long timeout_ms);
+extern void database_wait(Database *database, long timeout_ms, const char *event);
 extern void wake_launcher(void);
 
 #endif

@@ -27,6 +27,10 @@ typedef struct QueryStatus
 	bool overflowing;	   /* what is kept for it has passed stream.max_retained */
 	dsa_pointer view;	   /* invalid until the view has caught up */
 	int64 visible_through; /* the ticket up to which its results are published */
+	int64 position;		   /* and up to which it has read */
+	int64 loaded_at;	   /* where its state stood when it was loaded */
+	bool recovers;		   /* it had run before that */
+	bool has_caught_up;	   /* with the time of the loading */
 	int64 rows_in;
 	int64 view_rows;
 	int64 memory_bytes;

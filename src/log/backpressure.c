@@ -58,6 +58,6 @@ wait_for_log_space(Oid stream)
 		return;
 	database_wake_worker(database);
 	while (is_backlogged(database))
-		database_wait(database, -1);
+		database_wait(database, -1, "StreamBacklog");
 	ConditionVariableCancelSleep();
 }

@@ -42,6 +42,20 @@ typedef struct Dependent
 	List *params;
 } Dependent;
 
+typedef enum SizeLimit
+{
+	LIMIT_NESTING,
+	LIMIT_REFERENCES,
+	LIMIT_NODES,
+	LIMIT_JOINED,
+	LIMIT_INPUTS,
+	LIMIT_STEPS
+} SizeLimit;
+
+/* limits.c */
+extern void check_limit(SizeLimit limit, int count);
+extern void check_join_limit(Query *query);
+
 /* markers.c */
 extern bool is_marker(const Node *node, const char *name);
 extern FuncExpr *query_marker(const Query *query, const char *name);

@@ -16,15 +16,13 @@
 #include "compat.h"
 #include "plan/planner.h"
 
-/* Each level of these may double the query. */
-#define MAX_INLINED 1000
-
 typedef struct Inliner
 {
 	const Planner *planner;
 	List *levels;  /* the enclosing queries, innermost first */
 	List *secured; /* the relations whose policies enclose it */
-	int count;
+	int references;
+	int nodes;
 } Inliner;
 
 static bool inline_in(Node *node, Inliner *inliner);
@@ -84,10 +82,7 @@ inline_entry(Inliner *inliner, RangeTblEntry *entry)
 
 	if (entry->rtekind != RTE_CTE && !is_view)
 		return;
-	if (++inliner->count > MAX_INLINED)
-		refuse(inliner->planner, entry_location(inliner->planner, entry),
-			   psprintf("naming views and WITH queries more than %d times", MAX_INLINED),
-			   "Make the shared parts continuous queries of their own.");
+	check_limit(LIMIT_REFERENCES, ++inliner->references);
 	entry->subquery = is_view ? view_query(inliner, entry) : cte_query(inliner, entry);
 	entry->rtekind = RTE_SUBQUERY;
 }
@@ -118,6 +113,7 @@ inline_in(Node *node, Inliner *inliner)
 {
 	if (node == NULL)
 		return false;
+	check_limit(LIMIT_NODES, ++inliner->nodes);
 	if (IsA(node, Var))
 		forget_nulling_joins((Var *) node);
 	if (!IsA(node, Query))
@@ -127,6 +123,8 @@ inline_in(Node *node, Inliner *inliner)
 	ListCell *cell;
 
 	inline_grouping_entry(query);
+	check_limit(LIMIT_NESTING, list_length(inliner->levels));
+	check_join_limit(query);
 	inliner->levels = lcons(query, inliner->levels);
 	foreach(cell, query->rtable)
 	{

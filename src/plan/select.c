@@ -274,6 +274,7 @@ list_steps(QueryPlan *plan, Step *step)
 		list_steps(plan, lfirst(cell));
 	step->number = list_length(plan->steps);
 	plan->steps = lappend(plan->steps, step);
+	check_limit(LIMIT_STEPS, list_length(plan->steps));
 	plan->keeps_input |= keeps_input(step);
 }
 

@@ -115,6 +115,7 @@ input_for(const Planner *planner, Oid relid, int location)
 		describe_table(planner, input, relation, location);
 	table_close(relation, NoLock);
 	planner->plan->inputs = lappend(planner->plan->inputs, input);
+	check_limit(LIMIT_INPUTS, list_length(planner->plan->inputs));
 	return input;
 }
 

@@ -138,7 +138,7 @@ open_view(Relation view)
 			database_wake_worker(database);
 			ask_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ASK_EVERY_MS);
 		}
-		database_wait(database, ASK_EVERY_MS);
+		database_wait(database, ASK_EVERY_MS, "StreamView");
 	}
 	ConditionVariableCancelSleep();
 	return reader;

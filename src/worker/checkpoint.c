@@ -4,6 +4,7 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/activity.h"
 #include "catalog/fault.h"
 #include "catalog/query_settings.h"
 #include "worker/checkpoint.h"
@@ -136,6 +137,7 @@ load_block(StringInfo block, void *blocks)
 
 	text *data = log_data(blocks);
 
+	activity_advance(VARSIZE(data) - VARHDRSZ);
 	resetStringInfo(block);
 	fault_point(FAULT_CHECKPOINT_READ);
 	appendBinaryStringInfo(block, VARDATA(data), (int) (VARSIZE(data) - VARHDRSZ));

@@ -6,6 +6,7 @@
 #include "executor/spi.h"
 #include "utils/timestamp.h"
 
+#include "catalog/activity.h"
 #include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
@@ -87,6 +88,7 @@ delivery_body(void *arg)
 {
 	Delivery *delivery = arg;
 
+	activity_begin(TASK_DELIVERING, delivery->progress.query);
 	limit_lock_waits();
 
 	Relation query = table_open(delivery->progress.query, AccessShareLock);

@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "catalog/activity.h"
 #include "settings.h"
 #include "worker/feed_clock.h"
 
@@ -112,6 +113,7 @@ push_rows(Feed *feed, Input *input, const Batch *batch, int from, int limit)
 			operator_pass(input->source, &slice);
 		feed->state.rows += end - from;
 		feed->state.active_at = batch->instants[end - 1];
+		activity_advance(end - from);
 	}
 	pfree(columns);
 }

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/activity.h"
 #include "log/capture.h"
 #include "worker/checkpoint.h"
 #include "worker/first_state.h"
@@ -44,6 +45,7 @@ load_table(Input *input)
 		input->state.position = part->key;
 		chunk_unpack(chunk, input->batch, input->attnums);
 		push_initial_rows(input);
+		activity_advance(part->byte_count);
 		pfree(chunk);
 	}
 	log_scan_end(&parts);

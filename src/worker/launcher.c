@@ -257,6 +257,6 @@ stream_launcher_main(Datum arg)
 		int timeout = start_workers() ? WL_TIMEOUT : 0;
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | timeout, RETRY_MS,
-				  PG_WAIT_EXTENSION);
+				  named_wait_event("StreamLauncherIdle"));
 	}
 }

@@ -99,6 +99,10 @@ runner_publish(const Runner *runner)
 	if (pipeline != NULL)
 	{
 		status.waiting_for = feed_slowest_input(pipeline->feed);
+		status.position = pipeline_position(pipeline);
+		status.loaded_at = runner->loaded_at;
+		status.recovers = runner->recovers;
+		status.has_caught_up = status.position >= runner->ready_at;
 		status.rows_in = pipeline->feed->state.rows;
 		status.memory_bytes = (int64) feed_memory(pipeline->feed);
 		status.counters = arena_shared_pointer(pipeline->counters);
@@ -219,6 +223,7 @@ load_body(void *arg)
 		if (runner->upstreams[i] != NULL)
 			upstreams[i] =
 				(Upstream){runner->upstreams[i]->pipeline, &runner->upstreams[i]->progress};
+	activity_begin(TASK_LOADING, runner->definition->query);
 	limit_lock_waits();
 	runner->pipeline = pipeline_create();
 	pipeline_load(runner->pipeline, runner->definition, &work->progress, upstreams);
@@ -248,11 +253,15 @@ load(Runner *runner, const Round *round)
 
 	if (attempt(&work, load_body, round, &error))
 	{
+		runner->recovers =
+			runner->has_started || runner->progress.last_seq > runner->progress.cleared_seq;
+		runner->loaded_at = runner_position(runner);
 		runner->has_started = true;
 		runner->ready_at = Max(round->present, runner->progress.position);
 		runner->checkpoint_bytes = state_size(runner->pipeline->feed);
 		runner->checkpoint_time = round->started;
 		runner->bytes_at_checkpoint = 0;
+		runner_publish(runner);
 	}
 	else if (error != NULL)
 		stop(runner, error, true);
@@ -265,6 +274,7 @@ stride_body(void *arg)
 	Runner *runner = work->runner;
 	const QueryDefinition *definition = runner->definition;
 
+	activity_begin(TASK_PROCESSING, definition->query);
 	/* Functions were checked, and may have been inlined, for the previous owner. */
 	if (relation_owner(definition->query) != runner->pipeline->owner ||
 		plan_rights_have_changed(runner->pipeline->plan))
@@ -349,6 +359,7 @@ checkpoint_body(void *arg)
 {
 	Attempt *work = arg;
 
+	activity_begin(TASK_CHECKPOINTING, work->runner->definition->query);
 	work->runner->checkpoint_bytes =
 		checkpoint_write(work->runner->definition, work->runner->pipeline->feed);
 	progress_store(&work->progress);

@@ -46,6 +46,8 @@ typedef struct Runner
 	Oid stalled_by;			   /* a halted query that it depends on */
 	int64 frontier;			   /* of its last round */
 	int64 ready_at;			   /* the view is withheld until it has got this far */
+	int64 loaded_at;		   /* its position when the pipeline was built */
+	bool recovers;			   /* it had run before that */
 	int64 visible_through;
 	TimestampTz flush_at;
 	TimestampTz blocked_until; /* by a lock; else 0 */

@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/shared.h"
+#include "compat.h"
 #include "log/prepared.h"
 #include "log/sequencer.h"
 #include "worker/network.h"
@@ -269,7 +270,7 @@ rest(const Round *round)
 			timeout = Min(timeout, limits[i]);
 	if (next != 0 && prepare_to_sleep(limits[0] > 0))
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | WL_TIMEOUT, timeout,
-				  PG_WAIT_EXTENSION);
+				  named_wait_event("StreamWorkerIdle"));
 }
 
 void

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/activity.h"
 #include "catalog/pg_extension.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
@@ -46,6 +47,7 @@ run_transaction(TransactionBody body, void *arg)
 	body(arg);
 	PopActiveSnapshot();
 	CommitTransactionCommand();
+	activity_end();
 	fault_point(FAULT_WORKER_COMMITTED);
 	MemoryContextSwitchTo(caller);
 }
@@ -67,6 +69,7 @@ try_transaction(TransactionBody body, void *arg)
 		error = CopyErrorData();
 		FlushErrorState();
 		AbortOutOfAnyTransaction();
+		activity_end();
 		MemoryContextSwitchTo(caller);
 		RESUME_INTERRUPTS();
 	}

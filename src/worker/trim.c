@@ -4,6 +4,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/activity.h"
 #include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "catalog/progress.h"
@@ -241,6 +242,7 @@ delete_expired(void *arg)
 	List *claimed = NIL;
 	ListCell *cell;
 
+	activity_begin(TASK_TRIMMING, InvalidOid);
 	set_for_transaction("synchronous_commit", "off");
 	for (; trimmer->expired != NIL && list_length(claimed) < CLAIMS_PER_TRANSACTION;
 		 trimmer->expired = list_delete_last(trimmer->expired))
@@ -270,6 +272,7 @@ trim_body(void *arg)
 {
 	Trimmer *trimmer = arg;
 
+	activity_begin(TASK_TRIMMING, InvalidOid);
 	set_for_transaction("synchronous_commit", "off");
 	find_users(trimmer);
 	progress_drop_orphans();

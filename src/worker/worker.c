@@ -49,6 +49,7 @@ static void
 resign(int code, Datum arg)
 {
 	AbortOutOfAnyTransaction();
+	activity_end();
 	network_release();
 	set_worker(my_database(), 0, NULL);
 }
@@ -111,6 +112,7 @@ stream_worker_main(Datum database)
 	if (!needed)
 		proc_exit(0);
 	pgstat_report_appname(EXTENSION_NAME);
+	pgstat_report_activity(STATE_IDLE, NULL);
 	interrupts_install();
 	scheduler_run();
 }
