@@ -19,11 +19,12 @@ SELECT stream.create_query('q', 'SELECT v FROM mixed');
 
 -- Tables
 CREATE TABLE parted (k int) PARTITION BY LIST (k);
-CREATE UNLOGGED TABLE unlogged (k int);
+CREATE TABLE live PARTITION OF parted DEFAULT USING stream;
+CREATE TEMP TABLE scratch (k int);
 CREATE TABLE parent (k int);
 CREATE TABLE child () INHERITS (parent);
 SELECT stream.create_query('q', 'SELECT v FROM s [Now] JOIN parted USING (k)');
-SELECT stream.create_query('q', 'SELECT v FROM s [Now] JOIN unlogged USING (k)');
+SELECT stream.create_query('q', 'SELECT v FROM s [Now] JOIN scratch USING (k)');
 SELECT stream.create_query('q', 'SELECT v FROM s [Now] JOIN parent USING (k)');
 
 -- Cycles
@@ -43,6 +44,6 @@ SELECT stream.create_query('second', 'SELECT count(*) FROM first');
 TRUNCATE s;
 
 SET client_min_messages = warning;
-DROP TABLE s, ticks, events, plain, copy, parted, unlogged, parent CASCADE;
+DROP TABLE s, ticks, events, plain, copy, parted, scratch, parent CASCADE;
 DROP FUNCTION twice;
 DROP EXTENSION stream_ext;

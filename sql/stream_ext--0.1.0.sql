@@ -103,6 +103,10 @@ AS 'MODULE_PATHNAME', 'stream_image' LANGUAGE c IMMUTABLE STRICT;
 CREATE FUNCTION stream.capture() RETURNS trigger
 AS 'MODULE_PATHNAME', 'stream_capture' LANGUAGE c;
 
+-- The trigger on a table that mirrors a query.
+CREATE FUNCTION stream.watch_mirror() RETURNS trigger
+AS 'MODULE_PATHNAME', 'stream_watch_mirror' LANGUAGE c;
+
 -- Queries
 
 CREATE FUNCTION stream.create_query(

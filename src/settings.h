@@ -6,6 +6,7 @@ extern int max_backlog_kb;
 extern int max_retained_kb;
 extern int max_query_memory_kb;
 extern int max_queries;
+extern int max_trigger_time_ms;
 
 #define KILOBYTES(count) ((int64) (count) *1024)
 

@@ -26,6 +26,7 @@ int max_backlog_kb;
 int max_retained_kb;
 int max_query_memory_kb;
 int max_queries;
+int max_trigger_time_ms;
 
 static shmem_request_hook_type next_request_hook;
 static shmem_startup_hook_type next_startup_hook;
@@ -74,6 +75,10 @@ _PG_init(void)
 	DefineCustomIntVariable("stream.max_queries", "Continuous queries that one database may have.",
 							NULL, &max_queries, 5000, 0, PG_INT32_MAX, PGC_SIGHUP, 0, NULL, NULL,
 							NULL);
+	DefineCustomIntVariable("stream.max_trigger_time",
+							"Time that one call of a trigger on an into_table may take.", NULL,
+							&max_trigger_time_ms, 5000, 100, PG_INT32_MAX / 2, PGC_SIGHUP,
+							GUC_UNIT_MS, NULL, NULL, NULL);
 	MarkGUCPrefixReserved("stream");
 
 	next_request_hook = shmem_request_hook;

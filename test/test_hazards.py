@@ -85,14 +85,6 @@ def test_logged_query_refuses_an_unlogged_table(db):
     assert "is unlogged" in refused(db, create)
 
 
-def test_query_fails_visibly_when_its_stream_gains_a_child(db):
-    db.run("CREATE TABLE s (a int) USING stream")
-    db.create_query("q", "SELECT count(*) FROM s")
-    db.run("CREATE TABLE child () INHERITS (s) USING stream; INSERT INTO child VALUES (1)")
-    db.sync()
-    assert "child tables" in refused(db, "TABLE q")
-
-
 def test_view_does_not_wait_for_the_readers_own_resume(db):
     db.run("CREATE TABLE s (a int) USING stream")
     db.create_query("q", "SELECT sum(1 / a) FROM s")

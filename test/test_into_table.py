@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import PATIENCE, wait_until
+from conftest import PATIENCE, Listener, wait_until
 
 
 @pytest.fixture(autouse=True)
@@ -110,3 +110,97 @@ def test_table_stays_when_its_query_is_dropped(db):
     db.sync()
     assert db.column("TABLE log") == [1]
     assert db.value("SELECT to_regclass('q')") is None
+
+
+def add_trigger(db, body):
+    db.run(f"""
+        CREATE OR REPLACE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN {body}; RETURN NEW; END $$;
+        CREATE OR REPLACE TRIGGER slow AFTER INSERT ON held FOR EACH ROW EXECUTE FUNCTION slow()""")
+
+
+@pytest.mark.parametrize(
+    ("query", "body"),
+    [
+        ("SELECT v FROM s", "PERFORM pg_sleep(3600)"),
+        ("SELECT v FROM s [Rows 10]", "LOOP END LOOP"),
+    ],
+)
+def test_trigger_that_never_returns_stops_only_its_own_output(db, configure, query, body):
+    configure("stream.max_trigger_time", "200ms")
+    db.create_query("stuck", query, into_table="held", notify="channel")
+    db.create_query("free", query, into_table="other")
+    listener = Listener(db, "channel")
+    add_trigger(db, body)
+    for v in 1, 2:
+        db.run("INSERT INTO s VALUES (%s)", v)
+        assert [message["row"] for message in listener.drain()] == [{"v": v}]
+    assert db.column("TABLE other ORDER BY v") == db.column("TABLE stuck ORDER BY v") == [1, 2]
+    assert db.column("TABLE held") == []
+    assert "stream.max_trigger_time" in db.status("stuck").error
+
+    add_trigger(db, "NULL")
+    db.sync()
+    assert db.column("TABLE held ORDER BY v") == [1, 2]
+    assert db.status("stuck").error is None
+
+
+def test_slow_trigger_takes_turns_with_other_outputs(db):
+    db.create_query("slow", "SELECT v FROM s", into_table="held")
+    db.create_query("free", "SELECT v FROM s", into_table="other")
+    add_trigger(db, "PERFORM pg_sleep(0.02)")
+    db.run("INSERT INTO s SELECT generate_series(1, 80)")
+    counts = "SELECT (SELECT count(*) FROM other), (SELECT count(*) FROM held)"
+    _, held = wait_until(lambda: (row := db.rows(counts)[0])[0] and row, "other output arrives")
+    assert held < 80
+    db.sync()
+    assert db.column("TABLE held") == list(range(1, 81))
+    assert db.status("slow").error is None
+
+
+@pytest.mark.parametrize(
+    "query", ["SELECT v, count(*) FROM s GROUP BY v", "SELECT v FROM s [Rows 9]"]
+)
+def test_mirror_that_someone_else_changes_is_refilled(db, query):
+    db.create_query("q", query, into_table="m")
+    db.run("INSERT INTO s VALUES (1), (2), (2)")
+    for damage in [
+        "TRUNCATE m",
+        "DELETE FROM m WHERE v = 1",
+        "UPDATE m SET v = 7 WHERE v = 2",
+        "SET LOCAL session_replication_role = replica; INSERT INTO m (v) VALUES (9)",
+        "SELECT stream.pause_query('q'); DELETE FROM m; SELECT stream.resume_query('q')",
+    ]:
+        db.sync()
+        db.run(damage)
+        db.sync()
+        assert db.bag("TABLE m") == db.bag("TABLE q") != {}
+
+
+def test_further_columns_of_a_mirror_are_left_to_its_users(db):
+    db.run("CREATE TABLE m (v int, count bigint, note text)")
+    db.create_query("q", "SELECT v, count(*) FROM s GROUP BY v", into_table="m")
+    db.run("INSERT INTO s VALUES (1)")
+    db.sync()
+    db.run("UPDATE m SET note = 'seen'; INSERT INTO s VALUES (1)")
+    db.sync()
+    assert db.rows("TABLE m") == [(1, 2, "seen")]
+
+
+def test_sync_follows_output_tables_into_their_readers(db):
+    db.run("CREATE TABLE t1 (v int); CREATE TABLE t2 (v int); CREATE TABLE t3 (v int)")
+    db.create_query("third", "SELECT v FROM t2", into_table="t3")
+    db.create_query("second", "SELECT IStream(v) FROM t1", into_table="t2")
+    db.create_query("first", "SELECT v FROM s", into_table="t1")
+    for v in range(1, 21):
+        db.run("INSERT INTO s VALUES (%s)", v)
+        db.sync()
+        assert db.value("SELECT max(v) FROM t3") == v
+
+
+def test_sync_ends_though_a_trigger_feeds_the_stream_for_ever(db):
+    db.create_query("q", "SELECT v FROM s", into_table="held")
+    add_trigger(db, "INSERT INTO s VALUES (NEW.v + 1)")
+    db.run("INSERT INTO s VALUES (1)")
+    db.sync()
+    assert db.column("TABLE held ORDER BY v")[:2] == [1, 2]

@@ -10,6 +10,8 @@ extern void utility_hook_install(void);
 extern void guards_install(void);
 extern void guards_allow_rewrite(bool allow);
 
+extern Oid created_relation(RangeVar *name);
+
 extern QueryDefinition *lock_own_query(Oid query, LOCKMODE lock, const char *command);
 extern void connect_inputs(QueryDefinition *definition, const QueryPlan *plan);
 extern char *start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool replay,
@@ -17,6 +19,7 @@ extern char *start_from_history(QueryDefinition *definition, const QueryPlan *pl
 extern void refuse_cycles(const QueryDefinition *definition);
 extern Relation replace_select(const QueryDefinition *previous, Query *select,
 							   const QueryPlan *plan, bool force);
+extern void check_into_table(const QueryDefinition *definition);
 extern void prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name);
 
 #endif

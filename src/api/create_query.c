@@ -25,6 +25,7 @@
 #include "compat.h"
 #include "cql/analyze.h"
 #include "settings.h"
+#include "output/mirror_watch.h"
 
 typedef enum Argument
 {
@@ -256,6 +257,7 @@ SQL_FUNCTION(stream_create_query)
 	if (previous == NULL && !PG_ARGISNULL(ARG_INTO_TABLE))
 		prepare_into_table(relation, &definition, relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)));
 	refuse_cycles(&definition);
+	mirror_watch(&definition);
 
 	char *complete_since =
 		start_from_history(&definition, plan, PG_GETARG_BOOL(ARG_REPLAY),

@@ -9,6 +9,7 @@
 #include "catalog/objectaccess.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
@@ -21,11 +22,12 @@
 #include "api/api.h"
 #include "catalog/change.h"
 #include "catalog/internal.h"
+#include "catalog/partitions.h"
 #include "catalog/progress.h"
 #include "catalog/record.h"
 #include "catalog/stream_options.h"
+#include "catalog/triggers.h"
 #include "log/access_method.h"
-#include "log/capture.h"
 #include "log/log.h"
 
 static object_access_hook_type next_hook;
@@ -65,6 +67,24 @@ check_new_index(const FormData_pg_index *index)
 						 "Send the rows to a table with into_table, and index that.");
 }
 
+/* A crash would empty it behind a query whose own state outlives the crash. */
+static void
+check_unlogged_table(Oid table)
+{
+	ListCell *cell;
+	ListCell *input;
+
+	foreach(cell, definition_list())
+		foreach(input, ((QueryDefinition *) lfirst(cell))->inputs)
+			if (!((QueryDefinition *) lfirst(cell))->unlogged &&
+				table_contains(lfirst_oid(input), table))
+				ereport(ERROR,
+						(errcode(ERRCODE_OBJECT_IN_USE),
+						 errmsg("table \"%s\" must stay logged while a continuous query reads it",
+								get_rel_name(table)),
+						 errhint("Drop the query first.")));
+}
+
 /* The new relation is not in the catalog caches yet, but it is open. */
 static void
 check_new_relation(Oid relid)
@@ -83,12 +103,8 @@ check_new_relation(Oid relid)
 	RelationClose(relation);
 	if (is_index)
 		check_new_index(new_catalog_row(IndexRelationId, relid));
-	if (OidIsValid(original) && becomes_unlogged && !is_unlogged(original) &&
-		!stream_relkind(original) && readers_of(original) != NIL)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
-						errmsg("table \"%s\" must stay logged while a continuous query reads it",
-							   get_rel_name(original)),
-						errhint("Drop the query first.")));
+	if (OidIsValid(original) && becomes_unlogged && !stream_relkind(original) && is_installed())
+		check_unlogged_table(original);
 	if (OidIsValid(original) && stream_relkind(original) && !rewrite_allowed)
 		refuse_on_stream(
 			original, "a command that rewrites the table",
@@ -154,12 +170,26 @@ check_new_column(Oid relid)
 				 errhint("Drop the query first, or have it name the columns.")));
 }
 
+/* Unlike a partition, a child has no part in its parent's capture. */
+static void
+check_new_child(Oid parent)
+{
+	List *readers = get_rel_relkind(parent) == RELKIND_RELATION ? readers_of(parent) : NIL;
+
+	if (readers != NIL)
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
+						errmsg("cannot inherit from %s while continuous query %s reads it",
+							   qualified_name(parent),
+							   qualified_name(((QueryDefinition *) linitial(readers))->query)),
+						errhint("Use a partitioned table, or drop the query first.")));
+}
+
 /* A query would miss the changes made meanwhile. */
 static void
 check_altered_trigger(const FormData_pg_trigger *trigger)
 {
 	if (trigger->tgisinternal && trigger->tgenabled != TRIGGER_FIRES_ALWAYS &&
-		strncmp(NameStr(trigger->tgname), CAPTURE_TRIGGER_NAME, strlen(CAPTURE_TRIGGER_NAME)) == 0)
+		trigger_is_for(NameStr(trigger->tgname), CAPTURE_TRIGGER))
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_IN_USE),
 				 errmsg("cannot switch the triggers by which a continuous query follows %s",
@@ -221,6 +251,8 @@ watch_object(ObjectAccessType access, Oid catalog, Oid oid, int column, void *ar
 		check_new_column(oid);
 	else if (access == OAT_POST_ALTER && catalog == TriggerRelationId)
 		check_altered_trigger(new_catalog_row(catalog, oid));
+	else if (access == OAT_POST_ALTER && catalog == InheritsRelationId)
+		check_new_child(((ObjectAccessPostAlter *) arg)->auxiliary_id);
 	else if (access == OAT_POST_CREATE && catalog == ProcedureRelationId)
 		check_replaced_function(oid);
 	else if (access == OAT_POST_CREATE && catalog == RewriteRelationId)

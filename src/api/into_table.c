@@ -1,6 +1,7 @@
 /* Creates or checks a new query's into_table. */
 #include "postgres.h"
 
+#include "access/table.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "executor/spi.h"
@@ -13,6 +14,8 @@
 
 #include "api/api.h"
 #include "catalog/internal.h"
+#include "catalog/partitions.h"
+#include "catalog/query_settings.h"
 #include "log/log.h"
 #include "output/mirror.h"
 #include "output/target.h"
@@ -48,7 +51,7 @@ check_kind(Oid table)
 static void
 check_durability(const QueryDefinition *definition)
 {
-	if (is_unlogged(definition->into_table) && !definition->unlogged)
+	if (has_unlogged_rows(definition->into_table) && !definition->unlogged)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("into_table \"%s\" is unlogged, but the query's input is not",
 							   get_rel_name(definition->into_table)),
@@ -74,13 +77,34 @@ check_not_shared(const QueryDefinition *definition)
 	{
 		QueryDefinition *other = lfirst(cell);
 
-		if (other->query != definition->query && other->into_table == definition->into_table &&
+		if (other->query != definition->query &&
+			tables_overlap(other->into_table, definition->into_table) &&
 			!(other->yields_stream && definition->yields_stream))
 			ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
 							errmsg("continuous query %s already writes to table \"%s\"",
 								   qualified_name(other->query), get_rel_name(other->into_table)),
 							errhint("A table that mirrors a relation can have no other writer.")));
 	}
+}
+
+/* What must hold for as long as the query exists. */
+void
+check_into_table(const QueryDefinition *definition)
+{
+	Relation query = table_open(definition->query, AccessShareLock);
+	Caller caller = become_query_owner(definition);
+
+	check_durability(definition);
+	check_not_shared(definition);
+	SPI_connect();
+
+	Changes none = changes_create(RelationGetDescr(query));
+
+	changes_check(
+		&none, target_insert_sql(target_describe(definition->into_table, RelationGetDescr(query))));
+	SPI_finish();
+	return_to_caller(caller);
+	table_close(query, NoLock);
 }
 
 void
@@ -97,17 +121,12 @@ prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name)
 	definition->into_table = RangeVarGetRelid(name, AccessShareLock, true);
 	if (!OidIsValid(definition->into_table))
 		create_table(query, definition, name);
+	SPI_finish();
 	check_kind(definition->into_table);
-	check_durability(definition);
 	check_privileges(definition);
 	/* Two such transactions must not both find the table free. */
 	LockRelationOid(definition->into_table, ShareUpdateExclusiveLock);
-	check_not_shared(definition);
-
-	Changes none = changes_create(desc);
-
-	changes_check(&none, target_insert_sql(target_describe(definition->into_table, desc)));
-	SPI_finish();
+	check_into_table(definition);
 
 	ObjectAddressSet(writer, RelationRelationId, definition->query);
 	ObjectAddressSet(table, RelationRelationId, definition->into_table);

@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "catalog/dependency.h"
-#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_rewrite.h"
 #include "rewrite/rewriteSupport.h"
@@ -10,6 +9,7 @@
 
 #include "api/api.h"
 #include "catalog/internal.h"
+#include "catalog/partitions.h"
 #include "catalog/progress.h"
 #include "catalog/stream_options.h"
 #include "log/capture.h"
@@ -61,7 +61,7 @@ connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 						input->kind == INPUT_TABLE
 							? capture_create(input->relation, input->columns, definition->query)
 							: input->relation);
-		definition->unlogged |= upstream ? upstream->unlogged : is_unlogged(input->relation);
+		definition->unlogged |= upstream ? upstream->unlogged : has_unlogged_rows(input->relation);
 		if (input->kind != INPUT_TABLE)
 			definition->streams = list_concat_unique_oid(
 				definition->streams,
@@ -72,9 +72,7 @@ connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 static bool
 writes_to(const QueryDefinition *writer, Oid relation)
 {
-	return writer->query == relation || writer->into_table == relation ||
-		   (get_rel_relispartition(relation) &&
-			list_member_oid(get_partition_ancestors(relation), writer->into_table));
+	return writer->query == relation || tables_overlap(writer->into_table, relation);
 }
 
 /* Follows the inputs back, through the queries that give them or write to them. */

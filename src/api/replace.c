@@ -15,7 +15,7 @@
 #include "catalog/internal.h"
 #include "catalog/progress.h"
 #include "catalog/status.h"
-#include "log/capture.h"
+#include "catalog/triggers.h"
 #include "log/log.h"
 #include "log/writer.h"
 
@@ -83,7 +83,7 @@ replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *
 							   qualified_name(((QueryDefinition *) linitial(readers))->query)),
 						errhint("Drop that query first.")));
 	CheckTableNotInUse(relation, "stream.create_query()");
-	captures_drop(previous->query);
+	triggers_drop(previous->query);
 	if (!force)
 		refuse_unseen_changes(previous);
 	definition_delete(previous->query);

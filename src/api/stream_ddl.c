@@ -9,6 +9,7 @@
 #include "commands/tablecmds.h"
 #include "utils/lsyscache.h"
 
+#include "api/api.h"
 #include "api/stream_ddl.h"
 #include "catalog/change.h"
 #include "catalog/definition.h"
@@ -27,7 +28,7 @@ names_stream_method(const char *access_method)
 				  ACCESS_METHOD_NAME) == 0;
 }
 
-static Oid
+Oid
 created_relation(RangeVar *name)
 {
 	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));

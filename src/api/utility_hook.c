@@ -13,6 +13,7 @@
 
 #include "api/api.h"
 #include "api/stream_ddl.h"
+#include "api/table_ddl.h"
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/prepared.h"
@@ -97,12 +98,14 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	PlannedStmt remaining = *planned;
 
 	make_way_for(statement);
+	table_ddl_begin(statement);
 	guards_allow_rewrite(IsA(statement, VacuumStmt));
 	remaining.utilityStmt = ddl.statement;
 	if (ddl.statement != NULL)
 		run(ddl.statement == statement ? planned : &remaining, text, read_only_tree, context,
 			parameters, environment, destination, completion);
 	stream_ddl_finish(&ddl);
+	table_ddl_finish(statement);
 }
 
 void

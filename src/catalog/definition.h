@@ -79,6 +79,12 @@ definition_notifies(const QueryDefinition *definition)
 	return NameStr(definition->channel)[0] != '\0';
 }
 
+static inline bool
+definition_has_mirror(const QueryDefinition *definition)
+{
+	return OidIsValid(definition->into_table) && !definition->yields_stream;
+}
+
 /* Are its changes numbered and kept, for users to read? */
 static inline bool
 definition_has_messages(const QueryDefinition *definition)

@@ -2,40 +2,79 @@
 
 #include "access/table.h"
 #include "access/tableam.h"
-#include "access/xact.h"
 #include "catalog/catalog.h"
-#include "catalog/dependency.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
-#include "commands/trigger.h"
+#include "catalog/pg_type.h"
+#include "commands/tablecmds.h"
 #include "executor/executor.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/internal.h"
+#include "catalog/partitions.h"
+#include "catalog/triggers.h"
 #include "compat.h"
 #include "log/capture.h"
 #include "log/log.h"
+#include "log/prepared.h"
 #include "log/sequencer.h"
 #include "log/writer.h"
 
+/* Of one table that holds rows: the input itself, or one of its partitions. */
 typedef struct Capture
 {
 	Oid id;
-	Batch *rows; /* in the table's shape, with the columns that are not used marked as dropped */
+	Batch *rows; /* in the input's shape, with the columns that are not used marked as dropped */
+	AttrNumber *attnums; /* the table's own for each of those, or 0 */
 } Capture;
 
 typedef void (*RowsConsumer)(Capture *capture);
 
+/* A foreign table has no triggers that see all, and a stream has no AFTER triggers. */
+bool
+capture_is_possible(Oid leaf)
+{
+	return get_rel_relkind(leaf) == RELKIND_RELATION && !is_stream(leaf) &&
+		   !IsCatalogRelationOid(leaf) && get_rel_persistence(leaf) != RELPERSISTENCE_TEMP &&
+		   get_rel_namespace(leaf) != get_namespace_oid(SCHEMA_NAME, false);
+}
+
+/* After the ID, the arguments are pairs: a column of the input, and the same in this table. */
+static int
+paired_column(const Trigger *trigger, int pair, bool own)
+{
+	return pg_strtoint32(trigger->tgargs[1 + 2 * pair + own]);
+}
+
 static Capture *
-describe_capture(Oid id, Relation table, List *columns)
+describe_capture(const Trigger *trigger, Relation table)
 {
 	Capture *capture = palloc(sizeof(Capture));
-	TupleDesc desc = CreateTupleDescCopy(RelationGetDescr(table));
+	int width = 0;
 
-	for (int i = 0; i < desc->natts; i++)
-		TupleDescAttr(desc, i)->attisdropped = !list_member_int(columns, i + 1);
-	*capture = (Capture){id, batch_create(desc)};
+	for (int i = 0; i < trigger->tgnargs / 2; i++)
+		width = Max(width, paired_column(trigger, i, false));
+
+	TupleDesc desc = CreateTemplateTupleDesc(width);
+
+	capture->attnums = palloc0(sizeof(AttrNumber) * width);
+	for (int i = 0; i < trigger->tgnargs / 2; i++)
+		capture->attnums[paired_column(trigger, i, false) - 1] =
+			(AttrNumber) paired_column(trigger, i, true);
+	for (int i = 0; i < width; i++)
+	{
+		if (capture->attnums[i] != InvalidAttrNumber)
+			TupleDescCopyEntry(desc, (AttrNumber) (i + 1), RelationGetDescr(table),
+							   capture->attnums[i]);
+		else
+			TupleDescInitBuiltinEntry(desc, (AttrNumber) (i + 1), "unused", INT4OID, -1, 0);
+		TupleDescAttr(desc, i)->attisdropped = capture->attnums[i] == InvalidAttrNumber;
+	}
+	capture->id = atooid(trigger->tgargs[0]);
+	capture->rows = batch_create(desc);
 	return capture;
 }
 
@@ -43,11 +82,18 @@ static void
 add_row(Capture *capture, TupleTableSlot *slot, int64 weight)
 {
 	Batch *rows = capture->rows;
-	int row = batch_append_slot(rows, slot);
+	int row = batch_add_row(rows, 0, weight, 0);
 
-	rows->weights[row] = weight;
 	for (int i = 0; i < rows->desc->natts; i++)
-		rows->columns[i].nulls[row] |= TupleDescAttr(rows->desc, i)->attisdropped;
+	{
+		bool isnull = true;
+		Datum value = capture->attnums[i] != InvalidAttrNumber
+						  ? slot_getattr(slot, capture->attnums[i], &isnull)
+						  : 0;
+
+		rows->columns[i].nulls[row] = isnull;
+		rows->columns[i].values[row] = value;
+	}
 	batch_own_values(rows, row);
 }
 
@@ -93,100 +139,124 @@ log_snapshot_part(Capture *capture)
 	batch_reset(capture->rows);
 }
 
-/* Replaces any earlier snapshot. It has at least one part, and includes all commits so far. */
-void
-capture_snapshot(Oid capture, Oid table, List *columns)
+static void
+scan_leaf(Oid capture, Oid leaf, int64 weight, RowsConsumer consume)
 {
-	Relation relation = table_open(table, ShareLock);
+	Relation table = table_open(leaf, NoLock);
+
+	/* A statement that is changing it has yet to fire its triggers. */
+	CheckTableNotInUse(table, "capture");
+	scan_table(describe_capture(linitial(triggers_on(table, CAPTURE_TRIGGER, capture)), table),
+			   table, weight, consume);
+	table_close(table, NoLock);
+}
+
+/* It includes all commits so far, and has at least one part to say so. */
+static void
+write_snapshot(Oid capture, List *leaves)
+{
+	ListCell *cell;
+
+	foreach(cell, leaves)
+		scan_leaf(capture, lfirst_oid(cell), 1, log_snapshot_part);
+	if (leaves == NIL)
+		log_snapshot_part(&(Capture){capture, batch_create(CreateTemplateTupleDesc(0))});
+}
+
+/* Replaces the earlier snapshot. */
+void
+capture_snapshot(Oid capture, Oid table)
+{
+	List *leaves = table_leaves(table, ShareLock);
 	Log log = log_open(false, RowExclusiveLock, SnapshotSelf);
 
+	/* Its changes would be in the snapshot, and come after it too. */
+	if (prepared_await_sequencing())
+		ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+						errmsg("a prepared transaction is being committed")));
 	log_delete(&log, capture, LOG_SNAPSHOT, 0, PG_INT64_MAX, PG_INT64_MAX);
 	log_close(&log);
-	scan_table(describe_capture(capture, relation, columns), relation, 1, log_snapshot_part);
-	table_close(relation, NoLock);
+	write_snapshot(capture, leaves);
 }
 
-/* The arguments are the capture's ID and its columns. It fires for replicated changes too. */
+/* A partitioned table has no rows of its own: its one trigger records the columns. */
 static void
-create_trigger(Oid table, Oid query, List *arguments, bool for_rows)
+create_triggers(Oid capture, Oid input, List *columns, Oid table, Oid query)
 {
-	CreateTrigStmt *statement = makeNode(CreateTrigStmt);
-	ObjectAddress owner;
+	List *pairs = NIL;
+	ListCell *cell;
 
-	statement->trigname = CAPTURE_TRIGGER_NAME;
-	statement->funcname = list_make2(makeString(SCHEMA_NAME), makeString("capture"));
-	statement->args = arguments;
-	statement->row = for_rows;
-	statement->timing = for_rows ? TRIGGER_TYPE_AFTER : TRIGGER_TYPE_BEFORE;
-	statement->events = for_rows ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE
-								 : TRIGGER_TYPE_TRUNCATE;
-
-	ObjectAddress trigger =
-		CreateTriggerFiringOn(statement, NULL, table, InvalidOid, InvalidOid, InvalidOid,
-							  InvalidOid, InvalidOid, NULL, true, false, TRIGGER_FIRES_ALWAYS);
-
-	ObjectAddressSet(owner, RelationRelationId, query);
-	recordDependencyOn(&trigger, &owner, DEPENDENCY_AUTO);
-	CommandCounterIncrement();
+	foreach(cell, columns)
+		pairs = lappend_int(
+			lappend_int(pairs, lfirst_int(cell)),
+			get_attnum(table, get_attname(input, (AttrNumber) lfirst_int(cell), false)));
+	trigger_create(query, table, CAPTURE_TRIGGER, capture, pairs,
+				   TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE);
+	if (get_rel_relkind(table) == RELKIND_RELATION)
+		trigger_create(query, table, CAPTURE_TRIGGER, capture, pairs,
+					   TRIGGER_TYPE_AFTER | TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT |
+						   TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE);
 }
 
-/* Returns its ID, which is no relation's OID. The triggers go when the query does. */
+/* Returns its ID, which is no relation's OID. */
 Oid
 capture_create(Oid table, List *columns, Oid query)
 {
 	Relation classes = table_open(RelationRelationId, AccessShareLock);
 	Oid id = GetNewOidWithIndex(classes, ClassOidIndexId, Anum_pg_class_oid);
-	List *arguments = list_make1(makeString(psprintf("%u", id)));
+	List *leaves = table_leaves(table, ShareRowExclusiveLock);
 	ListCell *cell;
 
 	table_close(classes, AccessShareLock);
-	foreach(cell, columns)
-		arguments = lappend(arguments, makeString(psprintf("%d", lfirst_int(cell))));
-	create_trigger(table, query, arguments, true);
-	create_trigger(table, query, arguments, false);
-	capture_snapshot(id, table, columns);
+	foreach(cell, list_append_unique_oid(list_copy(leaves), table))
+		create_triggers(id, table, columns, lfirst_oid(cell), query);
+	write_snapshot(id, leaves);
 	return id;
 }
 
+/* Its rows enter the table at the commit. */
 void
-captures_drop(Oid query)
+capture_add_partition(Oid capture, Oid table, Oid leaf, Oid query)
 {
-	ObjectAddresses *triggers = new_object_addresses();
-	ListCell *cell;
+	Relation input = table_open(table, AccessShareLock);
+	const Trigger *trigger = linitial(triggers_on(input, CAPTURE_TRIGGER, capture));
+	List *columns = NIL;
 
-	foreach(cell, dependents_of(RelationRelationId, query, TriggerRelationId))
-		add_exact_object_address(&(ObjectAddress){TriggerRelationId, lfirst_oid(cell), 0},
-								 triggers);
-	performMultipleDeletions(triggers, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	table_close(input, NoLock);
+	for (int i = 0; i < trigger->tgnargs / 2; i++)
+		columns = lappend_int(columns, paired_column(trigger, i, false));
+	create_triggers(capture, table, columns, leaf, query);
+	scan_leaf(capture, leaf, 1, log_changes);
 }
 
-static Capture *
-capture_of(FunctionCallInfo fcinfo)
+void
+capture_remove_partition(Oid capture, Oid leaf, Oid query)
 {
-	TriggerData *event = (TriggerData *) fcinfo->context;
+	Relation table = table_open(leaf, NoLock);
+	List *triggers = triggers_on(table, CAPTURE_TRIGGER, capture);
+	ListCell *cell;
 
-	if (!CALLED_AS_TRIGGER(fcinfo) || !event->tg_trigger->tgisinternal)
-		ereport(ERROR, (errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
-						errmsg("only stream.create_query() can use stream.capture()")));
-	if (fcinfo->flinfo->fn_extra == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-		char **arguments = event->tg_trigger->tgargs;
-		List *columns = NIL;
-
-		for (int i = 1; i < event->tg_trigger->tgnargs; i++)
-			columns = lappend_int(columns, pg_strtoint32(arguments[i]));
-		fcinfo->flinfo->fn_extra =
-			describe_capture(atooid(arguments[0]), event->tg_relation, columns);
-		MemoryContextSwitchTo(caller);
-	}
-	return fcinfo->flinfo->fn_extra;
+	table_close(table, NoLock);
+	scan_leaf(capture, leaf, -1, log_changes);
+	foreach(cell, triggers)
+		trigger_drop(query, ((Trigger *) lfirst(cell))->tgoid, leaf);
 }
 
 SQL_FUNCTION(stream_capture)
 {
-	Capture *capture = capture_of(fcinfo);
-	TriggerData *event = (TriggerData *) fcinfo->context;
+	TriggerData *event = trigger_event(fcinfo);
+
+	if (event->tg_relation->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+		return PointerGetDatum(NULL);
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		fcinfo->flinfo->fn_extra = describe_capture(event->tg_trigger, event->tg_relation);
+		MemoryContextSwitchTo(caller);
+	}
+
+	Capture *capture = fcinfo->flinfo->fn_extra;
 
 	batch_reset(capture->rows);
 	if (TRIGGER_FIRED_BY_TRUNCATE(event->tg_event))

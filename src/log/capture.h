@@ -7,10 +7,12 @@
 
 #include "nodes/pg_list.h"
 
-#define CAPTURE_TRIGGER_NAME "stream_capture"
-
+extern bool capture_is_possible(Oid leaf);
 extern Oid capture_create(Oid table, List *columns, Oid query);
-extern void capture_snapshot(Oid capture, Oid table, List *columns);
-extern void captures_drop(Oid query);
+extern void capture_snapshot(Oid capture, Oid table);
+
+/* The caller has locked the partition against writers. */
+extern void capture_add_partition(Oid capture, Oid table, Oid leaf, Oid query);
+extern void capture_remove_partition(Oid capture, Oid leaf, Oid query);
 
 #endif

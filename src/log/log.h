@@ -43,6 +43,9 @@ typedef enum LogKind
 	/* Some of the rows that a table had as of the ticket in the key. */
 	LOG_SNAPSHOT = 's',
 
+	/* The transaction with this ID has changed the query's mirror. */
+	LOG_DAMAGE = 'd',
+
 	/* A block of a query's state, keyed by the version of its definition. */
 	LOG_CHECKPOINT = 'k',
 

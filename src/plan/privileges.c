@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
@@ -38,7 +39,8 @@ check_access(Oid relation, List *columns, Oid role)
 		!may_read_columns(relation, columns, role))
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relation)),
 					   get_rel_name(relation));
-	if (find_inheritance_children(relation, NoLock) != NIL)
+	if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE &&
+		find_inheritance_children(relation, NoLock) != NIL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("a continuous query cannot read %s, which has child tables",
 							   qualified_name(relation)),

@@ -3,8 +3,6 @@
 
 #include "access/sysattr.h"
 #include "access/table.h"
-#include "catalog/catalog.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -15,7 +13,9 @@
 #include "utils/rel.h"
 
 #include "catalog/internal.h"
+#include "catalog/partitions.h"
 #include "catalog/stream_options.h"
+#include "log/capture.h"
 #include "compat.h"
 #include "plan/planner.h"
 
@@ -77,15 +77,16 @@ static void
 describe_table(const Planner *planner, PlanInput *input, Relation table, int location)
 {
 	const char *name = RelationGetRelationName(table);
+	ListCell *cell;
 
-	if (table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
-		refuse(planner, location, psprintf("reading partitioned table \"%s\"", name),
-			   "Read its partitions, with UNION ALL.");
-	if (table->rd_rel->relkind != RELKIND_RELATION || IsCatalogRelation(table) ||
-		!RelationIsPermanent(table) ||
-		RelationGetNamespace(table) == get_namespace_oid(SCHEMA_NAME, false))
-		refuse(planner, location, psprintf("reading \"%s\"", name),
-			   "The inputs are streams, ordinary logged tables, views and continuous queries.");
+	foreach(cell, table_leaves(input->relation, AccessShareLock))
+		if (is_stream(lfirst_oid(cell)))
+			refuse(planner, location,
+				   psprintf("reading \"%s\", which has a stream as a partition,", name),
+				   "Read the streams themselves, with UNION ALL.");
+		else if (!capture_is_possible(lfirst_oid(cell)))
+			refuse(planner, location, psprintf("reading \"%s\"", get_rel_name(lfirst_oid(cell))),
+				   "The inputs are streams, ordinary tables, views and continuous queries.");
 	input->kind = INPUT_TABLE;
 	input->source->is_origin = true;
 	input->source->removal = REMOVAL_ANY;
@@ -174,6 +175,8 @@ plan_relation(const Planner *planner, Query *query, const RangeTblEntry *entry, 
 
 	if (entry->tablesample != NULL)
 		refuse(planner, location, "TABLESAMPLE", "Write Sample(30) after the stream's name.");
+	if (entry->relkind == RELKIND_PARTITIONED_TABLE && !entry->inh)
+		refuse(planner, location, "ONLY on a partitioned table", "Leave it out.");
 
 	PlanInput *input = input_for(planner, entry->relid, location);
 	List *columns = list_concat_unique(list_copy(vars), policy_columns(query, entry));

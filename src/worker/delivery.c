@@ -10,9 +10,13 @@
 #include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
+#include "log/sequencer.h"
 #include "output/message.h"
 #include "output/mirror.h"
+#include "output/mirror_watch.h"
 #include "output/target.h"
+#include "settings.h"
+#include "worker/call_watch.h"
 #include "worker/interrupt.h"
 #include "worker/runner.h"
 #include "worker/transaction.h"
@@ -21,11 +25,20 @@
 #define MAX_LOCK_RETRY_US 100000
 #define MAX_RETRY_US (10 * USECS_PER_SEC)
 
+/* Slow triggers get about this long before the other queries have a turn. */
+#define SLICE_MS 500
+#define SLICE_SHRINKAGE 32
+
+/* A stuck trigger has about a tenth of the worker's time, and a short try at each sync. */
+#define STUCK_SPACING 10
+#define STUCK_PROBE_MS (2 * CALL_WATCH_TICK_MS)
+
 typedef struct Delivery
 {
 	Runner *runner;
 	Progress progress;
 	void (*send)(struct Delivery *delivery, Relation query);
+	int64 slice; /* the rows to append; 0 if they cannot be divided */
 } Delivery;
 
 static bool
@@ -57,12 +70,14 @@ send_to_table(Delivery *delivery, Relation query)
 	const Runner *runner = delivery->runner;
 	const QueryDefinition *definition = runner->definition;
 	Progress *progress = &delivery->progress;
+	int64 through =
+		delivery->slice > 0 ? progress->table_seq + delivery->slice : progress->last_seq;
 
 	/* Deferred triggers would otherwise fire at commit, as the worker's superuser. */
 	AfterTriggerSetState(&(ConstraintsSetStmt){T_ConstraintsSetStmt, NIL, false});
 	SPI_connect();
 	if (definition->yields_stream)
-		append_to_table(query, definition->into_table, progress->table_seq);
+		append_to_table(query, definition->into_table, progress->table_seq, through);
 	else if (progress->mirror_filled)
 		progress->mirror_filled = mirror_update(query, definition, progress->table_seq);
 	if (!definition->yields_stream && !progress->mirror_filled && runner_matches_output(runner))
@@ -71,7 +86,7 @@ send_to_table(Delivery *delivery, Relation query)
 		progress->mirror_filled = true;
 	}
 	SPI_finish();
-	progress->table_seq = progress->last_seq;
+	progress->table_seq = through;
 }
 
 static void
@@ -118,12 +133,34 @@ note_outcome(Runner *runner, Outlet *outlet, const ErrorData *error)
 	outlet->retry_at = error == NULL ? 0 : GetCurrentTimestamp() + outlet->retry_delay;
 }
 
+/* Returns the error to report, if the watch on the calls is not the cause of this one. */
+static ErrorData *
+note_call_times(const Delivery *delivery, Outlet *outlet, CallTimes calls, ErrorData *error)
+{
+	outlet->stuck = error != NULL && calls.overrun == OVERRUN_ONE_CALL;
+	if (outlet->stuck)
+		error->message = psprintf(
+			"a trigger or function of the table ran longer than stream.max_trigger_time (%d ms)",
+			max_trigger_time_ms);
+	else if (error != NULL && calls.overrun == OVERRUN_ALL_CALLS)
+	{
+		outlet->slice = Max(delivery->slice / SLICE_SHRINKAGE, 1);
+		return NULL;
+	}
+	else if (error == NULL && delivery->slice == outlet->slice && calls.total_ms < SLICE_MS / 2)
+		outlet->slice *= 2;
+	return error;
+}
+
 static void
 try_delivery(Delivery delivery, Outlet *outlet, const Round *round)
 {
 	Runner *runner = delivery.runner;
+	TimestampTz due = outlet->retry_at;
+	bool is_probe = outlet->stuck && due > round->started;
+	int64 last_commit = sequencer_own_last_commit();
 
-	if (outlet->retry_at > round->started && !round->new_sync)
+	if (due > round->started && !round->new_sync)
 		return;
 	/* Until it has been tried again, a sync must not take it for failed. */
 	if (!begin_interruptible(runner->definition->query, round->catalog_version))
@@ -131,6 +168,8 @@ try_delivery(Delivery delivery, Outlet *outlet, const Round *round)
 		note_outcome(runner, outlet, NULL);
 		return;
 	}
+	call_watch_begin(is_probe ? STUCK_PROBE_MS : max_trigger_time_ms,
+					 delivery.slice > 1 ? SLICE_MS : PG_INT32_MAX);
 
 	ErrorData *error = try_transaction(delivery_body, &delivery);
 
@@ -139,17 +178,53 @@ try_delivery(Delivery delivery, Outlet *outlet, const Round *round)
 		fault_point(FAULT_DELIVERY_COMMITTED);
 		runner->progress = delivery.progress;
 	}
+	error = note_call_times(&delivery, outlet, call_watch_end(), error);
 	note_outcome(runner, outlet, end_interruptible() ? NULL : error);
+	outlet->feeds_queries |= sequencer_own_last_commit() != last_commit;
+	if (outlet->stuck)
+		outlet->retry_at =
+			is_probe ? due
+					 : TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+												   (int64) STUCK_SPACING * max_trigger_time_ms);
+}
+
+static void
+inspect_mirror(void *arg)
+{
+	Runner *runner = arg;
+
+	if (!mirror_take_damage(runner->definition->query))
+		return;
+	runner->progress.mirror_filled = false;
+	progress_store(&runner->progress);
+}
+
+/* A mirror shows only whole instants. */
+static int64
+next_slice(const Runner *runner)
+{
+	int64 pending = runner->progress.last_seq - runner->progress.table_seq;
+
+	if (!runner->definition->yields_stream)
+		return 0;
+	return runner->table.slice > 0 ? Min(pending, runner->table.slice) : pending;
 }
 
 void
 deliver_output(Runner *runner, const Round *round)
 {
+	if (definition_has_mirror(runner->definition) &&
+		runner->table.inspected_version != round->catalog_version + 1)
+	{
+		run_transaction(inspect_mirror, runner);
+		runner->table.inspected_version = round->catalog_version + 1;
+	}
 	if (channel_has_work(runner))
 		try_delivery((Delivery){runner, runner->progress, send_to_channel}, &runner->channel,
 					 round);
 	if (table_has_work(runner))
-		try_delivery((Delivery){runner, runner->progress, send_to_table}, &runner->table, round);
+		try_delivery((Delivery){runner, runner->progress, send_to_table, next_slice(runner)},
+					 &runner->table, round);
 }
 
 /* An outlet that fails is not waited for; one that is merely locked is. */

@@ -123,7 +123,7 @@ start_afresh(Feed *feed, const QueryDefinition *definition, Progress *progress)
 		const Input *input = &feed->inputs[i];
 
 		if (input->plan->kind == INPUT_TABLE)
-			capture_snapshot(input->log_id, input->plan->relation, input->plan->columns);
+			capture_snapshot(input->log_id, input->plan->relation);
 		checkpoint_write_start(definition, i,
 							   (InputState){.position = input->unlogged ? 0 : progress->position});
 	}

@@ -40,7 +40,7 @@ input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
 
 	*input = (Input){.plan = plan,
 					 .log_id = log_id,
-					 .unlogged = is_unlogged(plan->relation),
+					 .unlogged = is_unlogged(log_id),
 					 .attnums = palloc(sizeof(AttrNumber) * source->desc->natts),
 					 .source = source};
 	for (int i = 0; i < source->desc->natts; i++)

@@ -23,6 +23,10 @@ typedef struct Outlet
 	TimestampTz retry_at;
 	int64 retry_delay;
 	char *error; /* of the last try, unless that was a lock conflict */
+	int64 slice; /* the rows to append at a time, if its triggers are slow; else 0 */
+	bool stuck;	 /* a trigger ran out of time in the last try */
+	bool feeds_queries;
+	uint64 inspected_version; /* of the catalog, plus 1, when a mirror was last seen to be whole */
 } Outlet;
 
 /* Log entries that cannot be trimmed because of the query. */

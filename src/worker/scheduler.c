@@ -48,6 +48,7 @@ typedef struct Scheduler
 	Goal backlog;
 	Goal sync;
 	bool sync_checkpoints;
+	int sync_hops;			  /* through output tables */
 	int64 trim_due;			  /* a ticket */
 	TimestampTz trim_allowed; /* by the real clock */
 } Scheduler;
@@ -104,6 +105,7 @@ begin_round(void)
 		scheduler.sync =
 			(Goal){true, Max(seen->sync_ticket, sequencer_own_last_commit()), seen->sync_requested};
 		scheduler.sync_checkpoints = seen->checkpoint_requested > seen->sync_done;
+		scheduler.sync_hops = 0;
 		round.new_sync = true;
 	}
 	round.urgent = seen->reader_waiting || scheduler.sync.active;
@@ -141,6 +143,34 @@ has_synced(Runner *runner, const Round *round)
 	return runner->sync_seq >= 0 && delivered_through(runner, runner->sync_seq);
 }
 
+/*
+ * Deliveries commit input for the queries that read their tables, which a sync waits for too. No
+ * chain is longer than there are such tables, so it ends under a steady load.
+ */
+static bool
+follow_deliveries(const Round *round)
+{
+	ListCell *cell;
+
+	for (bool synced = true; synced; scheduler.sync_hops++)
+	{
+		int links = 0;
+
+		foreach(cell, runners)
+			links += ((Runner *) lfirst(cell))->table.feeds_queries;
+		if (scheduler.sync_hops >= links || sequencer_own_last_commit() <= scheduler.sync.ticket)
+			return true;
+		scheduler.sync.ticket = sequencer_own_last_commit();
+		synced = round->frontier >= scheduler.sync.ticket;
+		foreach(cell, runners)
+		{
+			((Runner *) lfirst(cell))->sync_seq = -1;
+			synced &= has_synced(lfirst(cell), round);
+		}
+	}
+	return false;
+}
+
 static void
 announce(const Round *round)
 {
@@ -160,6 +190,7 @@ announce(const Round *round)
 		synced &= has_synced(runner, round);
 		overflowing += runner->overflowing;
 	}
+	synced = synced && follow_deliveries(round);
 	while (synced && round->checkpoint && trim(round))
 		CHECK_FOR_INTERRUPTS();
 

@@ -20,6 +20,7 @@
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/sequencer.h"
+#include "worker/call_watch.h"
 #include "worker/interrupt.h"
 #include "worker/network.h"
 #include "worker/scheduler.h"
@@ -114,6 +115,7 @@ stream_worker_main(Datum database)
 	pgstat_report_appname(EXTENSION_NAME);
 	pgstat_report_activity(STATE_IDLE, NULL);
 	interrupts_install();
+	call_watch_install();
 	scheduler_run();
 }
 
