@@ -41,6 +41,7 @@ CREATE TABLE stream.definitions (
     attempt integer NOT NULL,
     version integer NOT NULL,
     emits_after bigint NOT NULL,
+    skips_through bigint NOT NULL,
     retention bigint NOT NULL,
     time_unit bigint NOT NULL,
     time_type regtype NOT NULL,
@@ -163,7 +164,8 @@ AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
 
 CREATE FUNCTION stream.query_status(
     regclass, OUT state text, OUT error text, OUT rows_in bigint, OUT rows_out bigint,
-    OUT lag interval, OUT memory_bytes bigint, OUT waiting_for regclass)
+    OUT lag interval, OUT memory_bytes bigint, OUT waiting_for regclass,
+    OUT rows_late bigint, OUT rows_skipped bigint)
 AS 'MODULE_PATHNAME', 'stream_query_status' LANGUAGE c STRICT;
 
 CREATE VIEW stream.streams WITH (security_barrier) AS
@@ -176,7 +178,8 @@ WHERE c.relkind = 'r' AND a.amname = 'stream' AND s.retention IS NOT NULL;
 CREATE VIEW stream.queries WITH (security_barrier) AS
 SELECT d.query AS name,
        CASE WHEN d.yields_stream THEN 'stream' ELSE 'relation' END AS kind,
-       s.state, s.error, s.rows_in, s.rows_out, 0::bigint AS rows_shed, s.lag, s.memory_bytes,
+       s.state, s.error, s.rows_in, s.rows_out, s.rows_late, s.rows_skipped,
+       0::bigint AS rows_shed, s.lag, s.memory_bytes,
        nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
        d.complete_since,
        nullif(d.into_table::oid, 0)::regclass AS into_table,
@@ -209,6 +212,28 @@ FROM stream.worker_status();
 
 GRANT SELECT ON stream.streams, stream.queries, stream.query_progress, stream.worker TO PUBLIC;
 
+-- Rows that queries left out. The functions give none to a role that may not read the query, and
+-- no detail to one that may not read its inputs.
+
+CREATE FUNCTION stream.query_errors(regclass)
+RETURNS TABLE (number bigint, instant text, detail jsonb)
+AS 'MODULE_PATHNAME', 'stream_query_errors' LANGUAGE c STRICT;
+
+CREATE FUNCTION stream.query_late_rows(regclass)
+RETURNS TABLE (number bigint, instant text, detail jsonb)
+AS 'MODULE_PATHNAME', 'stream_query_late_rows' LANGUAGE c STRICT;
+
+CREATE VIEW stream.errors WITH (security_barrier) AS
+SELECT d.query AS name, e.number, e.instant, e.detail ->> 'sqlstate' AS sqlstate,
+       e.detail ->> 'error' AS error, e.detail -> 'row' AS row
+FROM stream.definitions d CROSS JOIN LATERAL stream.query_errors(d.query) e;
+
+CREATE VIEW stream.late_rows WITH (security_barrier) AS
+SELECT d.query AS name, l.number, l.instant, l.detail -> 'row' AS row
+FROM stream.definitions d CROSS JOIN LATERAL stream.query_late_rows(d.query) l;
+
+GRANT SELECT ON stream.errors, stream.late_rows TO PUBLIC;
+
 -- Plans
 
 CREATE FUNCTION stream.explain(name regclass, format text DEFAULT 'text') RETURNS text
@@ -217,7 +242,7 @@ AS 'MODULE_PATHNAME', 'stream_explain' LANGUAGE c STRICT;
 -- Gives no rows to a role that may not read the query.
 CREATE FUNCTION stream.query_operators(regclass)
 RETURNS TABLE (step integer, kind text, detail text, inputs integer[], rows_out bigint,
-               cost_ms float8, memory_bytes bigint)
+               cost_ms float8, memory_bytes bigint, queries integer)
 AS 'MODULE_PATHNAME', 'stream_query_operators' LANGUAGE c STRICT ROWS 10;
 
 CREATE VIEW stream.operators WITH (security_barrier) AS

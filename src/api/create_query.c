@@ -52,17 +52,16 @@ check_arguments(FunctionCallInfo fcinfo)
 		if (required[i] != NULL && PG_ARGISNULL(i))
 			ereport(ERROR, (errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 							errmsg("%s must not be null", required[i])));
+}
 
-	const char *on_error = text_to_cstring(PG_GETARG_TEXT_PP(ARG_ON_ERROR));
-
-	if (pg_strcasecmp(on_error, "skip") == 0)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("on_error => 'skip' is not supported yet"),
-						errhint("Guard the expression with CASE or NULLIF.")));
-	if (pg_strcasecmp(on_error, "pause") != 0)
-		ereport(ERROR,
-				(errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				 errmsg("unknown on_error value \"%s\"", on_error), errhint("Use 'pause'.")));
+static int64
+skips_through(const char *on_error)
+{
+	if (pg_strcasecmp(on_error, "skip") != 0 && pg_strcasecmp(on_error, "pause") != 0)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("unknown on_error value \"%s\"", on_error),
+						errhint("Use 'pause' or 'skip'.")));
+	return pg_strcasecmp(on_error, "skip") == 0 ? TIME_NEVER : 0;
 }
 
 static RangeVar *
@@ -225,6 +224,7 @@ SQL_FUNCTION(stream_create_query)
 	QueryDefinition definition = {
 		.attempt = 1,
 		.version = 1,
+		.skips_through = skips_through(text_to_cstring(PG_GETARG_TEXT_PP(ARG_ON_ERROR))),
 		.retention = checked_duration("retention", PG_GETARG_INTERVAL_P(ARG_RETENTION)),
 		.notify_rows = PG_GETARG_BOOL(ARG_NOTIFY_ROWS),
 		.settings = query_settings_capture()};

@@ -10,6 +10,7 @@
 #include "utils/resowner.h"
 
 #include "compat.h"
+#include "engine/subtransaction.h"
 #include "explain/explain.h"
 
 typedef char *(*Formatter)(Oid query, List *steps);
@@ -38,38 +39,35 @@ SQL_FUNCTION(stream_explain)
 	PG_RETURN_TEXT_P(cstring_to_text(format(query, steps)));
 }
 
+typedef struct Explanation
+{
+	Oid query;
+	List *steps;
+} Explanation;
+
+static void
+explain_body(void *arg)
+{
+	Explanation *explanation = arg;
+
+	explanation->steps = explain_steps(explanation->query);
+}
+
 /* One query that can no longer be planned must not hide all the others. */
 static List *
 steps_or_warning(Oid query)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	List *volatile steps = NIL;
-	ErrorData *volatile error = NULL;
+	Explanation explanation = {query};
 
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(caller);
-	PG_TRY();
-	{
-		steps = explain_steps(query);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	/* It wrote nothing, and this frees its locks, of which a thousand queries would take many. */
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(caller);
-	CurrentResourceOwner = owner;
+	/* The rollback frees its locks, of which a thousand queries would take many. */
+	ErrorData *error = try_subtransaction(explain_body, &explanation, false);
+
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
 	if (error != NULL)
 		ereport(WARNING, (errmsg("leaving out continuous query \"%s\": %s", get_rel_name(query),
 								 error->message)));
-	return steps;
+	return explanation.steps;
 }
 
 static Datum
@@ -100,8 +98,9 @@ SQL_FUNCTION(stream_query_operators)
 						  integer_array(step->inputs),
 						  idle ? 0 : Int64GetDatum(step->counters->rows_out),
 						  idle ? 0 : Float8GetDatum(step_cost_ms(step)),
-						  idle ? 0 : Int64GetDatum(step->counters->memory_bytes)};
-		bool nulls[] = {false, false, step->detail == NULL, false, idle, idle, idle};
+						  idle ? 0 : Int64GetDatum(step->counters->memory_bytes),
+						  idle ? 0 : Int32GetDatum(step->counters->queries)};
+		bool nulls[] = {false, false, step->detail == NULL, false, idle, idle, idle, idle};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -23,6 +23,7 @@
 #include "engine/timeline.h"
 #include "log/history.h"
 #include "log/sequencer.h"
+#include "output/incidents.h"
 
 static Datum
 interval_of(int64 microseconds)
@@ -151,7 +152,9 @@ SQL_FUNCTION(stream_query_status)
 				  interval_of(lag_of(definition, Max(status.visible_through, progress.position))),
 				  Int64GetDatum(status.memory_bytes),
 				  ObjectIdGetDatum(OidIsValid(status.stalled_by) ? status.stalled_by
-																 : status.waiting_for)});
+																 : status.waiting_for),
+				  Int64GetDatum(incidents_count(query, LOG_LATE_ROW)),
+				  Int64GetDatum(incidents_count(query, LOG_ERROR))});
 }
 
 SQL_FUNCTION(stream_query_catch_up)

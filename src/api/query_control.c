@@ -14,6 +14,7 @@
 #include "catalog/internal.h"
 #include "catalog/shared.h"
 #include "compat.h"
+#include "log/sequencer.h"
 
 /* Directly or through other queries. */
 static bool
@@ -84,9 +85,13 @@ SQL_FUNCTION(stream_resume_query)
 		lock_own_query(PG_GETARG_OID(0), ShareUpdateExclusiveLock, "stream.resume_query()");
 
 	if (PG_GETARG_BOOL(1))
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("skipping the rows at fault is not supported yet"),
-						errhint("Drop the query, and create it with the expression guarded.")));
+	{
+		sequencer_prepare();
+
+		int64 now = sequencer_floor();
+
+		definition->skips_through = Max(definition->skips_through, now);
+	}
 	refuse_if_forfeited(definition);
 	definition->paused = false;
 	definition->attempt++;

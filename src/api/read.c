@@ -44,30 +44,6 @@ check_retained(Oid query, int64 after, int64 first_retained)
 				 errhint("Leave out \"after\" to start there.")));
 }
 
-/* The json type admits what jsonb does not, such as \u0000. Such a row is given as a string. */
-static Datum
-message_as_jsonb(const char *message)
-{
-	MemoryContext caller = CurrentMemoryContext;
-	volatile Datum result = 0;
-
-	PG_TRY();
-	{
-		result = DirectFunctionCall1(jsonb_in, CStringGetDatum(message));
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(caller);
-		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
-			PG_RE_THROW();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	return result
-			   ? result
-			   : DirectFunctionCall1(jsonb_in, CStringGetDatum(message_with_quoted_row(message)));
-}
-
 static void
 return_message(ReturnSetInfo *result, int64 seq, const char *message, MemoryContext scratch)
 {

@@ -5,6 +5,7 @@
 
 #include "catalog/change.h"
 #include "catalog/shared.h"
+#include "catalog/status.h"
 
 static bool pending;
 static List *halted_queries;
@@ -14,12 +15,15 @@ void
 catalog_change_note(Oid halted_query)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	QueryStatus status;
 
 	/* Finding the database's slot can fail, which it must not do after the commit. */
 	my_database();
 	pending = true;
 	if (OidIsValid(halted_query))
 		halted_queries = lappend_oid(halted_queries, halted_query);
+	if (status_read(halted_query, &status))
+		halted_queries = lappend_oid(halted_queries, status.leader);
 	MemoryContextSwitchTo(caller);
 }
 

@@ -33,10 +33,11 @@ typedef struct PolicyHashes
 typedef struct QueryDefinition
 {
 	Oid query;
-	Oid into_table;	   /* or invalid */
-	int32 attempt;	   /* from 1; resuming starts another */
-	int32 version;	   /* from 1; replacing starts another */
-	int64 emits_after; /* commits up to this ticket only fill its windows; 0 to replay them */
+	Oid into_table;		 /* or invalid */
+	int32 attempt;		 /* from 1; resuming starts another */
+	int32 version;		 /* from 1; replacing starts another */
+	int64 emits_after;	 /* commits up to this ticket only fill its windows; 0 to replay them */
+	int64 skips_through; /* a ticket up to which rows that raise errors are left out */
 	int64 retention;
 	int64 time_unit;
 	Oid time_type;
@@ -97,6 +98,13 @@ definition_has_output(const QueryDefinition *definition)
 {
 	return definition_has_messages(definition) || OidIsValid(definition->into_table) ||
 		   definition->is_read;
+}
+
+/* Those that read it must learn how far its clock has got. */
+static inline bool
+definition_marks_clock(const QueryDefinition *definition)
+{
+	return definition->is_read && definition->time_kind == TIME_EVENT;
 }
 
 #endif

@@ -13,7 +13,8 @@ typedef struct StepCounters
 {
 	int64 rows_out;
 	int64 nanoseconds;
-	int64 memory_bytes;
+	int64 memory_bytes; /* this query's part */
+	int32 queries;		/* that share the step */
 } StepCounters;
 
 typedef struct QueryStatus
@@ -23,6 +24,7 @@ typedef struct QueryStatus
 	int32 version;
 	Oid waiting_for;	   /* the input whose clock holds it back, if any */
 	Oid stalled_by;		   /* a halted query that it depends on, if any */
+	Oid leader;			   /* the query in whose name the worker runs it */
 	bool halted;		   /* paused, or stopped by an error */
 	bool overflowing;	   /* what is kept for it has passed stream.max_retained */
 	dsa_pointer view;	   /* invalid until the view has caught up */

@@ -33,6 +33,8 @@ evaluator_load(Evaluator *evaluator, const Batch *batch, int row)
 		slot->tts_isnull[i] = batch->columns[i].nulls[row];
 	}
 	slot->tts_values[natts] = Int64GetDatum(batch->instants[row]);
+	evaluator->batch = batch;
+	evaluator->row = row;
 }
 
 /* The column that the expression merely names, or -1. */

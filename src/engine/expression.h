@@ -13,6 +13,8 @@ typedef struct Evaluator
 {
 	ExprContext *context; /* results live in its per-tuple memory */
 	TupleTableSlot *slot;
+	const Batch *batch; /* with the row that it loaded last */
+	int row;
 } Evaluator;
 
 extern void evaluator_init(Evaluator *evaluator, TupleDesc input, Oid time_type);

@@ -19,7 +19,7 @@ graph_create(dsa_area *area)
 
 	MemoryContext caller = MemoryContextSwitchTo(context);
 
-	graph->building = meter_create(area, false);
+	graph->building = meter_create(area, context, NULL, true);
 	graph->meters = list_make1(graph->building);
 	MemoryContextSwitchTo(caller);
 	return graph;
@@ -46,25 +46,25 @@ graph_memory(const Graph *graph)
 	return bytes;
 }
 
-/* What it would need besides, if it shared no rows with other graphs. */
-Size
-graph_memory_saved(const Graph *graph)
-{
-	Size bytes = 0;
-	ListCell *cell;
-
-	foreach(cell, graph->meters)
-		bytes += ((Meter *) lfirst(cell))->arena.bytes_saved;
-	return bytes;
-}
-
 Meter *
-graph_add_meter(Graph *graph, bool holds_state)
+graph_add_meter(Graph *graph, Meter *home, bool holds_state)
 {
-	Meter *meter = meter_create(graph_own_meter(graph)->arena.area, holds_state);
+	Meter *meter =
+		meter_create(graph_own_meter(graph)->arena.area, graph->context, home, holds_state);
 
 	graph->meters = lappend(graph->meters, meter);
 	return meter;
+}
+
+/* The list must last as long as its owner, which the current context may not. */
+static List *
+append_in(MemoryContext owner, List *list, void *item)
+{
+	MemoryContext caller = MemoryContextSwitchTo(owner);
+
+	list = lappend(list, item);
+	MemoryContextSwitchTo(caller);
+	return list;
 }
 
 /* "size" is that of a struct that starts with an Operator. */
@@ -78,17 +78,23 @@ graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size, Tupl
 	op->meter = graph->building;
 	op->desc = desc;
 	op->out = batch_create(desc);
-	graph->operators = lappend(graph->operators, op);
+	op->meter->operators = append_in(op->meter->context, op->meter->operators, op);
+	graph->operators = append_in(graph->context, graph->operators, op);
 	return op;
 }
 
-/* Has an operator take its turn straight after another. */
 void
-graph_move_after(Graph *graph, Operator *op, const Operator *earlier)
+operator_connect(Operator *op, Operator *input)
 {
+	Graph *graph = input->graph;
 	int position = 0;
 
-	while (list_nth(graph->operators, position++) != earlier)
+	op->input = input;
+	input->consumers = append_in(input->meter->context, input->consumers, op);
+	if (!op->watches)
+		return;
+	input->consumers = list_delete_last(lcons(op, input->consumers));
+	while (list_nth(graph->operators, position++) != input)
 		continue;
 	graph->operators = list_insert_nth(list_delete_ptr(graph->operators, op), position, op);
 }
@@ -107,7 +113,7 @@ operator_create(const OperatorMethods *methods, Size size, Operator *input, Tupl
 {
 	Operator *op = graph_add_operator(input->graph, methods, size, desc);
 
-	input->consumers = lappend(input->consumers, op);
+	operator_connect(op, input);
 	return op;
 }
 
@@ -124,7 +130,7 @@ operator_pass(Operator *op, const Batch *batch)
 	check_stack_depth();
 	op->rows_out += batch->rows;
 	if (++graph->passes % PASSES_PER_WATCH == 0 && graph->watchdog != NULL)
-		graph->watchdog(graph->watchdog_arg);
+		graph->watchdog(graph->supervisor);
 
 	Meter *outer = graph->stopwatch.running;
 
@@ -281,30 +287,33 @@ graph_deadline(const Graph *graph)
 }
 
 /* Each state is labelled, so that one saved by another plan is noticed. */
-void
-graph_persist(Graph *graph, Archive *archive)
+static void
+persist_operator(Operator *op, Archive *archive)
 {
-	MemoryContext caller = CurrentMemoryContext;
-	ListCell *cell;
+	const char *name = op->methods->name;
+	uint32 expected = string_hash(name, NAMEDATALEN) + op->desc->natts;
+	uint32 label = expected;
 
-	foreach(cell, graph->operators)
-	{
-		Operator *op = lfirst(cell);
+	archive_field(archive, label);
+	if (label != expected)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("checkpoint does not match the query's %s operator", name)));
 
-		if (op->methods->persist == NULL)
-			continue;
+	MemoryContext caller =
+		MemoryContextSwitchTo(archive->loading ? op->meter->context : CurrentMemoryContext);
 
-		const char *name = op->methods->name;
-		uint32 expected = string_hash(name, NAMEDATALEN) + op->desc->natts;
-		uint32 label = expected;
-
-		archive_field(archive, label);
-		if (label != expected)
-			ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-							errmsg("checkpoint does not match the query's %s operator", name)));
-		if (archive->loading)
-			MemoryContextSwitchTo(op->meter->context);
-		op->methods->persist(op, archive);
-	}
+	op->methods->persist(op, archive);
 	MemoryContextSwitchTo(caller);
+}
+
+void
+steps_persist(List *meters, Archive *archive)
+{
+	ListCell *meter;
+	ListCell *op;
+
+	foreach(meter, meters)
+		foreach(op, ((Meter *) lfirst(meter))->operators)
+			if (((Operator *) lfirst(op))->methods->persist != NULL)
+				persist_operator(lfirst(op), archive);
 }

@@ -7,6 +7,7 @@
 #include "engine/row_queue.h"
 #include "engine/timeline.h"
 
+typedef struct Incident Incident;
 typedef struct Operator Operator;
 
 /* Each is optional. Output left in op->out is passed on when a method returns. */
@@ -42,16 +43,21 @@ typedef struct Graph
 	Stopwatch stopwatch;
 
 	/* Called now and then while rows flow, so that it can stop a query that explodes. */
-	void (*watchdog)(void *arg);
-	void *watchdog_arg;
+	void (*watchdog)(void *supervisor);
 	uint32 passes;
+
+	void (*report)(const Incident *incident, void *supervisor); /* optional */
+	void *supervisor;
+	bool skips_errors; /* in the steps that may */
 } Graph;
 
 struct Operator
 {
 	const OperatorMethods *methods;
 	Graph *graph;
+	Operator *input; /* NULL if it has none, or several */
 	List *consumers;
+	bool watches;	/* it takes its turn straight after its input, ahead of other consumers */
 	TupleDesc desc; /* of its output */
 	Batch *out;
 	Meter *meter;
@@ -64,18 +70,17 @@ struct Operator
 extern Graph *graph_create(dsa_area *area);
 extern void graph_destroy(Graph *graph);
 extern Size graph_memory(const Graph *graph);
-extern Size graph_memory_saved(const Graph *graph);
 extern void graph_advance(Graph *graph, Clock clock);
 extern void graph_flush(Graph *graph);
 extern void graph_clear(Graph *graph, int64 instant);
 extern int64 graph_deadline(const Graph *graph);
-extern void graph_persist(Graph *graph, Archive *archive);
+extern void steps_persist(List *meters, Archive *archive);
 
 /* Operators are created in their graph's memory context, or in their meter's. */
-extern Meter *graph_add_meter(Graph *graph, bool holds_state);
+extern Meter *graph_add_meter(Graph *graph, Meter *home, bool holds_state);
 extern void *graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size,
 								TupleDesc desc);
-extern void graph_move_after(Graph *graph, Operator *op, const Operator *earlier);
+extern void operator_connect(Operator *op, Operator *input);
 extern Operator *source_create(Graph *graph, TupleDesc desc);
 extern void *operator_create(const OperatorMethods *methods, Size size, Operator *input,
 							 TupleDesc desc);

@@ -9,15 +9,19 @@
 #define NANOSECONDS_PER_SECOND INT64CONST(1000000000)
 
 Meter *
-meter_create(dsa_area *area, bool holds_state)
+meter_create(dsa_area *area, MemoryContext parent, Meter *home, bool holds_state)
 {
-	Meter *meter = palloc0(sizeof(Meter));
+	MemoryContext context =
+		holds_state ? AllocSetContextCreate(parent, "stream step", 0, 1024, (Size) 1024 * 1024)
+					: home->context;
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Meter *meter = palloc(sizeof(Meter));
 
-	meter->holds_state = holds_state;
-	meter->context = holds_state ? AllocSetContextCreate(CurrentMemoryContext, "stream step", 0,
-														 1024, (Size) 1024 * 1024)
-								 : CurrentMemoryContext;
+	*meter = (Meter){context, holds_state, .home = home, .users = 1};
 	arena_init(&meter->arena, area);
+	MemoryContextSwitchTo(caller);
+	if (home != NULL)
+		home->users++;
 	return meter;
 }
 

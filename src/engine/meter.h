@@ -1,6 +1,8 @@
-/* The time and memory that the operators of one step use. */
+/* The operators of one step, and the time and memory that they use. */
 #ifndef STREAM_METER_H
 #define STREAM_METER_H
+
+#include "nodes/pg_list.h"
 
 #include "engine/arena.h"
 
@@ -8,8 +10,14 @@ typedef struct Meter
 {
 	MemoryContext context; /* its own only if it holds state, as each costs a kilobyte */
 	bool holds_state;
+	bool may_skip; /* rows that raise an error */
 	Arena arena;
 	int64 nanoseconds;
+
+	List *operators;	/* as they were created */
+	struct Meter *home; /* holds its plan; or NULL */
+	int users;			/* queries, or for a home its steps too */
+	struct Meter *twin; /* what takes its place, while graphs are being joined */
 } Meter;
 
 /* Charges each moment to one meter at most, so a step is not charged for those that it feeds. */
@@ -19,7 +27,7 @@ typedef struct Stopwatch
 	int64 since;
 } Stopwatch;
 
-extern Meter *meter_create(dsa_area *area, bool holds_state);
+extern Meter *meter_create(dsa_area *area, MemoryContext parent, Meter *home, bool holds_state);
 extern Size meter_memory(const Meter *meter);
 extern void stopwatch_switch(Stopwatch *stopwatch, Meter *meter);
 

@@ -1,8 +1,12 @@
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
+#include "optimizer/clauses.h"
+#include "parser/scansup.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
@@ -194,4 +198,67 @@ traced_text(const PlanColumns *columns, Node *traced)
 {
 	return deparse_expression(traced, columns->deparse_context,
 							  list_length(columns->plan->inputs) > 1, false);
+}
+
+/* Gives the columns that a step's expressions refer to the names that users know them by. */
+TupleDesc
+named_input(const QueryPlan *plan, const Step *step, TupleDesc input)
+{
+	PlanColumns *columns = trace_columns(plan);
+	List *traced = input_columns(columns, step);
+	TupleDesc named = CreateTupleDescCopy(input);
+
+	named->tdtypeid = RECORDOID;
+	named->tdtypmod = -1;
+	for (int i = 0; i < named->natts; i++)
+	{
+		Var *var = list_nth(traced, i);
+		bool is_column =
+			IsA(var, Var) && var->varno != UNNAMED_VARNO && list_length(plan->inputs) == 1;
+		char *name = is_column ? get_attname(((PlanInput *) linitial(plan->inputs))->relation,
+											 var->varattno, false)
+							   : traced_text(columns, (Node *) var);
+
+		truncate_identifier(name, (int) strlen(name), false);
+		namestrcpy(&TupleDescAttr(named, i)->attname, name);
+	}
+	return named;
+}
+
+/* A column that could not be traced counts as one. */
+static bool
+find_combined_value(Node *node, void *unused)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varno == UNNAMED_VARNO && ((Var *) node)->varattno > 1;
+	return IsA(node, Aggref) || IsA(node, WindowFunc) ||
+		   expression_tree_walker(node, find_combined_value, NULL);
+}
+
+/* Those whose expressions can fail, on values that no aggregate or window function has made. */
+Bitmapset *
+steps_failing_by_row(const QueryPlan *plan)
+{
+	PlanColumns *columns = trace_columns(plan);
+	Bitmapset *above_groups = NULL;
+	Bitmapset *failing = NULL;
+	ListCell *cell;
+	ListCell *input;
+
+	foreach(cell, plan->steps)
+	{
+		Step *step = lfirst(cell);
+		bool is_above = step->kind == STEP_AGGREGATE || step->kind == STEP_WINDOW_FUNCTIONS;
+
+		foreach(input, step->kind < STEP_ISTREAM ? step_inputs(step) : NIL)
+			is_above |= bms_is_member(((Step *) lfirst(input))->number, above_groups);
+		if (is_above)
+			above_groups = bms_add_member(above_groups, step->number);
+		if (contain_leaked_vars((Node *) step->expressions) &&
+			!(is_above && find_combined_value((Node *) traced_expressions(columns, step), NULL)))
+			failing = bms_add_member(failing, step->number);
+	}
+	return failing;
 }

@@ -15,5 +15,7 @@ typedef struct PlanColumns
 extern PlanColumns *trace_columns(const QueryPlan *plan);
 extern List *traced_expressions(const PlanColumns *columns, const Step *step);
 extern char *traced_text(const PlanColumns *columns, Node *traced);
+extern TupleDesc named_input(const QueryPlan *plan, const Step *step, TupleDesc input);
+extern Bitmapset *steps_failing_by_row(const QueryPlan *plan);
 
 #endif

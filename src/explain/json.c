@@ -24,12 +24,14 @@ append_step(StringInfo json, const ExplainedStep *step)
 	if (step->counters != NULL)
 		appendStringInfo(json,
 						 "], \"rows_out\": " INT64_FORMAT
-						 ", \"cost_ms\": %.6f, \"memory_bytes\": " INT64_FORMAT "}",
-						 step->counters->rows_out, step_cost_ms(step),
-						 step->counters->memory_bytes);
+						 ", \"cost_ms\": %.6f, \"memory_bytes\": " INT64_FORMAT
+						 ", \"queries\": %d}",
+						 step->counters->rows_out, step_cost_ms(step), step->counters->memory_bytes,
+						 step->counters->queries);
 	else
-		appendStringInfoString(json,
-							   "], \"rows_out\": null, \"cost_ms\": null, \"memory_bytes\": null}");
+		appendStringInfoString(
+			json,
+			"], \"rows_out\": null, \"cost_ms\": null, \"memory_bytes\": null, \"queries\": null}");
 }
 
 char *

@@ -85,6 +85,8 @@ step_counters_text(const ExplainedStep *step)
 
 	Datum memory = DirectFunctionCall1(pg_size_pretty, Int64GetDatum(step->counters->memory_bytes));
 
-	return psprintf("rows=" INT64_FORMAT " cost=%.3f ms memory=%s", step->counters->rows_out,
-					step_cost_ms(step), TextDatumGetCString(memory));
+	return psprintf("rows=" INT64_FORMAT " cost=%.3f ms memory=%s%s", step->counters->rows_out,
+					step_cost_ms(step), TextDatumGetCString(memory),
+					step->counters->queries > 1 ? psprintf(" queries=%d", step->counters->queries)
+												: "");
 }

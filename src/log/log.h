@@ -46,6 +46,10 @@ typedef enum LogKind
 	/* The transaction with this ID has changed the query's mirror. */
 	LOG_DAMAGE = 'd',
 
+	/* A row that a query left out, as JSON, keyed by its number. "clock" is its instant. */
+	LOG_LATE_ROW = 'l',
+	LOG_ERROR = 'e',
+
 	/* A block of a query's state, keyed by the version of its definition. */
 	LOG_CHECKPOINT = 'k',
 

@@ -19,8 +19,6 @@
 /* A transaction keeps its notifications in memory until it commits. */
 #define MESSAGES_PER_TRANSACTION 8192
 
-#define ROW_LABEL ", \"row\": "
-
 struct MessageFormat
 {
 	Oid time_type;
@@ -97,8 +95,8 @@ message_for_row(MessageFormat *format, const OutputReader *reader, int row, int 
 	return message->data;
 }
 
-/* The label cannot stand in the query's name, where its quotes would be escaped. */
-char *
+/* The label cannot stand in a string before it, where its quotes would be escaped. */
+static char *
 message_with_quoted_row(const char *message)
 {
 	const char *row = strstr(message, ROW_LABEL) + strlen(ROW_LABEL);
@@ -109,6 +107,30 @@ message_with_quoted_row(const char *message)
 	escape_json(&quoted, pnstrdup(row, strlen(row) - 1));
 	appendStringInfoChar(&quoted, '}');
 	return quoted.data;
+}
+
+/* The json type admits what jsonb does not, such as \u0000. Such a row is given as a string. */
+Datum
+message_as_jsonb(const char *message)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	volatile Datum result = 0;
+
+	PG_TRY();
+	{
+		result = DirectFunctionCall1(jsonb_in, CStringGetDatum(message));
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(caller);
+		if (ERRCODE_TO_CATEGORY(geterrcode()) != ERRCODE_DATA_EXCEPTION)
+			PG_RE_THROW();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	return result
+			   ? result
+			   : DirectFunctionCall1(jsonb_in, CStringGetDatum(message_with_quoted_row(message)));
 }
 
 /* Sends messages from the one after "after" on, and returns the last seq that it got to. */

@@ -5,6 +5,9 @@
 #include "catalog/definition.h"
 #include "output/output_log.h"
 
+/* What stands before the row, which comes last. */
+#define ROW_LABEL ", \"row\": "
+
 typedef struct MessageFormat MessageFormat;
 
 extern MessageFormat *message_format_create(Relation query, const QueryDefinition *definition);
@@ -12,7 +15,7 @@ extern MessageFormat *message_format_create(Relation query, const QueryDefinitio
 /* A message lasts until the next is made. */
 extern const char *message_for_row(MessageFormat *format, const OutputReader *reader, int row,
 								   int max_bytes);
-extern char *message_with_quoted_row(const char *message);
+extern Datum message_as_jsonb(const char *message);
 
 extern int64 notify_channel(Relation query, const QueryDefinition *definition, int64 after,
 							int64 last_seq);

@@ -138,17 +138,19 @@ holds_state(const Step *step)
 }
 
 Operator **
-plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed)
+plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed, List **meters)
 {
 	Builder builder = {plan, graph, seed, palloc0(sizeof(Operator *) * list_length(plan->steps))};
 	bool *watched = find_watched_steps(plan, every_instant);
+	Meter *home = graph->building;
 	ListCell *cell;
 
 	foreach(cell, plan->steps)
 	{
 		Step *step = lfirst(cell);
 
-		graph->building = graph_add_meter(graph, holds_state(step));
+		graph->building = graph_add_meter(graph, home, holds_state(step));
+		*meters = lappend(*meters, graph->building);
 
 		MemoryContext caller = MemoryContextSwitchTo(graph->building->context);
 
@@ -156,12 +158,5 @@ plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed)
 		MemoryContextSwitchTo(caller);
 		builder.operators[step->number]->every_instant |= watched[step->number];
 	}
-	graph->building = graph_own_meter(graph);
 	return builder.operators;
-}
-
-Meter *
-plan_step_meter(const Graph *graph, int number)
-{
-	return list_nth(graph->meters, number + 1);
 }

@@ -126,10 +126,11 @@ extern void plan_depend_on_policies(const QueryPlan *plan, const ObjectAddress *
 extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span,
 								int64 rows);
 extern List *step_inputs(const Step *step);
+extern bool steps_match(const Step *a, const Step *b);
 
-/* Builds the operators in the graph's context, and returns the last of each step. */
-extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed);
-extern Meter *plan_step_meter(const Graph *graph, int number);
+/* Returns the last operator of each step, and adds its meter, at home in graph->building. */
+extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_instant, uint64 seed,
+							 List **meters);
 
 extern Window resolve_window(const WindowSize *size, const StreamOptions *options,
 							 ParseState *pstate, int location);

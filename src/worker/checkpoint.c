@@ -66,7 +66,7 @@ checkpoint_exists(const QueryDefinition *definition)
 }
 
 static void
-persist(Feed *feed, bool loading, ArchiveTransfer transfer, void *arg)
+persist(Feed *feed, List *meters, bool loading, ArchiveTransfer transfer, void *arg)
 {
 	Archive archive;
 	int32 version = CHECKPOINT_VERSION;
@@ -79,7 +79,7 @@ persist(Feed *feed, bool loading, ArchiveTransfer transfer, void *arg)
 	archive_field(&archive, feed->state);
 	for (int i = 0; i < feed->ninputs; i++)
 		input_persist(&feed->inputs[i], &archive);
-	graph_persist(feed->graph, &archive);
+	steps_persist(meters, &archive);
 	archive_close(&archive);
 }
 
@@ -99,7 +99,7 @@ save_block(StringInfo block, void *arg)
 
 /* Replaces the previous one, and returns its size. The graph must have been flushed. */
 int64
-checkpoint_write(const QueryDefinition *definition, Feed *feed)
+checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters)
 {
 	int64 position = feed->state.position;
 
@@ -123,7 +123,7 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed)
 	/* Saving an aggregate's state calls its functions. */
 	Caller caller = become_query_owner(definition);
 
-	persist(feed, false, save_block, &saver);
+	persist(feed, meters, false, save_block, &saver);
 	return_to_caller(caller);
 	log_close(&saver.log);
 	return saver.bytes;
@@ -146,13 +146,13 @@ load_block(StringInfo block, void *blocks)
 
 /* Loads into a new graph. */
 void
-checkpoint_load(const QueryDefinition *definition, Feed *feed)
+checkpoint_load(const QueryDefinition *definition, Feed *feed, List *meters)
 {
 	Log log = log_open(definition->unlogged, AccessShareLock, GetActiveSnapshot());
 	LogScan blocks =
 		log_scan(&log, definition->query, LOG_CHECKPOINT, definition->version, definition->version);
 
-	persist(feed, true, load_block, &blocks);
+	persist(feed, meters, true, load_block, &blocks);
 	log_scan_end(&blocks);
 	log_close(&log);
 }

@@ -10,7 +10,7 @@
 extern void checkpoint_write_start(const QueryDefinition *definition, int input, InputState start);
 extern InputState checkpoint_read_start(const QueryDefinition *definition, int input, bool *found);
 extern bool checkpoint_exists(const QueryDefinition *definition);
-extern int64 checkpoint_write(const QueryDefinition *definition, Feed *feed);
-extern void checkpoint_load(const QueryDefinition *definition, Feed *feed);
+extern int64 checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters);
+extern void checkpoint_load(const QueryDefinition *definition, Feed *feed, List *meters);
 
 #endif

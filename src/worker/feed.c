@@ -4,28 +4,12 @@
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
-#include "settings.h"
 #include "worker/feed_clock.h"
 
 /* A run gives way to other queries after this long, between commits. */
 #define TIME_SLICE_US 50000
 
 static bool make_room(void *input);
-
-Size
-feed_memory(const Feed *feed)
-{
-	return graph_memory(feed->graph) + (feed->view ? view_store_bytes(feed->view) : 0);
-}
-
-static void
-check_memory(void *feed)
-{
-	if ((int64) feed_memory(feed) > KILOBYTES(max_query_memory_kb))
-		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-						errmsg("the query needs more memory than stream.max_query_memory (%d kB)",
-							   max_query_memory_kb)));
-}
 
 /* "operators" has the last of each step. */
 Feed *
@@ -36,8 +20,6 @@ feed_create(const QueryPlan *plan, List *log_ids, Operator **operators)
 	feed->state.clock = CLOCK_BEGINNING;
 	feed->next_arrival = TIME_NEVER;
 	feed->graph = operators[0]->graph;
-	feed->graph->watchdog = check_memory;
-	feed->graph->watchdog_arg = feed;
 	feed->ninputs = list_length(plan->inputs);
 	feed->inputs = palloc(sizeof(Input) * feed->ninputs);
 	feed->direct =
@@ -404,6 +386,5 @@ feed_run(Feed *feed, FeedRun run)
 		settle(feed);
 	foreach_input(input, feed)
 		input_close(input);
-	check_memory(feed);
 	feed->state.position = position;
 }

@@ -37,7 +37,6 @@ typedef struct Feed
 	FeedState state;
 	int64 bytes_read;
 	Graph *graph;
-	const ViewStore *view; /* counts toward the memory limit; may be NULL */
 	int ninputs;
 	Input *inputs;
 	bool direct;		/* it has one stream and nothing else, so no row waits */
@@ -55,7 +54,6 @@ typedef struct Feed
 
 extern Feed *feed_create(const QueryPlan *plan, List *log_ids, Operator **operators);
 extern void feed_run(Feed *feed, FeedRun run);
-extern Size feed_memory(const Feed *feed);
 
 /* In feed_clock.c */
 extern int64 feed_deadline(const Feed *feed);

@@ -103,7 +103,7 @@ attach_to_query(Input *input, const Upstream *upstream)
 
 	input->state = (InputState){
 		.position = progress->position,
-		.clock = feed_reported_clock(pipeline->feed),
+		.clock = feed_reported_clock(pipeline->cohort->feed),
 		.seq = pipeline->view != NULL ? progress->last_seq : first_retained_seq(progress) - 1,
 		.released_seq = input_has_event_time(input) ? progress->last_seq : PG_INT64_MAX};
 	if (pipeline->view != NULL)
@@ -137,7 +137,7 @@ void
 load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
 				 const Upstream *upstreams)
 {
-	Feed *feed = pipeline->feed;
+	Feed *feed = pipeline->cohort->feed;
 	bool found;
 
 	checkpoint_read_start(definition, 0, &found);

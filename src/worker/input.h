@@ -9,6 +9,7 @@
 /* What a checkpoint keeps. */
 typedef struct InputState
 {
+	int64 origin;		/* the ticket or seq after which the query has seen all of a stream */
 	int64 position;		/* commits up to this ticket were in the state that it started from */
 	StreamClock clock;	/* in event time */
 	int64 seq;			/* of a query: the last row that has been taken */

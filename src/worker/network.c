@@ -6,6 +6,8 @@
 
 #include "catalog/internal.h"
 #include "worker/network.h"
+#include "worker/pacing.h"
+#include "worker/sharing.h"
 #include "worker/transaction.h"
 
 List *runners;
@@ -184,35 +186,133 @@ is_awaited(const Runner *upstream)
 	return false;
 }
 
-/* The round as it is for one query, which cannot get ahead of those that it reads. */
-Round
-network_round_for(Runner *runner, const Round *round)
+/* Returns how far the query may go, since it cannot get ahead of those that it reads. */
+static int64
+follow_upstreams(Runner *runner, int64 frontier)
 {
-	Round own = *round;
-
 	runner->stalled_by = InvalidOid;
-	if (is_awaited(runner))
-		own.frontier = Min(own.frontier, runner->progress.position);
 	for (int i = 0; i < list_length(runner->definition->inputs); i++)
 	{
 		const Runner *upstream = runner->upstreams[i];
 
 		if (upstream == NULL)
 			continue;
-		own.frontier = Min(own.frontier, upstream->progress.position);
+		frontier = Min(frontier, upstream->progress.position);
 		runner->last_input = Max(runner->last_input, upstream->last_output);
 		if (runner_is_halted(upstream) || OidIsValid(upstream->stalled_by))
 			runner->stalled_by =
 				runner_is_halted(upstream) ? upstream->definition->query : upstream->stalled_by;
 	}
-	runner->frontier = own.frontier;
+	return runner->frontier = frontier;
+}
+
+/* The round as it is for one query, and for those that run with it. */
+static Round
+round_for(Runner *runner, const Round *round)
+{
+	List *members = runner->pipeline != NULL ? runner->pipeline->cohort->members : NIL;
+	Round own = *round;
+	int64 recorded = 0;
+	bool awaited = false;
+	ListCell *cell;
+
+	foreach(cell, members)
+	{
+		const Runner *member = ((Pipeline *) lfirst(cell))->runner;
+
+		awaited |= is_awaited(member);
+		recorded = Max(recorded, member->progress.position);
+	}
+	own.frontier = follow_upstreams(runner, awaited ? Min(own.frontier, recorded) : own.frontier);
+	foreach(cell, members)
+		follow_upstreams(((Pipeline *) lfirst(cell))->runner, own.frontier);
 	return own;
+}
+
+/* A query that is halted, is looking for its error or must stand still stays alone. */
+static bool
+may_merge(const Cohort *cohort)
+{
+	ListCell *cell;
+
+	foreach(cell, cohort->members)
+	{
+		const Runner *runner = ((Pipeline *) lfirst(cell))->runner;
+
+		if (runner_is_halted(runner) || runner->progress.beyond > 0 ||
+			runner->careful_through > runner_position(runner) || is_awaited(runner))
+			return false;
+	}
+	return true;
+}
+
+static Cohort *
+cohort_led_by(const Runner *runner)
+{
+	const Pipeline *pipeline = runner->pipeline;
+
+	return pipeline != NULL && cohort_leader(pipeline->cohort) == pipeline ? pipeline->cohort
+																		   : NULL;
+}
+
+static void
+merge_with_kin(Cohort *cohort)
+{
+	ListCell *cell;
+
+	cohort->may_have_kin = false;
+	foreach(cell, runners)
+	{
+		Cohort *other = cohort_led_by(lfirst(cell));
+
+		if (other == NULL || other == cohort || !cohorts_are_kin(cohort, other))
+			continue;
+		cohort->may_have_kin = true;
+		if (may_merge(cohort) && may_merge(other) && cohorts_merge(other, cohort))
+			return;
+	}
+}
+
+/* All load before any moves on, so that those with one start or checkpoint replay together. */
+void
+network_load(const Round *round)
+{
+	ListCell *cell;
+
+	foreach(cell, runners)
+	{
+		Runner *runner = lfirst(cell);
+		Cohort *cohort;
+
+		runner_load(runner, round);
+		if ((cohort = cohort_led_by(runner)) != NULL && cohort->may_have_kin)
+			merge_with_kin(cohort);
+		runner_publish(runner);
+	}
+}
+
+void
+network_advance(Runner *runner, const Round *round)
+{
+	Cohort *cohort = runner->pipeline != NULL ? runner->pipeline->cohort : NULL;
+
+	if (cohort != NULL && cohort->last_round == round->number)
+		return;
+
+	Round own = round_for(runner, round);
+
+	if (cohort == NULL || runner_is_halted(runner))
+		return;
+	cohort->last_round = round->number;
+	advance_cohort(runner, &own);
 }
 
 /* What held the query back at the start of the round may have moved on since. */
 TimestampTz
 network_next_work(Runner *runner, const Round *round)
 {
-	network_round_for(runner, round);
+	if (runner->pipeline != NULL && cohort_led_by(runner) == NULL)
+		return TIME_NEVER;
+	round_for(runner, round);
 	return runner_next_work(runner);
 }

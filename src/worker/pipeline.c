@@ -1,46 +1,80 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
-#include "utils/timestamp.h"
 
 #include "catalog/fault.h"
+#include "catalog/internal.h"
 #include "catalog/query_settings.h"
 #include "catalog/shared.h"
+#include "engine/splice.h"
+#include "explain/columns.h"
 #include "worker/checkpoint.h"
 #include "worker/first_state.h"
 #include "worker/pipeline.h"
 
-typedef struct Watch
-{
-	Pipeline *pipeline;
-	Stride *stride;
-	int64 first_seq;
-} Watch;
-
 Pipeline *
-pipeline_create(void)
+pipeline_create(const QueryDefinition *definition)
 {
-	dsa_area *area = shared_area();
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	Graph *graph = graph_create(area);
-	Pipeline *pipeline = MemoryContextAllocZero(graph->context, sizeof(Pipeline));
+	Cohort *cohort = cohort_create();
+	Meter *home = graph_add_meter(cohort->graph, NULL, true);
+	Pipeline *pipeline = MemoryContextAllocZero(home->context, sizeof(Pipeline));
 
-	MemoryContextSwitchTo(caller);
-	pipeline->graph = graph;
+	pipeline->definition = definition;
+	pipeline->home = home;
+	cohort_add(cohort, pipeline);
 	return pipeline;
 }
 
 void
 pipeline_destroy(Pipeline *pipeline)
 {
+	Cohort *cohort = pipeline->cohort;
+
 	if (pipeline->view != NULL)
 		view_store_release(pipeline->view);
-	graph_destroy(pipeline->graph);
+	cohort->members = list_delete_ptr(cohort->members, pipeline);
+	if (cohort->members == NIL)
+	{
+		graph_destroy(cohort->graph);
+		return;
+	}
+	for (int i = list_length(pipeline->meters) - 1; i >= 0; i--)
+		graph_release(cohort->graph, list_nth(pipeline->meters, i));
+	graph_release(cohort->graph, pipeline->home);
+}
+
+static int64
+unshared_memory(const Pipeline *pipeline)
+{
+	return (int64) (meter_memory(pipeline->home) +
+					(pipeline->view ? view_store_bytes(pipeline->view) : 0));
+}
+
+/* With an even part of what it shares. */
+int64
+pipeline_memory(const Pipeline *pipeline)
+{
+	const Cohort *cohort = pipeline->cohort;
+	Size bytes = meter_memory(graph_own_meter(cohort->graph)) / list_length(cohort->members);
+	ListCell *cell;
+
+	foreach(cell, pipeline->meters)
+		bytes += meter_memory(lfirst(cell)) / ((Meter *) lfirst(cell))->users;
+	return unshared_memory(pipeline) + (int64) bytes;
+}
+
+/* A checkpoint holds the whole of what it shares. */
+int64
+pipeline_state_size(const Pipeline *pipeline)
+{
+	Size bytes = meter_memory(graph_own_meter(pipeline->cohort->graph));
+	ListCell *cell;
+
+	foreach(cell, pipeline->meters)
+		bytes += meter_memory(lfirst(cell)) + ((Meter *) lfirst(cell))->arena.bytes_saved;
+	return unshared_memory(pipeline) + (int64) bytes;
 }
 
 /* A mirror alone needs only the state after each flush; others are told of every instant. */
@@ -51,7 +85,7 @@ reports_changes(const QueryDefinition *definition)
 }
 
 static void
-build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
+check_inputs(const QueryDefinition *definition, const QueryPlan *plan)
 {
 	ListCell *cell;
 
@@ -62,14 +96,18 @@ build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
 				list_nth_oid(definition->inputs, foreach_current_index(cell)))
 			ereport(ERROR,
 					(errcode(ERRCODE_DATA_CORRUPTED), errmsg("the query's inputs have changed")));
-	pipeline->plan = plan;
-	pipeline->operators =
-		plan_build(plan, pipeline->graph, reports_changes(definition), definition->query);
-	pipeline->counters = arena_allocate(&graph_own_meter(pipeline->graph)->arena,
-										sizeof(StepCounters) * list_length(plan->steps));
+}
 
-	Operator *last = pipeline->operators[plan->root->number];
+static void
+build_result(Pipeline *pipeline, Operator *last)
+{
+	const QueryDefinition *definition = pipeline->definition;
+	Meter *meter = last->graph->building = graph_add_meter(last->graph, pipeline->home, true);
+	MemoryContext caller = MemoryContextSwitchTo(meter->context);
 
+	pipeline->meters = lappend(pipeline->meters, meter);
+	pipeline->counters =
+		arena_allocate(&meter->arena, sizeof(StepCounters) * list_length(pipeline->plan->steps));
 	if (!definition->yields_stream)
 	{
 		pipeline->view = view_store_create(shared_area(), shared->tranche);
@@ -86,9 +124,38 @@ build(Pipeline *pipeline, const QueryDefinition *definition, QueryPlan *plan)
 									  .pending = batch_create(last->desc),
 									  .muted = true,
 									  .marked_seq = -1};
-	pipeline->feed = feed_create(plan, definition->log_ids, pipeline->operators);
-	pipeline->feed->view = pipeline->view;
-	pipeline->feed->shows_commits = reports_changes(definition);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+build(Pipeline *pipeline, QueryPlan *plan)
+{
+	const QueryDefinition *definition = pipeline->definition;
+	Cohort *cohort = pipeline->cohort;
+
+	check_inputs(definition, plan);
+	cohort->graph->building = pipeline->home;
+	pipeline->plan = plan;
+	pipeline->operators = plan_build(plan, cohort->graph, reports_changes(definition),
+									 definition->query, &pipeline->meters);
+	pipeline->named_inputs = palloc0(sizeof(TupleDesc) * list_length(plan->steps));
+	build_result(pipeline, pipeline->operators[plan->root->number]);
+
+	MemoryContext caller = MemoryContextSwitchTo(graph_own_meter(cohort->graph)->context);
+
+	cohort->feed = feed_create(plan, definition->log_ids, pipeline->operators);
+	cohort->feed->shows_commits = reports_changes(definition);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+allow_skipping(Pipeline *pipeline)
+{
+	Bitmapset *steps = steps_failing_by_row(pipeline->plan);
+
+	for (int step = -1; (step = bms_next_member(steps, step)) >= 0;)
+		((Meter *) list_nth(pipeline->meters, step))->may_skip = true;
+	pipeline->cohort->graph->skips_errors = true;
 }
 
 /* Once for each transaction, so that neither a batch nor an idle query pays for it. */
@@ -97,18 +164,29 @@ update_counters(Pipeline *pipeline)
 {
 	for (int i = 0; i < list_length(pipeline->plan->steps); i++)
 	{
-		const Meter *meter = plan_step_meter(pipeline->graph, i);
+		const Meter *meter = list_nth(pipeline->meters, i);
 
-		pipeline->counters[i] = (StepCounters){pipeline->operators[i]->rows_out, meter->nanoseconds,
-											   (int64) meter_memory(meter)};
+		pipeline->counters[i] =
+			(StepCounters){pipeline->operators[i]->rows_out, meter->nanoseconds,
+						   (int64) meter_memory(meter) / meter->users, meter->users};
 	}
+}
+
+static void
+note_origins(Feed *feed)
+{
+	for (Input *input = feed->inputs; input < feed->inputs + feed->ninputs; input++)
+		if (input->plan->source->is_stream)
+			input->state.origin =
+				input->plan->kind == INPUT_QUERY ? input->state.seq : input->state.position;
 }
 
 /* Brings a new pipeline to the query's checkpoint. "upstreams" is needed if it has none. */
 void
-pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
-			  const Upstream *upstreams)
+pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 {
+	const QueryDefinition *definition = pipeline->definition;
+	Cohort *cohort = pipeline->cohort;
 	Relation relation = table_open(definition->query, AccessShareLock);
 
 	/* The lock shows the rule as it is now, which the worker may not have caught up with. */
@@ -117,113 +195,120 @@ pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *p
 				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query has been replaced")));
 
 	Caller caller = become_query_owner(definition);
-	MemoryContext previous = MemoryContextSwitchTo(pipeline->graph->context);
+	MemoryContext previous = MemoryContextSwitchTo(pipeline->home->context);
 	Query *query = stored_select(relation);
 	bool is_new = !checkpoint_exists(definition);
 
 	AcquireRewriteLocks(query, true, false);
 	pipeline->owner = GetUserId();
-	build(pipeline, definition, plan_query(query, NULL, NIL));
+	build(pipeline, plan_query(query, NULL, NIL));
 	MemoryContextSwitchTo(previous);
 	plan_check_access(pipeline->plan, pipeline->owner);
+	pipeline->incidents = incidents_open(definition->query);
+	if (definition->skips_through != 0)
+		allow_skipping(pipeline);
 	if (is_new)
-		load_first_state(pipeline, definition, progress, upstreams);
+	{
+		load_first_state(pipeline, definition, &pipeline->progress, upstreams);
+		note_origins(cohort->feed);
+	}
 	else
-		checkpoint_load(definition, pipeline->feed);
-	graph_flush(pipeline->graph);
-	graph_advance(pipeline->graph, pipeline->feed->state.clock);
+		checkpoint_load(definition, cohort->feed, pipeline->meters);
+	graph_flush(cohort->graph);
+	graph_advance(cohort->graph, cohort->feed->state.clock);
+	cohort->flushed_through = pipeline_position(pipeline);
+	incidents_write(&pipeline->incidents, pipeline_position(pipeline));
 	return_to_caller(caller);
 	update_counters(pipeline);
+
 	/* The other queries will move on, so this is the only record of where it started. */
-	if (is_new && !pipeline->feed->direct)
-		checkpoint_write(definition, pipeline->feed);
+	if (is_new && !cohort->feed->direct)
+		checkpoint_write(definition, cohort->feed, pipeline->meters);
 	table_close(relation, NoLock);
 }
 
-static void
-mark_clock(void *arg, int64 ticket)
+void
+pipeline_note_incident(Pipeline *pipeline, const Incident *incident)
 {
-	Pipeline *pipeline = ((Watch *) arg)->pipeline;
+	ListCell *cell;
 
-	output_mark_clock(&pipeline->output, ticket, feed_reported_clock(pipeline->feed));
+	foreach(cell, pipeline->plan->steps)
+	{
+		int number = foreach_current_index(cell);
+
+		if (list_nth(pipeline->meters, number) != incident->op->meter)
+			continue;
+		if (pipeline->named_inputs[number] == NULL)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(pipeline->home->context);
+
+			pipeline->named_inputs[number] =
+				named_input(pipeline->plan, lfirst(cell), incident->batch->desc);
+			MemoryContextSwitchTo(caller);
+		}
+		incidents_add(&pipeline->incidents, incident, pipeline->named_inputs[number]);
+	}
 }
 
-static bool
-watch_instant(void *arg)
+/* Up to the recorded positions it replays in silence, and stops there. */
+int64
+pipeline_begin_stride(Pipeline *pipeline, int64 through)
 {
-	Watch *watch = arg;
-	Stride *stride = watch->stride;
+	const Progress *progress = &pipeline->progress;
+	OutputWriter *output = &pipeline->output;
+	IncidentWriter *incidents = &pipeline->incidents;
 
-	stride->safe_rows = watch->pipeline->output.last_seq - watch->first_seq;
-	return stride->stop_at == 0 || stride->safe_rows < stride->stop_at;
+	/* Functions were checked, and may have been inlined, for the previous owner. */
+	if (relation_owner(pipeline->definition->query) != pipeline->owner ||
+		plan_rights_have_changed(pipeline->plan))
+		ereport(ERROR,
+				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query's rights have changed")));
+	plan_check_access(pipeline->plan, pipeline->owner);
+	output->muted = pipeline_position(pipeline) < progress->position;
+	output->skip = progress->beyond;
+	output->last_seq = progress->last_seq;
+	output->written_at = through;
+	output->marks = 0;
+	incidents->muted = pipeline_position(pipeline) < incidents->written_through;
+	return Min(output->muted ? progress->position : TIME_NEVER,
+			   incidents->muted ? incidents->written_through : TIME_NEVER);
 }
 
 static void
-flush(Pipeline *pipeline)
+record_output(Pipeline *pipeline)
 {
-	TimestampTz start = GetCurrentTimestamp();
-
-	graph_flush(pipeline->graph);
-	pipeline->flush_time = GetCurrentTimestamp() - start;
-	pipeline->flushed_through = pipeline_position(pipeline);
-}
-
-static void
-record_output(Pipeline *pipeline, Progress *progress, Stride *stride)
-{
+	const Feed *feed = pipeline->cohort->feed;
+	Progress *progress = &pipeline->progress;
 	OutputWriter *output = &pipeline->output;
 	int64 rows = output->last_seq - progress->last_seq;
 
-	stride->has_output = rows > 0 || output->marks > 0 || output->skip != progress->beyond ||
-						 pipeline->feed->was_cleared;
+	pipeline->has_output =
+		rows > 0 || output->marks > 0 || output->skip != progress->beyond || feed->was_cleared;
 	output_flush(output);
 	progress->last_seq = output->last_seq;
-	if (pipeline->feed->was_cleared)
+	if (feed->was_cleared)
 		progress->cleared_seq = progress->last_seq;
-	if (pipeline->feed->abandoned)
+	if (feed->abandoned)
 		progress->beyond += rows;
 	else
 	{
 		progress->position = pipeline_position(pipeline);
 		progress->beyond = output->skip;
 	}
+
 	/* A replay of commits that gave no output gives none, so they need no record. */
-	if (stride->has_output)
+	if (pipeline->has_output)
 		progress_store(progress);
 	fault_point(FAULT_OUTPUT_RECORDED);
 }
 
-/* Up to the recorded position it replays in silence, and stops there. */
 void
-pipeline_run(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
-			 Stride *stride)
+pipeline_end_stride(Pipeline *pipeline)
 {
-	OutputWriter *output = &pipeline->output;
-	Watch watch = {pipeline, stride, progress->last_seq};
-	FeedRun run = {.through = stride->through, .arg = &watch};
-	Caller caller = become_query_owner(definition);
-
-	plan_check_access(pipeline->plan, GetUserId());
-	output->muted = pipeline_position(pipeline) < progress->position;
-	output->skip = progress->beyond;
-	output->last_seq = progress->last_seq;
-	output->written_at = stride->through;
-	output->marks = 0;
-	if (definition->is_read && definition->time_kind == TIME_EVENT)
-		run.after_event = mark_clock;
-	if (output->muted)
-		run.through = Min(run.through, progress->position);
-	else if (stride->careful)
-	{
-		run.one_commit = true;
-		run.after_instant =
-			definition->yields_stream || reports_changes(definition) ? watch_instant : NULL;
-	}
-	feed_run(pipeline->feed, run);
-	if (!pipeline->feed->abandoned && (stride->flush || definition_has_output(definition)))
-		flush(pipeline);
-	return_to_caller(caller);
 	update_counters(pipeline);
-	if (!output->muted)
-		record_output(pipeline, progress, stride);
+	pipeline->has_output = false;
+	if (!pipeline->output.muted)
+		record_output(pipeline);
+	if (!pipeline->cohort->feed->abandoned)
+		incidents_write(&pipeline->incidents, pipeline_position(pipeline));
 }

@@ -1,25 +1,31 @@
-/* A query's state in memory: its feed, operators and results. It can be dropped at any time. */
+/* One query's part of a cohort: its steps and its results. It can be dropped at any time. */
 #ifndef STREAM_PIPELINE_H
 #define STREAM_PIPELINE_H
 
 #include "catalog/progress.h"
 #include "catalog/status.h"
+#include "output/incidents.h"
 #include "output/output_log.h"
-#include "worker/feed.h"
+#include "worker/cohort.h"
 
-typedef struct Pipeline
+struct Pipeline
 {
-	Graph *graph; /* its context holds the pipeline too */
-	Feed *feed;
-	ViewStore *view; /* NULL for a stream */
-	OutputWriter output;
+	Cohort *cohort;
+	struct Runner *runner;
+	const QueryDefinition *definition;
+	Progress progress; /* as the current transaction will leave it */
 	Oid owner;
 	QueryPlan *plan;
+	Meter *home;			/* its context holds the pipeline and the plan */
+	List *meters;			/* of each step, and then of the result */
 	Operator **operators;	/* the last of each step */
 	StepCounters *counters; /* in shared memory, by step */
-	int64 flush_time;		/* what the last flush took, in microseconds */
-	int64 flushed_through;
-} Pipeline;
+	ViewStore *view;		/* NULL for a stream */
+	OutputWriter output;
+	bool has_output; /* in the last stride */
+	IncidentWriter incidents;
+	TupleDesc *named_inputs; /* by step, once it has had an incident */
+};
 
 /* A query that is an input of another, as that starts. */
 typedef struct Upstream
@@ -28,30 +34,23 @@ typedef struct Upstream
 	const Progress *progress;
 } Upstream;
 
-/* What a pipeline is asked to do in one transaction. */
-typedef struct Stride
-{
-	int64 through;
-	bool flush;
-	bool has_output; /* result */
-
-	/* To find the instant that fails: take one commit, and count the output instant by instant. */
-	bool careful;
-	int64 safe_rows; /* result: the output of the instants that went well */
-	int64 stop_at;	 /* if not 0, give up after that much output */
-} Stride;
-
-extern Pipeline *pipeline_create(void);
-extern void pipeline_load(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
-						  const Upstream *upstreams);
-extern void pipeline_run(Pipeline *pipeline, const QueryDefinition *definition, Progress *progress,
-						 Stride *stride);
+/* It starts in a cohort of its own. */
+extern Pipeline *pipeline_create(const QueryDefinition *definition);
+extern void pipeline_load(Pipeline *pipeline, const Upstream *upstreams);
 extern void pipeline_destroy(Pipeline *pipeline);
+
+/* Its part in a stride. The first returns how far that may go. */
+extern int64 pipeline_begin_stride(Pipeline *pipeline, int64 through);
+extern void pipeline_end_stride(Pipeline *pipeline);
+extern void pipeline_note_incident(Pipeline *pipeline, const Incident *incident);
+
+extern int64 pipeline_memory(const Pipeline *pipeline);
+extern int64 pipeline_state_size(const Pipeline *pipeline);
 
 static inline int64
 pipeline_position(const Pipeline *pipeline)
 {
-	return pipeline->feed->state.position;
+	return pipeline->cohort->feed->state.position;
 }
 
 #endif

@@ -8,6 +8,7 @@
 /* What the worker is after in one pass over its queries. */
 typedef struct Round
 {
+	uint64 number;
 	int64 present;
 	int64 frontier; /* how far a query may go, which may be less */
 	uint64 catalog_version;
@@ -43,6 +44,7 @@ typedef struct Runner
 	QueryDefinition *definition;
 	Progress progress;
 	Pipeline *pipeline;		   /* or NULL */
+	ViewStore *paused_view;	   /* what is left of one that had to go at a pause; or NULL */
 	int64 last_input;		   /* the ticket of its inputs' last change */
 	int64 last_output;		   /* its position when it last had some */
 	bool has_started;		   /* it has a state of its own, and needs none of other queries' */
@@ -53,16 +55,12 @@ typedef struct Runner
 	int64 loaded_at;		   /* its position when the pipeline was built */
 	bool recovers;			   /* it had run before that */
 	int64 visible_through;
-	TimestampTz flush_at;
 	TimestampTz blocked_until; /* by a lock; else 0 */
 
 	/* After an error, it goes carefully up to this ticket, to deliver all that came before. */
 	int64 careful_through;
 	int64 salvage_rows;
 
-	int64 checkpoint_bytes;
-	int64 bytes_at_checkpoint;
-	TimestampTz checkpoint_time;
 	bool checkpoint_wanted;
 
 	Outlet table;
@@ -72,6 +70,8 @@ typedef struct Runner
 	bool overflowing;
 } Runner;
 
+typedef void (*CohortWork)(Cohort *cohort, Stride *stride);
+
 extern Runner *runner_create(const QueryDefinition *definition);
 extern void runner_redefine(Runner *runner, const QueryDefinition *definition);
 extern void runner_destroy(Runner *runner);
@@ -79,7 +79,9 @@ extern bool runner_is_halted(const Runner *runner);
 extern bool runner_is_stalled(const Runner *runner);
 extern bool runner_matches_output(const Runner *runner);
 extern int64 runner_position(const Runner *runner);
-extern void runner_work(Runner *runner, const Round *round);
+extern void runner_load(Runner *runner, const Round *round);
+extern bool runner_attempt(Runner *runner, const Round *round, CohortWork work, Stride *stride);
+extern void runner_drop_pipeline(Runner *runner);
 extern void runner_publish(const Runner *runner);
 extern TimestampTz runner_next_work(const Runner *runner);
 

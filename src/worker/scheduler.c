@@ -43,6 +43,7 @@ typedef struct Scheduler
 	Database seen; /* as it was when the round began */
 	uint64 catalog_version;
 	bool loaded;
+	uint64 rounds;
 	uint64 tickets_returned; /* just before the frontier was read */
 	uint64 new_commits;		 /* since the round before */
 	Goal backlog;
@@ -77,7 +78,9 @@ begin_round(void)
 	scheduler.tickets_returned = database->tickets_returned;
 	SpinLockRelease(&database->mutex);
 
-	Round round = {.frontier = sequencer_frontier(), .started = GetCurrentTimestamp()};
+	Round round = {.number = ++scheduler.rounds,
+				   .frontier = sequencer_frontier(),
+				   .started = GetCurrentTimestamp()};
 
 	SpinLockAcquire(&database->mutex);
 	scheduler.seen = *database;
@@ -214,12 +217,12 @@ run_round(const Round *round)
 {
 	ListCell *cell;
 
+	network_load(round);
 	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
-		Round own = network_round_for(runner, round);
 
-		runner_work(runner, &own);
+		network_advance(runner, round);
 		runner_publish(runner);
 		deliver_output(runner, round);
 		measure_kept(runner);

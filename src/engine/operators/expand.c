@@ -9,11 +9,12 @@
 #include "utils/memutils.h"
 #include "utils/tuplestore.h"
 
-#include "engine/expression.h"
+#include "engine/incident.h"
 #include "engine/operators.h"
 
 typedef struct Function
 {
+	Expr *expression;
 	SetExprState *call;
 	TupleTableSlot *slot;
 	Tuplestorestate *rows;
@@ -22,9 +23,11 @@ typedef struct Function
 typedef struct Expand
 {
 	Operator op;
+	TupleDesc input;
 	int nfunctions;
 	Function *functions;
 	Evaluator evaluator;
+	MemoryContext calls; /* all that an error may leave halfway */
 	MemoryContext arguments;
 } Expand;
 
@@ -75,6 +78,51 @@ emit_results(Expand *expand, const Batch *batch, int row, int64 number)
 }
 
 static void
+prepare_calls(Expand *expand)
+{
+	MemoryContextReset(expand->calls);
+
+	MemoryContext caller = MemoryContextSwitchTo(expand->calls);
+
+	evaluator_init(&expand->evaluator, expand->input, INT8OID);
+	expand->arguments =
+		AllocSetContextCreate(expand->calls, "stream arguments", ALLOCSET_DEFAULT_SIZES);
+	for (int i = 0; i < expand->nfunctions; i++)
+		expand->functions[i].call = ExecInitTableFunctionResult(expand->functions[i].expression,
+																expand->evaluator.context, NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+start_calls(Expand *expand)
+{
+	for (int i = 0; i < expand->nfunctions; i++)
+	{
+		Function *function = &expand->functions[i];
+
+		function->rows = ExecMakeTableFunctionResult(function->call, expand->evaluator.context,
+													 expand->arguments,
+													 function->slot->tts_tupleDescriptor, false);
+	}
+}
+
+static void
+end_calls(Expand *expand)
+{
+	for (int i = 0; i < expand->nfunctions; i++)
+		tuplestore_end(expand->functions[i].rows);
+	ResetExprContext(expand->evaluator.context);
+}
+
+/* Results that have spilled to a file cannot outlive the subtransaction that guards the calls. */
+static void
+rehearse_calls(void *expand)
+{
+	start_calls(expand);
+	end_calls(expand);
+}
+
+static void
 expand_push(Operator *op, const Batch *batch)
 {
 	Expand *expand = (Expand *) op;
@@ -82,19 +130,15 @@ expand_push(Operator *op, const Batch *batch)
 	for (int row = 0; row < batch->rows; row++)
 	{
 		evaluator_load(&expand->evaluator, batch, row);
-		for (int i = 0; i < expand->nfunctions; i++)
+		if (op->meter->may_skip && !try_evaluation(op, &expand->evaluator, rehearse_calls, expand))
 		{
-			Function *function = &expand->functions[i];
-
-			function->rows = ExecMakeTableFunctionResult(
-				function->call, expand->evaluator.context, expand->arguments,
-				function->slot->tts_tupleDescriptor, false);
+			prepare_calls(expand);
+			continue;
 		}
+		start_calls(expand);
 		for (int64 number = 1; next_results(expand); number++)
 			emit_results(expand, batch, row, number);
-		for (int i = 0; i < expand->nfunctions; i++)
-			tuplestore_end(expand->functions[i].rows);
-		ResetExprContext(expand->evaluator.context);
+		end_calls(expand);
 	}
 }
 
@@ -105,15 +149,15 @@ expand_create(Operator *input, List *calls, List *results, TupleDesc desc)
 	static const OperatorMethods methods = {.name = "expand", .push = expand_push};
 	Expand *expand = operator_create(&methods, sizeof(Expand), input, desc);
 
-	evaluator_init(&expand->evaluator, input->desc, INT8OID);
+	expand->input = input->desc;
 	expand->nfunctions = list_length(calls);
-	expand->functions = palloc0(sizeof(Function) * expand->nfunctions);
-	expand->arguments =
-		AllocSetContextCreate(CurrentMemoryContext, "stream arguments", ALLOCSET_DEFAULT_SIZES);
+	expand->functions = palloc(sizeof(Function) * expand->nfunctions);
+	expand->calls =
+		AllocSetContextCreate(CurrentMemoryContext, "stream calls", ALLOCSET_DEFAULT_SIZES);
 	for (int i = 0; i < expand->nfunctions; i++)
 		expand->functions[i] =
-			(Function){ExecInitTableFunctionResult(expression_planner(list_nth(calls, i)),
-												   expand->evaluator.context, NULL),
-					   MakeSingleTupleTableSlot(list_nth(results, i), &TTSOpsMinimalTuple)};
+			(Function){expression_planner(list_nth(calls, i)),
+					   .slot = MakeSingleTupleTableSlot(list_nth(results, i), &TTSOpsMinimalTuple)};
+	prepare_calls(expand);
 	return &expand->op;
 }

@@ -8,7 +8,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "engine/expression.h"
+#include "engine/incident.h"
 #include "engine/operators.h"
 
 /* A comparison of an integer column with a constant: low <= column <= high. */
@@ -26,6 +26,17 @@ typedef struct Filter
 	ExprState *rest; /* NULL if the bounds are all of the condition */
 	Evaluator evaluator;
 } Filter;
+
+/* A list of rows that is being narrowed in place. */
+typedef struct Selection
+{
+	Filter *filter;
+	const Batch *batch;
+	int *rows;
+	int count;
+	int tested;
+	int kept;
+} Selection;
 
 static bool
 same_scale(Oid a, Oid b)
@@ -63,19 +74,34 @@ as_bound(Expr *clause, TupleDesc input)
 	return memcpy(palloc(sizeof(Bound)), &bound, sizeof(Bound));
 }
 
+static void
+test_rest(void *arg)
+{
+	Selection *selection = arg;
+	Filter *filter = selection->filter;
+
+	while (selection->tested < selection->count)
+	{
+		int row = selection->rows[selection->tested++];
+
+		evaluator_load(&filter->evaluator, selection->batch, row);
+		if (ExecQualAndReset(filter->rest, filter->evaluator.context))
+			selection->rows[selection->kept++] = row;
+	}
+}
+
 /* Narrows the list of rows in place and returns its new length. */
 static int
 select_rows(Filter *filter, const Batch *batch, int *rows, int count)
 {
 	ListCell *cell;
-	int kept;
 
 	foreach(cell, filter->bounds)
 	{
 		Bound bound = *(Bound *) lfirst(cell);
 		Column column = batch->columns[bound.column];
+		int kept = 0;
 
-		kept = 0;
 		for (int i = 0; i < count; i++)
 		{
 			int row = rows[i];
@@ -89,14 +115,11 @@ select_rows(Filter *filter, const Batch *batch, int *rows, int count)
 	if (filter->rest == NULL)
 		return count;
 
-	kept = 0;
-	for (int i = 0; i < count; i++)
-	{
-		evaluator_load(&filter->evaluator, batch, rows[i]);
-		if (ExecQualAndReset(filter->rest, filter->evaluator.context))
-			rows[kept++] = rows[i];
-	}
-	return kept;
+	Selection selection = {filter, batch, rows, count};
+
+	while (selection.tested < count)
+		try_evaluation(&filter->op, &filter->evaluator, test_rest, &selection);
+	return selection.kept;
 }
 
 static void

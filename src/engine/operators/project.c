@@ -4,7 +4,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
-#include "engine/expression.h"
+#include "engine/incident.h"
 #include "engine/operators.h"
 
 /* Rows are passed on early when their values, and the garbage made for them, reach this size. */
@@ -26,13 +26,23 @@ typedef struct Project
 	Column *columns;
 } Project;
 
-/* Computes rows from "from" on, and returns how many. */
-static int
-compute(Project *project, const Batch *batch, int from)
+typedef struct Stretch
 {
+	Project *project;
+	const Batch *batch;
+	int from;
+	int count; /* the rows that have been computed */
+} Stretch;
+
+static void
+compute(void *arg)
+{
+	Stretch *stretch = arg;
+	Project *project = stretch->project;
+	const Batch *batch = stretch->batch;
 	ExprContext *context = project->evaluator.context;
 	TupleDesc desc = project->op.desc;
-	int count = 0;
+	int from = stretch->from;
 
 	ResetExprContext(context);
 	batch_reserve(project->results, batch->rows - from);
@@ -40,7 +50,8 @@ compute(Project *project, const Batch *batch, int from)
 	MemoryContext memory = context->ecxt_per_tuple_memory;
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 
-	for (; from + count < batch->rows && memory->mem_allocated < MAX_RESULT_BYTES; count++)
+	for (int count = 0; from + count < batch->rows && memory->mem_allocated < MAX_RESULT_BYTES;
+		 stretch->count = ++count)
 	{
 		evaluator_load(&project->evaluator, batch, from + count);
 		for (int i = 0; i < desc->natts; i++)
@@ -57,7 +68,6 @@ compute(Project *project, const Batch *batch, int from)
 		}
 	}
 	MemoryContextSwitchTo(caller);
-	return count;
 }
 
 static void
@@ -65,12 +75,16 @@ project_push(Operator *op, const Batch *batch)
 {
 	Project *project = (Project *) op;
 
-	for (int from = 0, count; from < batch->rows; from += count)
+	for (int from = 0, next; from < batch->rows; from = next)
 	{
-		count = project->computes ? compute(project, batch, from) : batch->rows;
+		Stretch stretch = {project, batch, from, project->computes ? 0 : batch->rows};
+		bool skips_next =
+			project->computes && !try_evaluation(op, &project->evaluator, compute, &stretch);
+
+		next = from + stretch.count + skips_next;
 
 		Batch output = {.desc = op->desc,
-						.rows = count,
+						.rows = stretch.count,
 						.columns = project->columns,
 						.instants = batch->instants + from,
 						.weights = batch->weights + from,

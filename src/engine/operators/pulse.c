@@ -149,11 +149,11 @@ pulse_create(Operator *input, Grid slide)
 											.advance = pulse_advance,
 											.deadline = pulse_deadline,
 											.persist = pulse_persist};
-	Pulse *pulse = operator_create(&methods, sizeof(Pulse), input, input->desc);
+	Pulse *pulse = graph_add_operator(input->graph, &methods, sizeof(Pulse), input->desc);
 
 	/* An instant must be noted before any later rows can reach the RStream. */
-	input->consumers = lcons(pulse, list_delete_last(input->consumers));
-	graph_move_after(input->graph, &pulse->op, input);
+	pulse->op.watches = true;
+	operator_connect(&pulse->op, input);
 	pulse->slide = slide;
 	pulse->slides = !span_is_zero(slide.step);
 	pulse->capacity = 16;

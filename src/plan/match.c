@@ -1,0 +1,60 @@
+/* Tells whether steps of different plans do the same to their inputs. */
+#include "postgres.h"
+
+#include "plan/plan.h"
+
+StaticAssertDecl(sizeof(Step) == 256, "steps_match() must compare every field of a step");
+
+static bool
+spans_match(Span a, Span b)
+{
+	return a.months == b.months && a.days == b.days && a.ticks == b.ticks;
+}
+
+static bool
+windows_match(const Window *a, const Window *b)
+{
+	return a->timed == b->timed && a->session == b->session && a->rows == b->rows &&
+		   a->row_slide == b->row_slide && equal(a->partition, b->partition) &&
+		   spans_match(a->lifetime.range, b->lifetime.range) &&
+		   spans_match(a->lifetime.slide.step, b->lifetime.slide.step) &&
+		   a->lifetime.slide.origin == b->lifetime.slide.origin;
+}
+
+static bool
+joins_match(const JoinSpec *a, const JoinSpec *b)
+{
+	return a->type == b->type && a->nkeys == b->nkeys &&
+		   a->null_matching_keys == b->null_matching_keys && a->probing_side == b->probing_side;
+}
+
+static bool
+orderings_match(const Step *a, const Step *b)
+{
+	return equal(a->ordering.partition, b->ordering.partition) &&
+		   equal(a->ordering.keys, b->ordering.keys) && equal(a->frames, b->frames) &&
+		   a->limit.numbering == b->limit.numbering && a->limit.skipped == b->limit.skipped &&
+		   a->limit.last == b->limit.last;
+}
+
+static bool
+types_match(TupleDesc a, TupleDesc b)
+{
+	for (int i = 0; i < Min(a->natts, b->natts); i++)
+		if (TupleDescAttr(a, i)->atttypid != TupleDescAttr(b, i)->atttypid ||
+			TupleDescAttr(a, i)->atttypmod != TupleDescAttr(b, i)->atttypmod ||
+			TupleDescAttr(a, i)->attcollation != TupleDescAttr(b, i)->attcollation)
+			return false;
+	return a->natts == b->natts;
+}
+
+/* A sample's share and seed are left out: it draws by the query that it is in. */
+bool
+steps_match(const Step *a, const Step *b)
+{
+	return a->kind == b->kind && list_length(a->more_inputs) == list_length(b->more_inputs) &&
+		   a->removal == b->removal && a->is_origin == b->is_origin && equal(a->key, b->key) &&
+		   equal(a->expressions, b->expressions) && types_match(a->desc, b->desc) &&
+		   windows_match(&a->window, &b->window) && joins_match(&a->join, &b->join) &&
+		   orderings_match(a, b);
+}

@@ -1,0 +1,187 @@
+#include "postgres.h"
+
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "catalog/query_settings.h"
+#include "catalog/shared.h"
+#include "settings.h"
+#include "worker/pipeline.h"
+
+/* A view that nobody waits for spends about a twentieth of the time being published. */
+#define FLUSH_SPACING 20
+#define MAX_FLUSH_DELAY_US 500000
+
+typedef struct Watch
+{
+	Cohort *cohort;
+	Stride *stride;
+} Watch;
+
+static void
+check_memory(Pipeline *member)
+{
+	if (pipeline_memory(member) <= KILOBYTES(max_query_memory_kb))
+		return;
+	member->cohort->at_work = member;
+	ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+					errmsg("the query needs more memory than stream.max_query_memory (%d kB)",
+						   max_query_memory_kb)));
+}
+
+/* Of an error that has just been raised. One in the feed or in a shared step has several. */
+bool
+cohort_blames(const Cohort *cohort, const Pipeline *member)
+{
+	const Meter *running = cohort->graph->stopwatch.running;
+
+	if (cohort->at_work != NULL)
+		return member == cohort->at_work;
+	return running == NULL || list_member_ptr(member->meters, running);
+}
+
+/* Looks at a member whose step is running, and at the others in turn. */
+static void
+watch_memory(void *arg)
+{
+	Cohort *cohort = arg;
+	int count = list_length(cohort->members);
+	ListCell *cell;
+
+	check_memory(list_nth(cohort->members, (int) (cohort->next_watched++ % count)));
+	foreach(cell, count > 1 ? cohort->members : NIL)
+		if (cohort_blames(cohort, lfirst(cell)))
+		{
+			check_memory(lfirst(cell));
+			break;
+		}
+}
+
+static void
+report_incident(const Incident *incident, void *cohort)
+{
+	ListCell *cell;
+
+	foreach(cell, ((Cohort *) cohort)->members)
+		pipeline_note_incident(lfirst(cell), incident);
+}
+
+Cohort *
+cohort_create(void)
+{
+	dsa_area *area = shared_area();
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	Graph *graph = graph_create(area);
+	Cohort *cohort = MemoryContextAllocZero(graph->context, sizeof(Cohort));
+
+	MemoryContextSwitchTo(caller);
+	cohort->graph = graph;
+	cohort->may_have_kin = true;
+	graph->watchdog = watch_memory;
+	graph->report = report_incident;
+	graph->supervisor = cohort;
+	return cohort;
+}
+
+void
+cohort_add(Cohort *cohort, Pipeline *pipeline)
+{
+	MemoryContext caller = MemoryContextSwitchTo(cohort->graph->context);
+
+	cohort->members = lappend(cohort->members, pipeline);
+	pipeline->cohort = cohort;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+mark_clock(void *arg, int64 ticket)
+{
+	Cohort *cohort = ((Watch *) arg)->cohort;
+	ListCell *cell;
+
+	foreach(cell, cohort->members)
+		output_mark_clock(&((Pipeline *) lfirst(cell))->output, ticket,
+						  feed_reported_clock(cohort->feed));
+}
+
+/* A query that goes carefully runs alone. */
+static bool
+watch_instant(void *arg)
+{
+	Pipeline *pipeline = cohort_leader(((Watch *) arg)->cohort);
+	Stride *stride = ((Watch *) arg)->stride;
+
+	stride->safe_rows = pipeline->output.last_seq - pipeline->progress.last_seq;
+	return stride->stop_at == 0 || stride->safe_rows < stride->stop_at;
+}
+
+static void
+flush(Cohort *cohort)
+{
+	TimestampTz start = GetCurrentTimestamp();
+
+	graph_flush(cohort->graph);
+
+	TimestampTz end = GetCurrentTimestamp();
+
+	cohort->flush_at = end + Min((end - start) * FLUSH_SPACING, MAX_FLUSH_DELAY_US);
+	cohort->flushed_through = cohort->feed->state.position;
+}
+
+/* Rows that wait for a flush may be left out by it, and belong with those recorded now. */
+static bool
+has_incidents(const Cohort *cohort)
+{
+	ListCell *cell;
+
+	foreach(cell, cohort->members)
+		if (incidents_are_pending(&((Pipeline *) lfirst(cell))->incidents))
+			return true;
+	return false;
+}
+
+void
+cohort_run(Cohort *cohort, Stride *stride)
+{
+	const Pipeline *leader = cohort_leader(cohort);
+	const QueryDefinition *definition = leader->definition;
+	Feed *feed = cohort->feed;
+	FeedRun run = {.through = stride->through, .arg = &(Watch){cohort, stride}};
+	Caller caller = become_query_owner(definition);
+	ListCell *cell;
+
+	cohort->graph->skips_errors = feed->state.position < definition->skips_through;
+	if (cohort->graph->skips_errors)
+		run.through = Min(run.through, definition->skips_through);
+	foreach(cell, cohort->members)
+	{
+		cohort->at_work = lfirst(cell);
+
+		int64 limit = pipeline_begin_stride(cohort->at_work, stride->through);
+
+		run.through = Min(run.through, limit);
+	}
+	cohort->at_work = NULL;
+	if (definition_marks_clock(definition))
+		run.after_event = mark_clock;
+	if (stride->careful && !leader->output.muted)
+	{
+		run.one_commit = true;
+		run.after_instant = definition->yields_stream || feed->shows_commits ? watch_instant : NULL;
+	}
+	feed_run(feed, run);
+
+	/* What is muted or skipped changes at the end of a run that was cut short. */
+	if (!feed->abandoned &&
+		(stride->flush || definition_has_output(definition) || run.through < stride->through ||
+		 has_incidents(cohort) || feed->state.position == definition->skips_through))
+		flush(cohort);
+	foreach(cell, cohort->members)
+	{
+		cohort->at_work = lfirst(cell);
+		check_memory(cohort->at_work);
+		pipeline_end_stride(cohort->at_work);
+	}
+	cohort->at_work = NULL;
+	return_to_caller(caller);
+}

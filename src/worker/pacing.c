@@ -1,0 +1,186 @@
+#include "postgres.h"
+
+#include "catalog/activity.h"
+#include "catalog/shared.h"
+#include "worker/checkpoint.h"
+#include "worker/pacing.h"
+#include "worker/transaction.h"
+
+/* A checkpoint is due after this much input, or after this many times the state's size. */
+#define CHECKPOINT_MIN_INPUT ((int64) 64 * 1024 * 1024)
+#define CHECKPOINT_SPACING 4
+#define CHECKPOINT_MAX_DELAY_US (5 * USECS_PER_MINUTE)
+
+static void
+stride_body(Cohort *cohort, Stride *stride)
+{
+	ListCell *cell;
+	bool is_delivered = true;
+
+	foreach(cell, cohort->members)
+	{
+		const QueryDefinition *definition = ((Pipeline *) lfirst(cell))->definition;
+
+		is_delivered &= definition_notifies(definition) || OidIsValid(definition->into_table);
+	}
+
+	activity_begin(TASK_PROCESSING, cohort_leader(cohort)->definition->query);
+	/* The delivery that follows flushes the WAL for both. */
+	if (is_delivered)
+		set_for_transaction("synchronous_commit", "off");
+	cohort_run(cohort, stride);
+}
+
+static void
+take_stride(Runner *runner, const Round *round, bool flush)
+{
+	Cohort *cohort = runner->pipeline->cohort;
+	bool replaying = runner_position(runner) < runner->progress.position;
+	Stride stride = {.through = round->frontier,
+					 .flush = flush,
+					 .careful = runner_position(runner) < runner->careful_through,
+					 .stop_at = runner->salvage_rows};
+	ListCell *cell;
+
+	if (!runner_attempt(runner, round, stride_body, &stride))
+		return;
+	if (!replaying)
+		runner->salvage_rows = 0;
+	foreach(cell, cohort->members)
+	{
+		Pipeline *member = lfirst(cell);
+
+		if (member->has_output)
+			member->runner->last_output = member->progress.position;
+		if (cohort->feed->abandoned || !cohort_is_flushed(cohort))
+			continue;
+		if (member->view != NULL)
+			view_store_publish(member->view);
+		member->runner->visible_through = cohort->flushed_through;
+	}
+	if (cohort->feed->abandoned)
+		runner_drop_pipeline(runner);
+}
+
+/* The members save together, so that they can recover together. */
+static bool
+checkpoint_is_due(const Cohort *cohort, const Round *round)
+{
+	int64 input = cohort->feed->bytes_read - cohort->bytes_at_checkpoint;
+	int64 size = 0;
+	bool wanted = false;
+	ListCell *cell;
+
+	foreach(cell, cohort->members)
+	{
+		Pipeline *member = lfirst(cell);
+
+		if (input == 0 || pipeline_position(member) < member->runner->progress.position)
+			return false;
+		wanted |= member->runner->checkpoint_wanted;
+		size += input >= CHECKPOINT_MIN_INPUT ? pipeline_state_size(member) : 0;
+	}
+	if (wanted && (input >= cohort->checkpoint_bytes ||
+				   round->started - cohort->checkpoint_time >= CHECKPOINT_MAX_DELAY_US))
+		return true;
+	return round->checkpoint ||
+		   (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * size);
+}
+
+static void
+checkpoint_body(Cohort *cohort, Stride *stride)
+{
+	ListCell *cell;
+
+	cohort->checkpoint_bytes = 0;
+	foreach(cell, cohort->members)
+	{
+		Pipeline *member = cohort->at_work = lfirst(cell);
+
+		activity_begin(TASK_CHECKPOINTING, member->definition->query);
+		cohort->checkpoint_bytes +=
+			checkpoint_write(member->definition, cohort->feed, member->meters);
+		progress_store(&member->progress);
+	}
+	cohort->at_work = NULL;
+}
+
+static void
+take_checkpoint(Runner *runner, const Round *round)
+{
+	Cohort *cohort = runner->pipeline->cohort;
+	ListCell *cell;
+
+	if (!runner_attempt(runner, round, checkpoint_body, NULL))
+		return;
+	cohort->checkpoint_time = round->started;
+	cohort->bytes_at_checkpoint = cohort->feed->bytes_read;
+	foreach(cell, cohort->members)
+		((Pipeline *) lfirst(cell))->runner->checkpoint_wanted = false;
+}
+
+static bool
+is_published(const Cohort *cohort)
+{
+	ListCell *cell;
+
+	foreach(cell, cohort->members)
+		if (((Pipeline *) lfirst(cell))->runner->visible_through != cohort->feed->state.position)
+			return false;
+	return true;
+}
+
+/* With nothing to read and nothing due, it is up to date without a transaction. */
+static bool
+skip_ahead(Cohort *cohort, const Round *round)
+{
+	int64 position = cohort->feed->state.position;
+	ListCell *cell;
+
+	foreach(cell, cohort->members)
+	{
+		const Runner *runner = ((Pipeline *) lfirst(cell))->runner;
+
+		if (runner->last_input > position || position < runner->progress.position ||
+			runner->progress.beyond > 0)
+			return false;
+	}
+	if (round->new_sync || !is_published(cohort) || feed_deadline(cohort->feed) <= round->frontier)
+		return false;
+	position = Max(position, round->frontier);
+	cohort->feed->state.position = cohort->flushed_through = position;
+	foreach(cell, cohort->members)
+	{
+		Runner *runner = ((Pipeline *) lfirst(cell))->runner;
+
+		runner->visible_through = runner->progress.position = position;
+	}
+	return true;
+}
+
+void
+advance_cohort(Runner *runner, const Round *round)
+{
+	Cohort *cohort = runner->pipeline->cohort;
+
+	if (!skip_ahead(cohort, round))
+		take_stride(runner, round,
+					round->urgent || round->started >= cohort->flush_at ||
+						checkpoint_is_due(cohort, round));
+	if (runner->pipeline != NULL && is_published(cohort) && checkpoint_is_due(cohort, round))
+		take_checkpoint(runner, round);
+}
+
+/* When it next needs a round if no commit comes, by the real clock. */
+TimestampTz
+cohort_next_work(const Runner *runner)
+{
+	const Cohort *cohort = runner->pipeline->cohort;
+
+	if (runner_position(runner) < runner->frontier)
+		return 0;
+
+	int64 deadline = my_database()->clock_is_mocked ? TIME_NEVER : feed_deadline(cohort->feed);
+
+	return is_published(cohort) ? deadline : Min(deadline, cohort->flush_at);
+}

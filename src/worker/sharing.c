@@ -1,0 +1,175 @@
+/*
+ * A step's state follows from the log and from where the query started in it. So of two equal
+ * steps with equal inputs either can serve both queries, also after one was loaded from a
+ * checkpoint that the other wrote.
+ */
+#include "postgres.h"
+
+#include "utils/datum.h"
+
+#include "engine/splice.h"
+#include "worker/sharing.h"
+
+static bool
+run_alike(const QueryDefinition *a, const QueryDefinition *b)
+{
+	return equal(a->inputs, b->inputs) && a->skips_through == b->skips_through &&
+		   definition_has_output(a) == definition_has_output(b) &&
+		   definition_marks_clock(a) == definition_marks_clock(b) &&
+		   datumIsEqual(PointerGetDatum(a->settings), PointerGetDatum(b->settings), false, -1);
+}
+
+bool
+cohorts_are_kin(const Cohort *a, const Cohort *b)
+{
+	if (!run_alike(cohort_leader(a)->definition, cohort_leader(b)->definition) ||
+		cohort_leader(a)->owner != cohort_leader(b)->owner ||
+		a->feed->shows_commits != b->feed->shows_commits)
+		return false;
+	for (int i = 0; i < a->feed->ninputs; i++)
+		if (a->feed->inputs[i].state.origin != b->feed->inputs[i].state.origin ||
+			!steps_match(a->feed->inputs[i].plan->source, b->feed->inputs[i].plan->source) ||
+			!equal(a->feed->inputs[i].plan->columns, b->feed->inputs[i].plan->columns))
+			return false;
+	return true;
+}
+
+/* A table or a query may have been taken as it was at a later ticket. */
+static bool
+feeds_are_level(const Feed *a, const Feed *b)
+{
+	int64 position = a->state.position;
+
+	for (int i = 0; i < a->ninputs; i++)
+	{
+		const InputState *ours = &a->inputs[i].state;
+		const InputState *theirs = &b->inputs[i].state;
+
+		if (Max(ours->position, position) != Max(theirs->position, position) ||
+			ours->clock.now.time != theirs->clock.now.time ||
+			ours->clock.now.closed != theirs->clock.now.closed ||
+			(a->inputs[i].plan->kind == INPUT_QUERY && ours->seq != theirs->seq))
+			return false;
+	}
+	return b->state.position == position;
+}
+
+static Meter *
+meter_of(const Pipeline *pipeline, const Step *step)
+{
+	return list_nth(pipeline->meters, step->number);
+}
+
+/* Only a stream can be played again as it was. Of other inputs, each query saw its own part. */
+static bool
+can_be_shared(const Pipeline *pipeline, const Step *step)
+{
+	ListCell *cell;
+
+	foreach(cell, step->kind >= STEP_ISTREAM ? pipeline->plan->inputs : NIL)
+		if (((PlanInput *) lfirst(cell))->kind != INPUT_STREAM)
+			return false;
+	return step->kind != STEP_SAMPLE && step->kind != STEP_SOURCE;
+}
+
+static bool
+is_twin(const Pipeline *host, const Step *candidate, const Pipeline *guest, const Step *step)
+{
+	ListCell *ours;
+	ListCell *theirs;
+
+	if (candidate->kind != step->kind ||
+		(step->input != NULL &&
+		 meter_of(guest, step->input)->twin != meter_of(host, candidate->input)) ||
+		!steps_match(candidate, step))
+		return false;
+	forboth(ours, step->more_inputs, theirs, candidate->more_inputs)
+		if (meter_of(guest, lfirst(ours))->twin != meter_of(host, lfirst(theirs)))
+			return false;
+	return meters_match(meter_of(host, candidate), meter_of(guest, step));
+}
+
+/* Two equal steps of one query stay two, as in the other's plan. */
+static bool
+is_taken(const Pipeline *guest, const Meter *twin)
+{
+	ListCell *cell;
+
+	foreach(cell, guest->meters)
+		if (((Meter *) lfirst(cell))->twin == twin)
+			return true;
+	return false;
+}
+
+static Meter *
+find_twin(const Cohort *host, const Pipeline *guest, const Step *step)
+{
+	ListCell *member;
+	ListCell *candidate;
+
+	foreach(member, can_be_shared(guest, step) ? host->members : NIL)
+		foreach(candidate, ((Pipeline *) lfirst(member))->plan->steps)
+			if (is_twin(lfirst(member), lfirst(candidate), guest, step) &&
+				!is_taken(guest, meter_of(lfirst(member), lfirst(candidate))))
+				return meter_of(lfirst(member), lfirst(candidate));
+	return NULL;
+}
+
+static void
+pair_steps(const Cohort *host, const Cohort *guest)
+{
+	ListCell *member;
+	ListCell *step;
+
+	for (int i = 0; i < guest->feed->ninputs; i++)
+		guest->feed->inputs[i].source->meter->twin = host->feed->inputs[i].source->meter;
+	foreach(member, guest->members)
+		foreach(step, ((Pipeline *) lfirst(member))->plan->steps)
+		{
+			Meter *meter = meter_of(lfirst(member), lfirst(step));
+
+			if (meter->twin == NULL)
+				meter->twin = find_twin(host, lfirst(member), lfirst(step));
+		}
+}
+
+static void
+move_member(Pipeline *pipeline, Cohort *host)
+{
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(pipeline->plan->steps); i++)
+		pipeline->operators[i] = operator_twin(pipeline->operators[i]);
+	foreach(cell, pipeline->meters)
+	{
+		Meter *own = lfirst(cell);
+
+		if (own->twin == NULL)
+			continue;
+		lfirst(cell) = own->twin;
+		own->twin->users++;
+		graph_release(host->graph, own);
+	}
+	cohort_add(host, pipeline);
+}
+
+bool
+cohorts_merge(Cohort *host, Cohort *guest)
+{
+	int64 unsaved = guest->feed->bytes_read - guest->bytes_at_checkpoint;
+	ListCell *cell;
+
+	if (!cohort_is_flushed(host) || !cohort_is_flushed(guest) ||
+		!feeds_are_level(host->feed, guest->feed))
+		return false;
+	host->checkpoint_bytes += guest->checkpoint_bytes;
+	host->checkpoint_time = Min(host->checkpoint_time, guest->checkpoint_time);
+	host->bytes_at_checkpoint = Min(host->bytes_at_checkpoint, host->feed->bytes_read - unsaved);
+	host->may_have_kin = true;
+	pair_steps(host, guest);
+	graph_absorb(host->graph, guest->graph);
+	foreach(cell, guest->members)
+		move_member(lfirst(cell), host);
+	graph_destroy(guest->graph);
+	return true;
+}

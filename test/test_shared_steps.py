@@ -1,0 +1,134 @@
+"""Equal steps of queries with one owner, settings and start run once."""
+
+import pytest
+
+JOIN = "FROM a [Rows 300] JOIN b [Rows 200] USING (k)"
+QUERIES = {
+    "total": f"SELECT k, sum(v * w) AS x {JOIN} GROUP BY k",
+    "same": f"SELECT k, sum(v * w) AS y {JOIN} GROUP BY k",
+    "large": f"SELECT k, sum(v * w) AS x {JOIN} GROUP BY k HAVING sum(v * w) > 9000",
+    "least": f"SELECT k, min(v - w) AS x {JOIN} GROUP BY k",
+}
+
+
+def users(db, query, kind):
+    db.sync()
+    db.sync()  # they merge in the round after they have met
+    sql = "SELECT queries FROM stream.operators WHERE name = %s::regclass AND kind = %s"
+    return db.column(sql, query, kind)
+
+
+def insert(db, count=170):
+    for stream in "ab":
+        db.run(
+            f"INSERT INTO {stream} SELECT abs(hashint8(i) %% 20), abs(hashint8(-i) %% 17) + 1"
+            " FROM (SELECT nextval('n') FROM generate_series(1, %s)) x (i)",
+            count,
+        )
+
+
+def check(db, *names):
+    db.sync()
+    last = "(SELECT * FROM {0} OFFSET (SELECT greatest(count(*) - {1}, 0) FROM {0})) {0}"
+    for name in names or QUERIES:
+        plain = QUERIES[name].replace("a [Rows 300]", last.format("a", 300))
+        assert db.bag(f"TABLE {name}") == db.bag(
+            plain.replace("b [Rows 200]", last.format("b", 200))
+        )
+
+
+@pytest.fixture
+def network(db):
+    db.run("CREATE TABLE a (k int, v int) USING stream; CREATE TABLE b (k int, w int) USING stream")
+    db.run("CREATE SEQUENCE n")
+    for name, query in QUERIES.items():
+        db.create_query(name, query)
+        insert(db)
+
+
+def test_they_share_as_far_as_they_agree(db, network):
+    assert users(db, "least", "join") == [4]
+    assert users(db, "large", "aggregate") == [3]
+    assert users(db, "least", "aggregate") == [1]
+    assert "queries=4" in db.value("SELECT stream.explain('total')")
+    insert(db)
+    check(db)
+
+
+def test_they_recover_together(db, network):
+    db.checkpoint()
+    insert(db)
+    db.restart_worker()
+    insert(db)
+    check(db)
+    assert users(db, "total", "join") == [4]
+
+
+@pytest.mark.parametrize("order", [list(QUERIES), list(reversed(QUERIES))])
+def test_each_can_go_while_the_others_stay(db, network, order):
+    for gone, name in enumerate(order[:-1], 1):
+        assert users(db, name, "join") == [5 - gone]
+        db.run("SELECT stream.drop_query(%s)", name)
+        insert(db)
+        check(db, *order[gone:])
+
+
+@pytest.mark.parametrize("name", ["total", "least"])
+def test_a_paused_one_stands_still_and_then_rejoins(db, network, name):
+    assert users(db, name, "join") == [4]
+    before = db.bag(f"TABLE {name}")
+    db.run("SELECT stream.pause_query(%s)", name)
+    insert(db)
+    check(db, *QUERIES.keys() - {name})
+    assert db.bag(f"TABLE {name}") == before
+    db.run("SELECT stream.resume_query(%s)", name)
+    check(db)
+    assert users(db, name, "join") == [4]
+
+
+def test_an_error_stops_only_those_whose_step_raised_it(db, network):
+    for name, target in [("x", "v / w"), ("y", "v / w"), ("z", "v + w")]:
+        db.create_query(name, f"SELECT IStream({target} AS r) {JOIN}", notify=name)
+    assert users(db, "z", "join") == [3]
+    insert(db, 5)
+    db.run("INSERT INTO b VALUES (1, 0)")
+    insert(db, 5)
+    db.sync()
+    assert [db.status(name).state for name in "xyz"] == ["paused", "paused", "running"]
+    db.create_query("alone", f"SELECT IStream(v + w AS r) {JOIN} WHERE v + w > -1", replay=True)
+    db.sync()
+    assert db.emitted("x") == db.emitted("y") != []
+    instants = {message["instant"] for message in db.messages("z")}
+    expected = [m["row"]["r"] for m in db.messages("alone") if m["instant"] in instants]
+    assert sorted(row["r"] for row in db.emitted("z")) == sorted(expected)
+
+
+def test_an_rstream_over_shared_steps_keeps_its_instants(db):
+    db.run("CREATE TABLE s (t int, v int) USING stream WITH (time_column = t)")
+    window = "FROM s [Range 4 Slide 2]"
+    db.create_query("changes", f"SELECT IStream(sum(v)) {window}")
+    db.create_query("all_of", f"SELECT RStream(Instant() AS at, sum(v)) {window}")
+    assert users(db, "all_of", "aggregate") == [2]
+    db.run("INSERT INTO s VALUES (0, 1), (3, 2), (9, 4)")
+    db.run("SELECT stream.advance('s', 10)")
+    db.sync()
+    assert db.rows("TABLE all_of") == [(2, 1), (4, 3), (6, 2), (8, None), (10, 4)]
+
+
+def test_no_sharing_across_owners_settings_starts_or_samples(db, new_user):
+    db.run("CREATE TABLE s (v int) USING stream; GRANT SELECT ON s TO PUBLIC")
+    query = "SELECT sum(v) FROM s"
+    db.create_query("first", query)
+    db.create_query("sampled", f"{query} Sample(50)")
+    db.create_query("sampled_too", f"{query} Sample(50)")
+    new_user().create_query("other_owner", query)
+    elsewhere = db.another()
+    elsewhere.run("SET TimeZone = 'Asia/Tokyo'")
+    elsewhere.create_query("other_zone", query)
+    db.run("ALTER TABLE s SET (retention = '0'); INSERT INTO s VALUES (1)")
+    db.checkpoint()
+    db.create_query("later", query)
+    db.run("INSERT INTO s VALUES (2)")
+    for name in ("first", "sampled", "other_owner", "other_zone", "later"):
+        assert users(db, name, "aggregate") == [1]
+    assert (db.value("TABLE first"), db.value("TABLE later")) == (3, 2)
