@@ -16,6 +16,8 @@ A new window is a class in windows.py and a line in `random_window`. A new kind 
 function in one of `FAMILIES`. A new rule of time belongs in timeline.py, and a new kind of event
 in `Scenario.EVENTS`.
 
+In event time, a seed that is 3 modulo 4 gives the streams a lateness, and perhaps a max_delay.
+
 The generator stays out of these corners, which the model does not cover:
 
 - a Session window over late rows;

@@ -7,7 +7,7 @@ from . import data
 from .families import FAMILIES, random_query
 from .networks import FEEDER_COLUMNS
 from .queries import VIEW_ROWS, Query, Sources
-from .timekinds import SECOND, random_time_kind, to_datetime, to_ticks
+from .timekinds import DAY, SECOND, random_time_kind, to_datetime, to_ticks
 from .timeline import BEGINNING, Event, Progress, QueryTimeline, Timeline
 
 TIME_COLUMN_TYPES = [None, "timestamptz", "int", None, "timestamp", "bigint", "timestamptz"]
@@ -67,7 +67,12 @@ class Scenario:
         self.rare_share = rng.choice([0, 0.03, 0.15])
 
         self.timelines = {stream: Timeline() for stream in STREAMS}
+        self.disorder = not self.time.arrival and seed % 4 == 3
+        self.max_delay = None  # in microseconds; the streams share it, and `idle_time` too
+        self.idle_time = SECOND
+        self.idle_at = dict.fromkeys(STREAMS, 0)
         self.events = []
+        self.recorded = dict.fromkeys(STREAMS, 0)  # how many admitted rows the events have
         self.rows = []  # every row written, rolled back or not; the first value is its id
         self.queries = []
         self.paused = []
@@ -77,11 +82,14 @@ class Scenario:
             self.record(heartbeats=dict.fromkeys(STREAMS, self.server_clock))
 
         self.setup = [Sql(text) for text in self.definitions()]
+        if self.disorder:
+            self.allow_disorder()
         self.first_table = self.insert_into_table((), 5)
         for _ in range(FIRST_QUERIES):
             self.create_query(replay=False, first=True)
         self.sql("SELECT stream.sync()")
-        events, weights = zip(*self.EVENTS.items(), strict=True)
+        kinds = self.EVENTS | (self.DISORDER_EVENTS if self.disorder else {})
+        events, weights = zip(*kinds.items(), strict=True)
         for event in rng.choices(events, weights, k=EVENT_COUNT + 10 * (len(self.inputs) - 1)):
             event(self)
         self.check()
@@ -149,16 +157,38 @@ class Scenario:
         """Note an event: (stream, id, ts) for its rows, and a time for some streams to reach."""
         admitted = []
         for stream, timeline in self.timelines.items():
-            before = len(timeline.rows)
             own = [(row_id, ts) for name, row_id, ts in rows if name == stream]
             timeline.commit(own, (heartbeats or {}).get(stream))
-            admitted += [row._replace(input=stream) for row in timeline.rows[before:]]
+            admitted += [row._replace(input=stream) for row in timeline.rows[self.recorded[stream] :]]
+            self.recorded[stream] = len(timeline.rows)
         clocks = {stream: Progress(t.now, t.open) for stream, t in self.timelines.items()}
         self.events.append(Event(admitted, clocks, table, arrival))
 
+    def follow_server(self):
+        for timeline in self.timelines.values() if self.max_delay else ():
+            timeline.reach(self.time.reading(self.server_clock - self.max_delay))
+
+    def pass_server_time(self, microseconds):
+        """In event time: what follows from the server's clock alone."""
+        self.server_clock += microseconds
+        self.follow_server()
+        for stream, timeline in self.timelines.items():
+            if self.server_clock >= self.idle_at[stream]:
+                timeline.close()
+        self.record()
+
+    def wait(self, microseconds):
+        self.pass_server_time(microseconds)
+        self.sql(self.mock_clock())
+
     def commit(self, rows, heartbeats=None, table=None):
         if not self.time.arrival:
-            return self.record(rows, heartbeats, table)
+            self.server_clock += 1
+            self.follow_server()
+            for stream, _, _ in rows:
+                self.idle_at[stream] = self.server_clock + self.idle_time - 1
+            self.record(rows, heartbeats, table)
+            return self.pass_server_time(1)
         # Under the mock clock, a commit is the next tick and moves the clock one further.
         ts = self.clock("s") + 1
         rows = [(stream, row_id, ts) for stream, row_id, _ in rows]
@@ -178,9 +208,10 @@ class Scenario:
         if self.time.arrival:
             self.server_clock = time
             self.sql(self.mock_clock())
+            self.record(heartbeats=dict.fromkeys(STREAMS, time))
         else:
             self.heartbeat(stream, time)
-        self.record(heartbeats=dict.fromkeys(STREAMS if self.time.arrival else [stream], time))
+            self.commit([], {stream: time})
 
     def later(self, time):
         """A time at or after this one: often a tie, a multiple of the step, or a tick off one."""
@@ -192,6 +223,8 @@ class Scenario:
         """Event times for one statement's rows, perhaps unsorted and perhaps late."""
         clock = self.clock(stream)
         time = clock if self.timelines[stream].open or self.late_rows else clock + 1
+        if self.disorder and self.rng.random() < 0.6:
+            time = max(time, self.timelines[stream].latest)
         times = []
         for _ in range(count):
             time = self.later(time)
@@ -344,18 +377,56 @@ class Scenario:
 
     def idle(self):
         if not self.time.arrival:
-            self.server_clock += 2 * SECOND
-            self.sql(self.mock_clock())
-            for timeline in self.timelines.values():
-                timeline.close()
-            self.record()
+            self.wait(2 * self.idle_time)
         self.sql("SELECT stream.sync()")
 
     def checkpoint(self):
         if not self.time.arrival:
-            self.server_clock += 2000  # past the short retention, and far short of idle
-            self.sql(self.mock_clock())
+            self.wait(2000)  # past the short retention, and far short of idle
         self.sql("SELECT stream.checkpoint()")
+
+    def allow_disorder(self):
+        self.idle_time = self.rng.choice([1, 3]) * self.time.step * self.time.tick
+        for stream in STREAMS:
+            self.sql(f"ALTER TABLE {stream} SET (idle = '{self.idle_time} microseconds')")
+            self.set_lateness(stream)
+        # The delay spans the years between the server's clock and the rows' times.
+        lag = self.server_clock - (self.time.start - 3 * self.time.step) * self.time.tick
+        if self.late_rows and lag < 200 * 365 * DAY and self.rng.random() < 0.8:
+            self.set_max_delay(lag)
+
+    def set_lateness(self, stream=None):
+        stream = stream or self.random_stream()
+        timeline = self.timelines[stream]
+        lateness = self.rng.choice([0, 1, 2, 5, 9]) * self.time.step
+        before, timeline.lateness = timeline.lateness, lateness
+        self.sql(f"ALTER TABLE {stream} SET (lateness = '{lateness * self.time.tick} us')")
+        if lateness < before:
+            self.commit([])
+
+    def set_max_delay(self, delay):
+        alter = f"ALTER TABLE {{}} SET (max_delay = '{delay} microseconds')"
+        self.sql("; ".join(alter.format(stream) for stream in STREAMS))
+        self.server_clock += 1
+        self.follow_server()
+        self.max_delay = delay
+        self.follow_server()
+        self.record()
+        self.pass_server_time(1)
+
+    def change_max_delay(self):
+        if self.max_delay:
+            steps = self.rng.choice([-6, -1, 2])
+            self.set_max_delay(self.max_delay + steps * self.time.step * self.time.tick)
+
+    def let_server_run(self):
+        """With a max_delay, mostly until it moves a clock."""
+        behind = 0
+        if self.max_delay and self.rng.random() < 0.7:
+            reading = self.time.reading(self.server_clock - self.max_delay)
+            behind = self.clock(self.random_stream()) - reading
+        ticks = self.later(self.later(self.clock("s"))) - self.clock("s")
+        self.wait((behind + ticks) * self.time.tick)
 
     def restart_worker(self):
         self.steps.append(RestartWorker())
@@ -393,3 +464,4 @@ class Scenario:
         pause: 3,
         restart_worker: 3,
     }
+    DISORDER_EVENTS = {let_server_run: 20, set_lateness: 4, change_max_delay: 2}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TICK = timedelta(microseconds=1)
@@ -47,6 +48,21 @@ class TimeKind:
     def calendar_zone(self):
         """A timestamp without time zone is a calendar time already."""
         return "UTC" if self.column_type == "timestamp" else self.zone
+
+    @property
+    def tick(self):
+        """In microseconds."""
+        return SECOND if self.integer else 1
+
+    def reading(self, server_time):
+        """The greatest time that the server's clock has shown by then, in this kind of time."""
+        if self.column_type != "timestamp":
+            return server_time // self.tick
+        hour_ends = [server_time // HOUR * HOUR - back * HOUR - 1 for back in range(2)]
+        return max(
+            to_ticks(to_datetime(time).astimezone(ZoneInfo(self.zone)).replace(tzinfo=None))
+            for time in [server_time, *hour_ends]
+        )
 
     def text(self, ticks):
         if self.integer:

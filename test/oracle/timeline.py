@@ -44,7 +44,10 @@ class Event(NamedTuple):
 class Timeline:
     """The time of one stream."""
 
-    def __init__(self):
+    def __init__(self, lateness=0):
+        self.lateness = lateness
+        self.latest = BEGINNING.instant.time  # the greatest timestamp committed
+        self.early = []  # (id, ts) of the rows that are ahead of the clock, in order of arrival
         self.rows = []  # in order of admission
         self.instant = BEGINNING.instant
         self.open = False
@@ -55,10 +58,22 @@ class Timeline:
 
     def commit(self, rows, advance_to=None):
         """Admit one transaction's (id, ts) pairs, then apply its heartbeat."""
-        for row_id, ts in sorted(rows, key=lambda row: row[1]):
-            self.admit(row_id, ts, ts)
+        self.early += rows
+        self.latest = max([self.latest, *(ts for _, ts in rows)])
+        self.reach(self.latest - self.lateness)
         if advance_to is not None:
+            self.reach(advance_to)
             self.advance(advance_to)
+
+    def reach(self, time):
+        """Move the clock on, if this is ahead of it, and admit the rows that it has reached."""
+        time = max(time, self.instant.time)
+        for row_id, ts in sorted(self.early, key=lambda row: row[1]):
+            if ts <= time:
+                self.admit(row_id, ts, ts)
+        self.early = [(row_id, ts) for row_id, ts in self.early if ts > time]
+        if time > self.instant.time:
+            self.instant, self.open = Instant(time), True
 
     def admit(self, row_id, ts, time, input_="s"):
         if time > self.instant.time:
