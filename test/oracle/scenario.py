@@ -159,7 +159,9 @@ class Scenario:
         for stream, timeline in self.timelines.items():
             own = [(row_id, ts) for name, row_id, ts in rows if name == stream]
             timeline.commit(own, (heartbeats or {}).get(stream))
-            admitted += [row._replace(input=stream) for row in timeline.rows[self.recorded[stream] :]]
+            admitted += [
+                row._replace(input=stream) for row in timeline.rows[self.recorded[stream] :]
+            ]
             self.recorded[stream] = len(timeline.rows)
         clocks = {stream: Progress(t.now, t.open) for stream, t in self.timelines.items()}
         self.events.append(Event(admitted, clocks, table, arrival))
