@@ -24,13 +24,31 @@ typedef enum Difference
 	DIFFERENCE_BOTH		 /* a relation's net changes */
 } Difference;
 
+/* An equality between columns of two of a join's inputs. */
+typedef struct JoinKey
+{
+	int inputs[2];
+	int columns[2];
+	bool nulls_match; /* as with IS NOT DISTINCT FROM */
+} JoinKey;
+
+/* What one of a join's conditions implies: the first operand is not greater than the second. */
+typedef struct JoinInequality
+{
+	int inputs[2];
+	Expr *operands[2]; /* over the output */
+	Oid type;
+} JoinInequality;
+
 typedef struct JoinSpec
 {
 	JoinType type; /* inner, left or full */
-	int nkeys;
-	int null_matching_keys; /* the first so many compare as IS NOT DISTINCT FROM does */
-	int probing_side; /* 0 or 1 if that side's rows last one instant and never leave; else -1 */
-	bool input_only_grows[2];
+	List *widths;  /* each input's columns in the output; any after them are only keys */
+	List *keys;
+	List *inequalities;
+	List *tentative;  /* positions of conditions that pass if they fail; a later step tests them */
+	int probing_side; /* an input whose rows last one instant and never leave; else -1 */
+	List *growing_inputs;
 	bool only_grows;
 } JoinSpec;
 
@@ -78,8 +96,7 @@ extern Operator *project_create(Operator *input, List *expressions, TupleDesc de
 extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
 								  Removal removal);
 extern Operator *expand_create(Operator *input, List *calls, List *results, TupleDesc desc);
-extern Operator *join_create(Operator *left, Operator *right, JoinSpec spec, Expr *residual,
-							 TupleDesc desc);
+extern Operator *join_create(List *inputs, JoinSpec spec, List *conditions, TupleDesc desc);
 extern Operator *union_create(List *inputs, TupleDesc desc);
 extern Operator *bag_operation_create(Operator *input, bool intersects, TupleDesc desc,
 									  Removal removal);

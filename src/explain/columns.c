@@ -76,22 +76,25 @@ source_columns(const QueryPlan *plan, const Step *source)
 	return vars;
 }
 
-/* What the step's expressions refer to. Each input of a join starts with a copy of its keys. */
+/* What the step's expressions refer to. An input of a join may end with keys that go no further. */
 static List *
 input_columns(const PlanColumns *columns, const Step *step)
 {
 	if (step->input == NULL)
 		return source_columns(columns->plan, step);
 
-	List *first = columns->of_step[step->input->number];
-
 	if (step->kind != STEP_JOIN)
-		return first;
+		return columns->of_step[step->input->number];
 
-	List *second = columns->of_step[((Step *) linitial(step->more_inputs))->number];
+	List *joined = NIL;
+	ListCell *input;
+	ListCell *width;
 
-	return list_concat(list_copy_tail(first, step->join.nkeys),
-					   list_copy_tail(second, step->join.nkeys));
+	forboth(input, step_inputs(step), width, step->join.widths)
+		joined = list_concat(
+			joined, list_truncate(list_copy(columns->of_step[((Step *) lfirst(input))->number]),
+								  lfirst_int(width)));
+	return joined;
 }
 
 static Node *

@@ -142,23 +142,41 @@ add_window(Detail *detail, const Window *window)
 }
 
 static void
+add_key_column(Detail *detail, const Step *join, const JoinKey *key, int end)
+{
+	const Step *input = list_nth(step_inputs(join), key->inputs[end]);
+
+	add_words(detail, traced_text(detail->columns, list_nth(detail->columns->of_step[input->number],
+															key->columns[end])));
+}
+
+static void
 add_join(Detail *detail, const Step *step)
 {
-	const PlanColumns *columns = detail->columns;
 	const JoinSpec *join = &step->join;
-	List *second = columns->of_step[((Step *) linitial(step->more_inputs))->number];
+	const char *conjunction = "on";
+	ListCell *cell;
 
 	add_words(detail, join->type == JOIN_INNER	? "inner"
 					  : join->type == JOIN_LEFT ? "left"
 												: "full");
-	for (int i = 0; i < join->nkeys; i++)
+	if (list_length(join->widths) > 2)
+		add_words(detail, "multiway");
+	if (join->inequalities != NIL)
+		add_words(detail, "band");
+	foreach(cell, join->keys)
 	{
-		add_words(detail, i == 0 ? "on" : "and");
-		add_words(detail, traced_text(columns, list_nth(detail->inputs, i)));
-		add_words(detail, i < join->null_matching_keys ? "is not distinct from" : "=");
-		add_words(detail, traced_text(columns, list_nth(second, i)));
+		add_words(detail, conjunction);
+		add_key_column(detail, step, lfirst(cell), 0);
+		add_words(detail, ((JoinKey *) lfirst(cell))->nulls_match ? "is not distinct from" : "=");
+		add_key_column(detail, step, lfirst(cell), 1);
+		conjunction = "and";
 	}
-	add_list(detail, join->nkeys == 0 ? "on" : "and", traced_expressions(columns, step));
+	foreach(cell, traced_expressions(detail->columns, step))
+	{
+		add_list(detail, conjunction, list_make1(lfirst(cell)));
+		conjunction = "and";
+	}
 }
 
 static bool

@@ -45,14 +45,14 @@ build_pulses(const Builder *builder, const Step *rstream)
 static Operator *
 build_join(const Builder *builder, const Step *step)
 {
-	List *inputs = input_operators(builder, step);
 	JoinSpec spec = step->join;
+	ListCell *cell;
 
-	spec.input_only_grows[0] = step->input->removal == REMOVAL_NONE;
-	spec.input_only_grows[1] = ((Step *) linitial(step->more_inputs))->removal == REMOVAL_NONE;
+	foreach(cell, step_inputs(step))
+		if (((Step *) lfirst(cell))->removal == REMOVAL_NONE)
+			spec.growing_inputs = lappend_int(spec.growing_inputs, foreach_current_index(cell));
 	spec.only_grows = step->removal == REMOVAL_NONE;
-	return join_create(linitial(inputs), lsecond(inputs), spec,
-					   step->expressions ? linitial(step->expressions) : NULL, step->desc);
+	return join_create(input_operators(builder, step), spec, step->expressions, step->desc);
 }
 
 static Operator *

@@ -15,6 +15,9 @@
 #include "compat.h"
 #include "plan/planner.h"
 
+/* Each input of a multiway join has a probe of every other, so their number is kept in bounds. */
+#define MAX_JOIN_INPUTS 16
+
 typedef struct From
 {
 	const Planner *planner;
@@ -307,20 +310,56 @@ flatten_inner(const From *from, Node *item, List **conjuncts)
 	return items;
 }
 
-/* The first stage that an equality joins to the one so far, or else the first of all. */
+/* The first stage that an equality joins to one of the Dependents, or -1. */
 static int
-next_to_join(Stage joined, List *stages, List *conjuncts)
+first_connected(List *inputs, List *stages, List *conjuncts)
 {
 	ListCell *cell;
+	ListCell *input;
 	ListCell *conjunct;
 	Node *keys[2];
 
 	foreach(cell, stages)
-		foreach(conjunct, conjuncts)
-			if (split_equality(lfirst(conjunct), joined.columns, ((Stage *) lfirst(cell))->columns,
-							   &keys[0], &keys[1]))
-				return foreach_current_index(cell);
-	return 0;
+		foreach(input, inputs)
+			foreach(conjunct, conjuncts)
+				if (split_equality(lfirst(conjunct), ((Dependent *) lfirst(input))->rows.columns,
+								   ((Stage *) lfirst(cell))->columns, &keys[0], &keys[1]))
+					return foreach_current_index(cell);
+	return -1;
+}
+
+static Dependent *
+dependent_copy(Dependent dependent)
+{
+	return memcpy(palloc(sizeof(Dependent)), &dependent, sizeof(Dependent));
+}
+
+/*
+ * Takes from "stages" all that equalities connect with the one so far, directly or through each
+ * other, for one multiway join. If there are none, it takes the first.
+ */
+static Stage
+join_connected(const From *from, Stage joined, List **stages, List *needed, List **conjuncts)
+{
+	joined = keep_needed(from, joined, needed, *conjuncts);
+
+	List *inputs = list_make1(dependent_copy((Dependent){joined}));
+	int position = first_connected(inputs, *stages, *conjuncts);
+	bool is_connected = position >= 0;
+
+	for (position = Max(position, 0); position >= 0;)
+	{
+		Stage next = keep_needed(from, *(Stage *) list_nth(*stages, position), needed, *conjuncts);
+
+		inputs = lappend(inputs, dependent_copy(beside(from, joined, next)));
+		joined.columns = list_concat_copy(joined.columns, next.columns);
+		*stages = list_delete_nth_cell(*stages, position);
+		position = is_connected && list_length(inputs) < MAX_JOIN_INPUTS
+					   ? first_connected(inputs, *stages, *conjuncts)
+					   : -1;
+	}
+	return add_multiway_join(from->planner, JOIN_INNER, inputs,
+							 take_bindable(joined.columns, conjuncts));
 }
 
 static Stage
@@ -392,14 +431,7 @@ plan_inner_joins(const From *from, List *items, List *needed, List **conjuncts)
 			laterals = list_delete_first(laterals);
 		}
 		else
-		{
-			int position = next_to_join(joined, stages, *conjuncts);
-			Stage right =
-				keep_needed(from, *(Stage *) list_nth(stages, position), needed, *conjuncts);
-
-			joined = join_next(from, joined, beside(from, joined, right), needed, conjuncts);
-			stages = list_delete_nth_cell(stages, position);
-		}
+			joined = join_connected(from, joined, &stages, needed, conjuncts);
 	return joined;
 }
 

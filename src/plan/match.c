@@ -3,7 +3,7 @@
 
 #include "plan/plan.h"
 
-StaticAssertDecl(sizeof(Step) == 256, "steps_match() must compare every field of a step");
+StaticAssertDecl(sizeof(Step) == 296, "steps_match() must compare every field of a step");
 
 static bool
 spans_match(Span a, Span b)
@@ -22,10 +22,23 @@ windows_match(const Window *a, const Window *b)
 }
 
 static bool
+keys_match(const JoinKey *a, const JoinKey *b)
+{
+	return memcmp(a->inputs, b->inputs, sizeof(a->inputs)) == 0 &&
+		   memcmp(a->columns, b->columns, sizeof(a->columns)) == 0 &&
+		   a->nulls_match == b->nulls_match;
+}
+
+/* The inequalities follow from the step's conditions. */
+static bool
 joins_match(const JoinSpec *a, const JoinSpec *b)
 {
-	return a->type == b->type && a->nkeys == b->nkeys &&
-		   a->null_matching_keys == b->null_matching_keys && a->probing_side == b->probing_side;
+	for (int i = 0; i < Min(list_length(a->keys), list_length(b->keys)); i++)
+		if (!keys_match(list_nth(a->keys, i), list_nth(b->keys, i)))
+			return false;
+	return a->type == b->type && list_length(a->keys) == list_length(b->keys) &&
+		   equal(a->widths, b->widths) && equal(a->tentative, b->tentative) &&
+		   a->probing_side == b->probing_side;
 }
 
 static bool

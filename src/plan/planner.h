@@ -120,6 +120,8 @@ extern List *vars_of_level(Query *query, Node *node);
 extern bool is_unique_on(Stage stage, List *keys);
 extern bool split_equality(Node *conjunct, List *left, List *right, Node **left_key,
 						   Node **right_key);
+extern Stage add_multiway_join(const Planner *planner, JoinType type, List *inputs,
+							   List *conjuncts);
 extern Stage add_join(const Planner *planner, JoinType type, Stage left, Dependent right,
 					  List *conjuncts);
 

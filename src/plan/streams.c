@@ -29,14 +29,19 @@ as_stream_if_growing(const Planner *planner, Step *step)
 static bool drop_now_window(Step *step);
 
 static bool
-make_probing(Step *join, int side)
+make_probing(Step *join)
 {
-	bool may_probe = join->join.type == JOIN_INNER || (join->join.type == JOIN_LEFT && side == 0);
+	List *inputs = step_inputs(join);
+	int candidates =
+		join->join.type == JOIN_INNER ? list_length(inputs) : join->join.type == JOIN_LEFT;
 
-	if (!may_probe || !drop_now_window(side == 0 ? join->input : linitial(join->more_inputs)))
-		return false;
-	join->join.probing_side = side;
-	return true;
+	for (int i = 0; i < candidates; i++)
+		if (drop_now_window(list_nth(inputs, i)))
+		{
+			join->join.probing_side = i;
+			return true;
+		}
+	return false;
 }
 
 /*
@@ -57,7 +62,7 @@ drop_now_window(Step *step)
 		dropped = true;
 	}
 	else if (step->kind == STEP_JOIN)
-		dropped = make_probing(step, 0) || make_probing(step, 1);
+		dropped = make_probing(step);
 	else if (step->kind == STEP_FILTER || step->kind == STEP_PROJECT || step->kind == STEP_EXPAND ||
 			 step->kind == STEP_NET)
 		dropped = drop_now_window(step->input);

@@ -31,6 +31,13 @@ NO_EQUALITY = [
 ]
 
 
+BANDS = [
+    *["@.v BETWEEN #.v - 2 AND #.v + 2", "@.id BETWEEN #.k AND #.id", "@.m <= #.v", "@.t > #.t"],
+    *["@.f >= #.f AND @.f < #.f * 2", "@.n < #.n + 1 AND @.n > #.n - 1", "@.iv <= #.iv"],
+    *["@.d > #.d - 1 AND @.e <= #.e", "@.id > #.id AND @.b > #.b AND @.c <= #.c", "@.arr < #.arr"],
+]
+
+
 def between(condition, left, right):
     return condition.replace("@", left).replace("#", right)
 
@@ -97,6 +104,30 @@ def three_way_join(rng, sources):
     return over_join(rng, from_, inputs, one == two == "JOIN")
 
 
+def band_join(rng, sources):
+    """Its keys have few values, since only many rows of one key get an ordered index."""
+    kind = rng.choice(JOIN_KINDS)
+    condition = maybe(rng, 1 if kind == "FULL JOIN" else 0.4, "@.flag = #.flag AND ")
+    from_ = f"{{0}} {kind} {{1}} ON {between(condition + rng.choice(BANDS), *rng.sample('xy', 2))}"
+    return over_join(rng, from_, sources.several("xy"), kind == "JOIN")
+
+
+def multiway_join(rng, sources):
+    """A tree of equalities, and perhaps a cycle, a band or a condition on three inputs."""
+    aliases = "xyzw"[: rng.choice([3, 3, 4])]
+    inputs = sources.several(aliases, small=True)
+    if rng.random() < 0.25:
+        place = rng.randrange(len(aliases))
+        inputs[place] = Source(f"s [Now] {aliases[place]}", windows.Now(), alias=aliases[place])
+    tests = [equality(rng, rng.choice(aliases[:i]), aliases[i]) for i in range(1, len(aliases))]
+    for further in ["@.k = #.k", "@.v = #.v"], BANDS, ["x.v + y.v >= z.v", "x.k + y.k = z.k"]:
+        if rng.random() < 0.3:
+            tests.append(between(rng.choice(further), *rng.sample(aliases, 2)))
+    items = ", ".join(f"{{{i}}}" for i in range(len(aliases)))
+    targets = [f"{alias}.{rng.choice(['id', 'v', 't'])}" for alias in aliases]
+    return Select(targets, f"FROM {items} WHERE {' AND '.join(tests)}", inputs, Growth.GROWS)
+
+
 def enrichment(rng, sources):
     kind = rng.choice(["JOIN", "LEFT JOIN"])
     inputs = [Source("s [Now] x", windows.Now()), sources.table("y")]
@@ -110,7 +141,10 @@ def join_with_groups(rng, sources):
     return Select(["x.id", "z.size", "z.top"], tail, sources.several("xy"))
 
 
-JOINS = [*[equality_join] * 3, theta_join, using_join, three_way_join, enrichment, join_with_groups]
+JOINS = [
+    *[equality_join, equality_join, theta_join, band_join, using_join],
+    *[three_way_join, multiway_join, enrichment, join_with_groups],
+]
 
 # Sets and subqueries
 

@@ -1,0 +1,58 @@
+/* An open-addressed table from hashes to the numbers of records. A hash may occur repeatedly. */
+#ifndef STREAM_HASH_INDEX_H
+#define STREAM_HASH_INDEX_H
+
+typedef struct HashSlot
+{
+	uint32 hash;
+	uint32 record; /* counted from 1; 0 in an empty slot */
+} HashSlot;
+
+typedef struct HashIndex
+{
+	HashSlot *slots;
+	uint32 mask;
+	uint32 count;
+} HashIndex;
+
+extern void hash_index_init(HashIndex *index);
+
+/* These two may move any slot. */
+extern void hash_index_add(HashIndex *index, uint32 hash, uint32 record);
+extern void hash_index_remove(HashIndex *index, HashSlot *slot);
+
+static inline HashSlot *
+hash_index_scan(const HashIndex *index, uint32 hash, uint32 position)
+{
+	for (;; position++)
+	{
+		HashSlot *slot = &index->slots[position & index->mask];
+
+		if (slot->record == 0)
+			return NULL;
+		if (slot->hash == hash)
+			return slot;
+	}
+}
+
+/* The first slot with the hash, or NULL. */
+static inline HashSlot *
+hash_index_find(const HashIndex *index, uint32 hash)
+{
+	return hash_index_scan(index, hash, hash);
+}
+
+/* The next slot with the same hash, or NULL. */
+static inline HashSlot *
+hash_index_next(const HashIndex *index, const HashSlot *slot)
+{
+	return hash_index_scan(index, slot->hash, (uint32) (slot - index->slots) + 1);
+}
+
+static inline void
+hash_index_prefetch(const HashIndex *index, uint32 hash)
+{
+	__builtin_prefetch(&index->slots[hash & index->mask]);
+}
+
+#endif

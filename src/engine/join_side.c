@@ -1,0 +1,417 @@
+/*
+ * A row's record has its counts before its values, and its links in each index after them.
+ *
+ * An index links the rows with one hash in a ring, oldest first. A short ring is simply walked.
+ * Rows that join a long one are "crowded", and are also found by their whole image, or through
+ * the index's band. In a ring, no other row comes after a crowded one.
+ */
+#include "postgres.h"
+
+#include "utils/memutils.h"
+
+#include "engine/graph.h"
+#include "engine/hash_index.h"
+#include "engine/join_side.h"
+#include "engine/packed_rows.h"
+
+#define SHORT_RING 8
+#define CACHED_ROWS 4096
+
+typedef struct Links
+{
+	uint32 next;
+	uint32 previous : 31;
+	uint32 crowded : 1;
+} Links;
+
+/* These follow the links of an index with a band. */
+typedef struct BandLinks
+{
+	BandNode *node; /* of a crowded row */
+	BandNode *tree; /* in the first row of a ring */
+} pg_attribute_packed() BandLinks;
+
+/* The ring of all rows comes first in a record. */
+#define ARRIVAL 0
+
+typedef struct Hashes
+{
+	List *columns;
+	Key *key;
+	uint32 values[JOIN_STRIDE];
+} Hashes;
+
+struct JoinIndex
+{
+	JoinSide *side;
+	const uint32 *hashes;
+	Size offset; /* of its links */
+	HashIndex rings;
+	Band *band; /* or NULL */
+
+	uint32 first; /* these three are the state of a search */
+	uint32 next;
+	bool in_band;
+};
+
+struct JoinSide
+{
+	Batch *row;
+	PackedRows rows;
+	bool counts_matches;
+	uint32 oldest;
+	uint32 count;
+
+	List *hashes;
+	List *indexes;	   /* the first serves to find a row that changes */
+	HashIndex crowded; /* in the first index, by image */
+};
+
+static inline Links *
+links_at(const JoinSide *side, uint32 number, Size offset)
+{
+	return (Links *) (packed_rows_at(&side->rows, number) + offset);
+}
+
+static inline JoinCounts *
+counts_at(const JoinSide *side, uint32 number)
+{
+	return (JoinCounts *) (links_at(side, number, ARRIVAL) + 1);
+}
+
+static inline BandLinks *
+band_links_at(const JoinIndex *index, uint32 number)
+{
+	return (BandLinks *) (links_at(index->side, number, index->offset) + 1);
+}
+
+static Size
+counts_size(const JoinSide *side)
+{
+	return side->counts_matches ? sizeof(JoinCounts) : offsetof(JoinCounts, matches);
+}
+
+static inline JoinCounts *
+read_row(const JoinSide *side, uint32 number)
+{
+	packed_rows_read(&side->rows, number);
+	return counts_at(side, number);
+}
+
+JoinSide *
+join_side_create(Batch *row, bool counts_matches)
+{
+	JoinSide *side = palloc0(sizeof(JoinSide));
+
+	side->row = row;
+	side->counts_matches = counts_matches;
+	packed_rows_init(&side->rows, row, sizeof(Links) + counts_size(side));
+	hash_index_init(&side->crowded);
+	return side;
+}
+
+const uint32 *
+join_side_hashes(JoinSide *side, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, side->hashes)
+		if (equal(((Hashes *) lfirst(cell))->columns, columns))
+			return ((Hashes *) lfirst(cell))->values;
+
+	Hashes *hashes = palloc(sizeof(Hashes));
+
+	*hashes = (Hashes){columns, key_create(side->row->desc, columns, KEY_BY_OPERATOR)};
+	side->hashes = lappend(side->hashes, hashes);
+	return hashes->values;
+}
+
+JoinIndex *
+join_side_index(JoinSide *side, List *columns, List *limits, ExprContext *context)
+{
+	JoinIndex *index = palloc(sizeof(JoinIndex));
+
+	*index = (JoinIndex){
+		side, join_side_hashes(side, columns),
+		packed_rows_extend(&side->rows, sizeof(Links) + (limits != NIL ? sizeof(BandLinks) : 0))};
+	hash_index_init(&index->rings);
+	index->band = limits != NIL ? band_create(limits, context) : NULL;
+	side->indexes = lappend(side->indexes, index);
+	return index;
+}
+
+/* "first" is 0 for a new ring. */
+static inline void
+link_last(const JoinSide *side, Size offset, uint32 first, uint32 number)
+{
+	Links *head = links_at(side, first != 0 ? first : number, offset);
+	uint32 last = first != 0 ? head->previous : number;
+
+	*links_at(side, number, offset) = (Links){first != 0 ? first : number, last, false};
+	links_at(side, last, offset)->next = number;
+	head->previous = number;
+}
+
+/* Returns the ring's new first row, or 0. */
+static inline uint32
+unlink_row(const JoinSide *side, Size offset, uint32 first, uint32 number)
+{
+	Links links = *links_at(side, number, offset);
+
+	if (links.next == number)
+		return 0;
+	links_at(side, links.previous, offset)->next = links.next;
+	links_at(side, links.next, offset)->previous = links.previous;
+	return first == number ? links.next : first;
+}
+
+static inline bool
+ring_is_long(const JoinIndex *index, uint32 first)
+{
+	uint32 number = first;
+
+	for (int length = 0; length < SHORT_RING; length++)
+	{
+		const Links *links = links_at(index->side, number, index->offset);
+
+		if (links->crowded)
+			return true;
+		if ((number = links->next) == first)
+			return false;
+	}
+	return true;
+}
+
+static void
+add_to_index(JoinIndex *index, uint32 hash, uint32 number)
+{
+	JoinSide *side = index->side;
+	const HashSlot *ring = hash_index_find(&index->rings, hash);
+	uint32 first = ring != NULL ? ring->record : 0;
+	bool finds_rows = index == linitial(side->indexes);
+	bool crowded = first != 0 && (finds_rows || index->band != NULL) && ring_is_long(index, first);
+
+	link_last(side, index->offset, first, number);
+	if (first == 0)
+		hash_index_add(&index->rings, hash, number);
+	if (!crowded)
+		return;
+	links_at(side, number, index->offset)->crowded = true;
+	if (finds_rows)
+		hash_index_add(&side->crowded, key_hash_row(side->rows.image, side->row, 0), number);
+	if (index->band == NULL)
+		return;
+
+	BandNode *tree = band_links_at(index, first)->tree;
+
+	band_links_at(index, number)->node = band_add(index->band, &tree, number);
+	band_links_at(index, first)->tree = tree;
+}
+
+static void
+remove_from_index(JoinIndex *index, uint32 hash, uint32 number)
+{
+	HashSlot *ring = hash_index_find(&index->rings, hash);
+	BandNode *tree = index->band != NULL ? band_links_at(index, ring->record)->tree : NULL;
+
+	if (tree != NULL && band_links_at(index, number)->node != NULL)
+		band_remove(index->band, &tree, band_links_at(index, number)->node);
+	ring->record = unlink_row(index->side, index->offset, ring->record, number);
+	if (ring->record == 0)
+		hash_index_remove(&index->rings, ring);
+	else if (index->band != NULL)
+		band_links_at(index, ring->record)->tree = tree;
+}
+
+/* The record that holds the row, or 0. For a crowded one it also gives the slot. */
+static uint32
+find_row(const JoinSide *side, int place, HashSlot **slot)
+{
+	const JoinIndex *index = linitial(side->indexes);
+	const HashSlot *ring = hash_index_find(&index->rings, index->hashes[place]);
+
+	if (ring == NULL)
+		return 0;
+	for (uint32 number = ring->record; !links_at(side, number, index->offset)->crowded;)
+	{
+		if (packed_rows_equal(&side->rows, number))
+			return number;
+		if ((number = links_at(side, number, index->offset)->next) == ring->record)
+			return 0;
+	}
+	*slot = hash_index_find(&side->crowded, key_hash_row(side->rows.image, side->row, 0));
+	while (*slot != NULL && !packed_rows_equal(&side->rows, (*slot)->record))
+		*slot = hash_index_next(&side->crowded, *slot);
+	return *slot != NULL ? (*slot)->record : 0;
+}
+
+static uint32
+add_row(JoinSide *side, int place)
+{
+	uint32 number = packed_rows_add(&side->rows);
+	ListCell *cell;
+
+	link_last(side, ARRIVAL, side->oldest, number);
+	if (side->count++ == 0)
+		side->oldest = number;
+	foreach(cell, side->indexes)
+		add_to_index(lfirst(cell), ((JoinIndex *) lfirst(cell))->hashes[place], number);
+	return number;
+}
+
+static void
+remove_row(JoinSide *side, int place, uint32 number)
+{
+	ListCell *cell;
+
+	foreach(cell, side->indexes)
+		remove_from_index(lfirst(cell), ((JoinIndex *) lfirst(cell))->hashes[place], number);
+	side->oldest = unlink_row(side, ARRIVAL, side->oldest, number);
+	side->count--;
+	packed_rows_remove(&side->rows, number);
+}
+
+void
+join_side_change(JoinSide *side, int place, JoinCounts change)
+{
+	HashSlot *crowded = NULL;
+	uint32 number = find_row(side, place, &crowded);
+
+	if (number == 0 && change.copies < 0)
+		report_unmatched_removal();
+	if (number == 0)
+		number = add_row(side, place);
+
+	JoinCounts *counts = counts_at(side, number);
+
+	counts->copies += change.copies;
+	if (side->counts_matches)
+		counts->matches = change.matches;
+	if (counts->copies > 0)
+		return;
+	if (crowded != NULL)
+		hash_index_remove(&side->crowded, crowded);
+	remove_row(side, place, number);
+}
+
+/* Goes one step further for all the hashes at a time, so that their cache misses overlap. */
+void
+join_index_prefetch(const JoinIndex *index, const uint32 *hashes, int count)
+{
+	const JoinSide *side = index->side;
+	uint32 firsts[JOIN_STRIDE];
+	int found = 0;
+
+	if (count == 1 || side->count < CACHED_ROWS)
+		return;
+	for (int i = 0; i < count; i++)
+		hash_index_prefetch(&index->rings, hashes[i]);
+	for (int i = 0; i < count; i++)
+	{
+		const HashSlot *ring = hash_index_find(&index->rings, hashes[i]);
+
+		if (ring != NULL)
+			packed_rows_prefetch(&side->rows, firsts[found++] = ring->record);
+	}
+	for (int i = 0; i < found; i++)
+	{
+		const Links *links = links_at(side, firsts[i], index->offset);
+
+		packed_rows_prefetch(&side->rows, links->next);
+		packed_rows_prefetch(&side->rows, links->previous);
+		__builtin_prefetch(packed_rows_references(&side->rows, firsts[i]));
+	}
+}
+
+void
+join_side_expect(JoinSide *side, const Batch *batch, int from, int count)
+{
+	ListCell *cell;
+
+	foreach(cell, side->hashes)
+	{
+		Hashes *hashes = lfirst(cell);
+
+		for (int i = 0; i < count; i++)
+			hashes->values[i] = key_hash_row(hashes->key, batch, from + i);
+	}
+	foreach(cell, side->indexes)
+		join_index_prefetch(lfirst(cell), ((JoinIndex *) lfirst(cell))->hashes, count);
+}
+
+/* Returns false if it is clear that there is nothing to read. */
+bool
+join_index_search(JoinIndex *index, uint32 hash)
+{
+	const HashSlot *ring = hash_index_find(&index->rings, hash);
+
+	index->first = index->next = ring != NULL ? ring->record : 0;
+	index->in_band = false;
+	return ring != NULL;
+}
+
+JoinCounts *
+join_index_next(JoinIndex *index)
+{
+	uint32 number = index->next;
+
+	if (number == 0)
+		return NULL;
+
+	const Links *links = links_at(index->side, number, index->offset);
+
+	if (!links->crowded || index->band == NULL)
+	{
+		index->next = links->next != index->first ? links->next : 0;
+		return read_row(index->side, number);
+	}
+	if (!index->in_band)
+		band_search(index->band, band_links_at(index, index->first)->tree);
+	index->in_band = true;
+	number = band_next(index->band);
+	return number != 0 ? read_row(index->side, number) : NULL;
+}
+
+bool
+join_side_read_first(JoinSide *side)
+{
+	return side->oldest != 0 && read_row(side, side->oldest) != NULL;
+}
+
+/* Oldest first, so that loading puts each ring in the same order. */
+void
+join_side_persist(JoinSide *side, Archive *archive)
+{
+	MemoryContext values =
+		AllocSetContextCreate(CurrentMemoryContext, "stream join row", ALLOCSET_SMALL_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(values);
+	uint32 count = side->count;
+	uint32 number = side->oldest;
+
+	archive_field(archive, count);
+	for (; count > 0; count--)
+	{
+		JoinCounts loaded = {0};
+
+		archive_bytes(archive, archive->loading ? &loaded : read_row(side, number),
+					  counts_size(side));
+		for (int i = 0; i < side->row->desc->natts; i++)
+		{
+			const Column *cell = &side->row->columns[i];
+
+			archive_field(archive, cell->nulls[0]);
+			if (!cell->nulls[0])
+				archive_datum(archive, TupleDescAttr(side->row->desc, i), cell->values);
+		}
+		if (archive->loading)
+		{
+			join_side_expect(side, side->row, 0, 1);
+			join_side_change(side, 0, loaded);
+			MemoryContextReset(values);
+		}
+		else
+			number = links_at(side, number, ARRIVAL)->next;
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(values);
+}

@@ -1,0 +1,144 @@
+"""Multiway joins and bands: their answers where keys are crowded, and what they cost."""
+
+import random
+
+import pytest
+
+from conftest import refused
+
+COLUMNS = "id int, k int, v int, w bigint, n numeric, t text, at timestamp"
+SIZE = 60
+
+
+def random_row(rng):
+    v, w, n, t, minute = (rng.randrange(40) for _ in range(5))
+    row = rng.randrange(3), v, w, f"{n}.{'0' * rng.randrange(3)}", f"t{t}", f"2024-1-1 0:{minute}"
+    return [None if rng.random() < 0.05 else value for value in row]
+
+
+def joins_of(db, query):
+    sql = "SELECT detail FROM stream.operators WHERE name = %s::regclass AND kind = 'join'"
+    return db.column(sql, query)
+
+
+def join_total(db, query, column):
+    db.sync()
+    sql = f"SELECT sum({column}) FROM stream.operators WHERE name = %s::regclass AND kind = 'join'"
+    return db.value(sql, query)
+
+
+BANDS = [
+    "{a} JOIN {b} ON b.v BETWEEN a.v - 1 AND a.v + 2",
+    "{a} JOIN {b} ON a.k = b.k AND b.v BETWEEN a.v AND a.w",
+    "{a} JOIN {b} ON a.k = b.k AND a.t < b.t",
+    "{a} JOIN {b} ON a.v < b.w AND b.v < a.w",
+    "{a} JOIN {b} ON a.v > b.v AND a.n > b.n AND a.t <= b.t",
+    "{a} LEFT JOIN {b} ON a.n >= b.n * 1.5 AND a.n < b.n * 2",
+    "{a} FULL JOIN {b} ON a.k = b.k AND b.at > a.at AND b.at <= a.at + interval '3 minutes'",
+    "{a} JOIN {b} USING (k) JOIN {c} ON c.k = b.k AND c.v BETWEEN a.v AND a.v + 1 AND c.t > b.t",
+    "{a} WHERE EXISTS (SELECT FROM {b} WHERE b.k = a.k AND b.v BETWEEN a.v + 1 AND a.v + 2)",
+]
+MULTIWAY = [
+    "{a} JOIN {b} USING (v) JOIN {c} ON c.n = b.n",
+    "{a}, {b}, {c} WHERE a.k = b.k AND b.v = c.w AND c.t = a.t",
+    "{a}, {b}, {c} WHERE a.v = c.v AND b.v = c.v AND a.v = b.v AND a.w + b.w > c.w",
+    "{a} WHERE EXISTS (SELECT FROM {b}, {c} WHERE b.v = a.v AND c.w = b.w AND c.k = a.k)",
+]
+
+
+def test_crowded_joins_agree_with_plain_sql(db):
+    rng = random.Random(1)
+    selects = [f"SELECT a.id, a.n::text, count(*) FROM {f} GROUP BY 1, 2" for f in BANDS + MULTIWAY]
+    windows = {s: f"{s} [Rows {SIZE}]" for s in "abc"}
+    plain = {s: f"(TABLE {s} ORDER BY id DESC LIMIT {SIZE}) {s}" for s in "abc"}
+    for stream in "abc":
+        db.run(f"CREATE TABLE {stream} ({COLUMNS}) USING stream")
+    for number, select in enumerate(selects):
+        db.create_query(f"q{number}", select.format(**windows))
+        word = "band" if number < len(BANDS) else "multiway"
+        assert any(word in detail for detail in joins_of(db, f"q{number}")), select
+    for step in range(12):
+        with db.conn.transaction():
+            for stream in "abc":
+                rows = [(step * 100 + i, *random_row(rng)) for i in range(rng.randrange(50))]
+                insert = f"INSERT INTO {stream} VALUES (%s, %s, %s, %s, %s, %s, %s)"
+                db.conn.cursor().executemany(insert, rows)
+        if step == 6:
+            db.checkpoint()
+            db.restart_worker()
+        for number, select in enumerate(selects):
+            assert db.bag(f"TABLE q{number}") == db.bag(select.format(**plain)), select
+
+
+def test_multiway_join_keeps_no_intermediate_result(db):
+    for stream in "abc":
+        db.run(f"CREATE TABLE {stream} (k int, v int) USING stream")
+    db.create_query(
+        "q",
+        "SELECT a.v, b.v, c.k FROM a [Rows 1000] JOIN b [Rows 1000] USING (k)"
+        " JOIN c [Rows 1000] ON c.v = b.v",
+    )
+    assert joins_of(db, "q") == ["inner multiway on a.k = b.k and b.v = c.v"]
+    memory = []
+    for key in "n", "0":  # a and b have a thousand pairs, and then a million
+        for stream in "ab":
+            db.run(f"INSERT INTO {stream} SELECT {key}, n FROM generate_series(1, 1000) n")
+        db.sync()
+        memory.append(db.status("q").memory_bytes)
+    assert memory[1] < memory[0] * 1.5
+    db.run("INSERT INTO c VALUES (5, 7)")
+    assert db.bag("TABLE q") == {(v, 7, 5): 1 for v in range(1, 1001)}
+
+
+@pytest.mark.parametrize(
+    "condition", ["b.v BETWEEN a.v - 1 AND a.v", "a.k = b.k AND a.v >= b.v AND a.v < b.v + 2"]
+)
+def test_band_costs_as_its_matches(db, condition):
+    """Trying every pair would take minutes."""
+    rows = 60_000
+    db.run("CREATE TABLE a (k int, v int) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    db.create_query(
+        "q", f"SELECT count(*) FROM a [Rows {rows}] JOIN b [Rows {rows}] ON {condition}"
+    )
+    for half in range(2):
+        for stream in "ab":
+            db.run(f"INSERT INTO {stream} SELECT 0, generate_series({half}, {rows - 1}, 2)")
+    assert db.value("TABLE q") == 2 * rows - 1
+
+
+def test_bound_that_overflows_fails_only_where_rows_meet(db):
+    db.run("CREATE TABLE a (k int, v int) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    db.create_query(
+        "q", "SELECT count(*) FROM a [Rows 99] JOIN b [Rows 99] ON a.k = b.k AND b.v < a.v + 1"
+    )
+    db.run("INSERT INTO a SELECT 1, generate_series(2147483600, 2147483647)")
+    db.run("INSERT INTO b VALUES (2, 0)")
+    assert db.value("TABLE q") == 0
+    db.run("INSERT INTO b VALUES (1, 0)")
+    assert "integer out of range" in refused(db, "TABLE q")
+
+
+def test_bound_does_not_fail_between_a_new_row_and_an_old_one(db):
+    db.run("CREATE TABLE a (k int, v int) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    db.create_query("q", "SELECT k FROM a [Rows 1] JOIN b [Rows 1] USING (k) WHERE a.v < 10 / b.v")
+    for a, b, result in ("1, 0", "1, 5", [1]), ("2, 0", "1, 0", []), ("1, 0", "1, 5", [1]):
+        db.run(f"INSERT INTO a VALUES ({a}); INSERT INTO b VALUES ({b})")
+        assert db.column("TABLE q") == result
+
+
+def test_sides_are_compact(db):
+    rows = 100_000
+    db.run("CREATE TABLE a (k int, v int) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    db.create_query("q", f"SELECT a.v, b.v FROM a [Rows {rows}] JOIN b [Rows {rows}] USING (k)")
+    db.run(f"INSERT INTO a SELECT n, n FROM generate_series(1, {rows}) n")
+    assert 8 * rows < join_total(db, "q", "memory_bytes") < 64 * rows
+
+
+def test_now_window_probes_several_tables_and_is_not_kept(db):
+    db.run("CREATE TABLE s (k int, j int) USING stream")
+    db.run("CREATE TABLE t AS SELECT 1 k, 'one' x; CREATE TABLE u AS SELECT 2 j, 'two' y")
+    db.create_query("q", "SELECT RStream(x, y) FROM t JOIN s [Now] USING (k) JOIN u USING (j)")
+    db.run("INSERT INTO s SELECT n, n + 1 FROM generate_series(1, 50000) n")
+    db.run("UPDATE u SET y = 'deux'; INSERT INTO s VALUES (1, 2)")
+    assert join_total(db, "q", "memory_bytes") < 500_000
+    assert db.rows("TABLE q") == [("one", "two"), ("one", "deux")]
