@@ -100,6 +100,10 @@ AS 'MODULE_PATHNAME', 'stream_single_row' LANGUAGE c IMMUTABLE STRICT;
 CREATE FUNCTION stream.image("any") RETURNS bytea
 AS 'MODULE_PATHNAME', 'stream_image' LANGUAGE c IMMUTABLE STRICT;
 
+-- The planner adds it to queries for a publication's tables.
+CREATE FUNCTION stream.is_publishable(oid) RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_is_publishable' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
 -- The trigger on a table that a query reads.
 CREATE FUNCTION stream.capture() RETURNS trigger
 AS 'MODULE_PATHNAME', 'stream_capture' LANGUAGE c;

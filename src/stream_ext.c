@@ -6,11 +6,13 @@
 #include "utils/guc.h"
 
 #include "api/api.h"
+#include "api/publications.h"
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/log.h"
 #include "log/missing_values.h"
 #include "log/writer.h"
+#include "scan/view_access.h"
 #include "scan/view_scan.h"
 #include "settings.h"
 #include "worker/worker.h"
@@ -90,7 +92,9 @@ _PG_init(void)
 	missing_values_install();
 	writer_install();
 	planner_hooks_install();
+	view_access_install();
 	utility_hook_install();
 	guards_install();
+	publications_install();
 	launcher_register();
 }

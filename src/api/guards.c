@@ -13,8 +13,10 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
 #include "commands/extension.h"
 #include "commands/trigger.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -208,26 +210,60 @@ first_running(List *definitions)
 	return InvalidOid;
 }
 
+/* The queries that name an object, themselves or in a view. */
+static List *
+queries_using(Oid catalog, Oid object)
+{
+	List *queries = NIL;
+	ListCell *cell;
+
+	foreach(cell, dependents_of(catalog, object, RewriteRelationId))
+	{
+		Oid user =
+			((Form_pg_rewrite) new_catalog_row(RewriteRelationId, lfirst_oid(cell)))->ev_class;
+
+		queries = list_concat(queries,
+							  is_query(user) ? list_make1(definition_get(user)) : readers_of(user));
+	}
+	return queries;
+}
+
 /* A row must leave a window with the values that it entered with. */
 static void
 check_replaced_function(Oid function)
 {
-	ListCell *cell;
+	Oid query = first_running(queries_using(ProcedureRelationId, function));
 
-	foreach(cell, dependents_of(ProcedureRelationId, function, RewriteRelationId))
+	if (OidIsValid(query))
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("cannot replace function %s while continuous query %s runs",
+						get_func_name(function), qualified_name(query)),
+				 errhint("Drop the query first. If the function will give the same results for "
+						 "the rows in its windows, pausing it is enough.")));
+}
+
+/* A row that passed a cast must pass it again as it leaves, and in a replay. */
+void
+guards_check_tightened_domain(Oid domain)
+{
+	List *types = list_make1_oid(domain);
+
+	for (int i = 0; i < list_length(types); i++)
 	{
-		Oid user =
-			((Form_pg_rewrite) new_catalog_row(RewriteRelationId, lfirst_oid(cell)))->ev_class;
-		List *readers = is_query(user) ? list_make1(definition_get(user)) : readers_of(user);
-		Oid query = first_running(readers);
+		List *queries = queries_using(TypeRelationId, list_nth_oid(types, i));
 
-		if (OidIsValid(query))
-			ereport(ERROR,
-					(errcode(ERRCODE_OBJECT_IN_USE),
-					 errmsg("cannot replace function %s while continuous query %s runs",
-							get_func_name(function), qualified_name(query)),
-					 errhint("Drop the query first. If the function will give the same results for "
-							 "the rows in its windows, pausing it is enough.")));
+		if (queries != NIL)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg(
+					 "cannot add a constraint to domain %s while continuous query %s casts to it",
+					 format_type_be(domain),
+					 qualified_name(((QueryDefinition *) linitial(queries))->query)),
+				 errhint("Drop the query first.")));
+		types = list_concat_unique_oid(
+			types, dependents_of(TypeRelationId, list_nth_oid(types, i), TypeRelationId));
 	}
 }
 

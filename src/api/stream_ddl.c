@@ -7,6 +7,8 @@
 #include "catalog/pg_inherits.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
 #include "utils/lsyscache.h"
 
 #include "api/api.h"
@@ -116,18 +118,13 @@ check_rule(const RuleStmt *rule)
 }
 
 static void
-check_publication(List *objects)
+check_domain(const AlterDomainStmt *alter)
 {
-	ListCell *cell;
+	bool adds_constraint = alter->subtype == 'C' || alter->subtype == 'O';
 
-	foreach(cell, objects)
-	{
-		PublicationTable *table = lfirst_node(PublicationObjSpec, cell)->pubtable;
-		Oid relid = table != NULL ? RangeVarGetRelid(table->relation, NoLock, true) : InvalidOid;
-
-		if (is_stream(relid))
-			refuse_on_stream(relid, "publication", "Publish a query's into_table.");
-	}
+	if (adds_constraint)
+		guards_check_tightened_domain(
+			typenameTypeId(NULL, makeTypeNameFromNameList(alter->typeName)));
 }
 
 static void
@@ -154,10 +151,8 @@ stream_ddl_begin(Node *statement)
 		ddl.rename = (RenameStmt *) statement;
 	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
 		check_schema_rename((RenameStmt *) statement);
-	else if (IsA(statement, CreatePublicationStmt))
-		check_publication(((CreatePublicationStmt *) statement)->pubobjects);
-	else if (IsA(statement, AlterPublicationStmt))
-		check_publication(((AlterPublicationStmt *) statement)->pubobjects);
+	else if (IsA(statement, AlterDomainStmt))
+		check_domain((AlterDomainStmt *) statement);
 	else if (IsA(statement, RuleStmt))
 		check_rule((RuleStmt *) statement);
 	return ddl;

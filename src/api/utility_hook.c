@@ -12,6 +12,7 @@
 #include "utils/syscache.h"
 
 #include "api/api.h"
+#include "api/publications.h"
 #include "api/stream_ddl.h"
 #include "api/table_ddl.h"
 #include "catalog/shared.h"
@@ -99,6 +100,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 
 	make_way_for(statement);
 	table_ddl_begin(statement);
+	publications_begin(statement);
 	guards_allow_rewrite(IsA(statement, VacuumStmt));
 	remaining.utilityStmt = ddl.statement;
 	if (ddl.statement != NULL)
@@ -106,6 +108,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 			parameters, environment, destination, completion);
 	stream_ddl_finish(&ddl);
 	table_ddl_finish(statement);
+	publications_finish(statement);
 }
 
 void

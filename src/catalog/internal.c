@@ -80,6 +80,15 @@ is_query(Oid relid)
 	return stream_relkind(relid) == RELKIND_MATVIEW;
 }
 
+/* Is it in the extension's schema? */
+bool
+is_internal(Oid relid)
+{
+	Oid schema = class_of(relid).relnamespace;
+
+	return OidIsValid(schema) && schema == get_namespace_oid(SCHEMA_NAME, true);
+}
+
 /* False for an OID that is no relation's. */
 bool
 is_unlogged(Oid relid)

@@ -16,6 +16,7 @@ extern bool is_stream_method(Oid access_method);
 extern char stream_relkind(Oid relid);
 extern bool is_stream(Oid relid);
 extern bool is_query(Oid relid);
+extern bool is_internal(Oid relid);
 extern bool is_unlogged(Oid relid);
 extern Datum relation_options(Oid relid);
 extern bool may_read(Oid relid);

@@ -3,6 +3,7 @@
 
 #include "access/multixact.h"
 #include "access/tableam.h"
+#include "catalog/pg_publication.h"
 #include "catalog/storage.h"
 #include "catalog/storage_xlog.h"
 #include "optimizer/plancat.h"
@@ -91,6 +92,19 @@ fetch_row(Relation relation, ItemPointer tid, Snapshot snapshot, TupleTableSlot 
 					 "Read it in a MATERIALIZED common table expression.");
 }
 
+/* Subscribers are not told of streams, but would be sent this, and stop. */
+static void
+refuse_if_published(Relation stream)
+{
+	PublicationDesc published;
+
+	RelationBuildPublicationDesc(stream, &published);
+	if (published.pubactions.pubtruncate)
+		refuse_on_stream(RelationGetRelid(stream), "TRUNCATE",
+						 "A publication of all tables, of its schema or of its parent covers it. "
+						 "Leave 'truncate' out of that publication's \"publish\" option.");
+}
+
 /* It turns the clock back, which a query can follow only if nothing else depends on its clock. */
 static void
 truncate_stream(Relation stream)
@@ -111,6 +125,7 @@ truncate_stream(Relation stream)
 							 "Drop that first.",
 							 qualified_name(definition->query)));
 	}
+	refuse_if_published(stream);
 	writer_truncate(stream);
 }
 

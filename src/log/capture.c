@@ -3,7 +3,6 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/catalog.h"
-#include "catalog/namespace.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
@@ -39,7 +38,7 @@ capture_is_possible(Oid leaf)
 {
 	return get_rel_relkind(leaf) == RELKIND_RELATION && !is_stream(leaf) &&
 		   !IsCatalogRelationOid(leaf) && get_rel_persistence(leaf) != RELPERSISTENCE_TEMP &&
-		   get_rel_namespace(leaf) != get_namespace_oid(SCHEMA_NAME, false);
+		   !is_internal(leaf);
 }
 
 /* After the ID, the arguments are pairs: a column of the input, and the same in this table. */

@@ -4,6 +4,7 @@
 #include "access/htup_details.h"
 #include "access/stratnum.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
@@ -69,7 +70,7 @@ log_append(Log *log, const LogEntry *entry, const void *data)
 					Int64GetDatum(entry->key), Int64GetDatum(entry->part)};
 
 	/* CatalogTupleInsert() would set up the index anew, at a cost that small commits feel. */
-	simple_heap_insert(log->table, tuple);
+	heap_insert(log->table, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
 	index_insert(log->index, keys, (bool[lengthof(keys)]){false}, &tuple->t_self, log->table,
 				 UNIQUE_CHECK_NO, false, NULL);
 	heap_freetuple(tuple);

@@ -5,9 +5,12 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/definition.h"
+#include "log/access_method.h"
 #include "log/history.h"
 #include "log/stream_scan.h"
 #include "log/writer.h"
+
+#define VIEW_ROWS_PER_FETCH 256
 
 typedef enum Phase
 {
@@ -35,7 +38,17 @@ typedef struct StreamScan
 	int next_row;
 	int64 own_row; /* the number of the next own row */
 	int own_run;
+
+	/* Queries read a window view by a scan of its own. This one serves the likes of ALTER DOMAIN.
+	 */
+	ViewReader *view;
+	uint32 view_cursor;
+	const ViewRow *view_rows[VIEW_ROWS_PER_FETCH];
+	int nview_rows;
+	int64 copies_read; /* of the last of those */
 } StreamScan;
+
+ViewReader *(*window_view_opener)(Relation view);
 
 TableScanDesc
 stream_scan_begin(Relation relation, Snapshot snapshot, int nkeys, ScanKey keys,
@@ -44,10 +57,10 @@ stream_scan_begin(Relation relation, Snapshot snapshot, int nkeys, ScanKey keys,
 	Oid relid = RelationGetRelid(relation);
 	bool unlogged = relation->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 
-	if (parallel != NULL ||
-		(flags & (SO_TYPE_SAMPLESCAN | SO_TYPE_TIDSCAN | SO_TYPE_TIDRANGESCAN)) ||
-		(!(flags & SO_TYPE_ANALYZE) && relation->rd_rel->relkind == RELKIND_MATVIEW &&
-		 !definition_get(relid)->yields_stream))
+	/* A subscription looks for the row to change this way, and passes over one that is missing. */
+	if (snapshot != NULL && snapshot->snapshot_type == SNAPSHOT_DIRTY)
+		refuse_row_change(relid, "a replicated UPDATE or DELETE");
+	if (parallel != NULL || (flags & (SO_TYPE_SAMPLESCAN | SO_TYPE_TIDSCAN | SO_TYPE_TIDRANGESCAN)))
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("\"%s\" cannot be scanned this way", RelationGetRelationName(relation)),
@@ -64,6 +77,9 @@ stream_scan_begin(Relation relation, Snapshot snapshot, int nkeys, ScanKey keys,
 	scan->own_log = (Log){scan->log.table, scan->log.index, SnapshotSelf};
 	scan->own = writer_own_writes(relid);
 	scan->batch = batch_create(RelationGetDescr(relation));
+	if (!(flags & SO_TYPE_ANALYZE) && relation->rd_rel->relkind == RELKIND_MATVIEW &&
+		!definition_get(relid)->yields_stream)
+		scan->view = window_view_opener(relation);
 	MemoryContextSwitchTo(caller);
 	pgstat_count_heap_scan(relation);
 	return &scan->base;
@@ -89,6 +105,8 @@ stream_scan_restart(TableScanDesc base, ScanKey keys, bool set_params, bool allo
 	log_scan_end(&scan->entries);
 	forget_chunk(scan);
 	scan->phase = PHASE_START;
+	scan->view_cursor = 0;
+	scan->copies_read = scan->nview_rows = 0;
 }
 
 void
@@ -217,6 +235,26 @@ next_row_is_visible(StreamScan *scan)
 	return !IsMVCCSnapshot(snapshot) || own->runs[scan->own_run].command < snapshot->curcid;
 }
 
+static bool
+next_view_row(StreamScan *scan, TupleTableSlot *slot)
+{
+	if (scan->nview_rows == 0)
+		scan->nview_rows =
+			view_reader_scan(scan->view, &scan->view_cursor, scan->view_rows, VIEW_ROWS_PER_FETCH);
+	if (scan->nview_rows == 0)
+		return false;
+
+	const ViewRow *row = scan->view_rows[scan->nview_rows - 1];
+
+	ExecForceStoreMinimalTuple((MinimalTuple) row->tuple, slot, false);
+	if (++scan->copies_read == row->copies)
+	{
+		scan->nview_rows--;
+		scan->copies_read = 0;
+	}
+	return true;
+}
+
 bool
 stream_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 {
@@ -227,6 +265,8 @@ stream_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *sl
 						errmsg("a stream cannot be scanned backward"),
 						errhint("Add ORDER BY to the cursor's query.")));
 	ExecClearTuple(slot);
+	if (scan->view != NULL)
+		return next_view_row(scan, slot);
 	for (;;)
 	{
 		if (scan->next_row == scan->batch->rows)

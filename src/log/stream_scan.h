@@ -5,6 +5,11 @@
 #include "access/skey.h"
 #include "access/tableam.h"
 
+#include "engine/view_store.h"
+
+/* Set by scan/view_access.c, which knows how to wait for a view. */
+extern ViewReader *(*window_view_opener)(Relation view);
+
 extern TableScanDesc stream_scan_begin(Relation relation, Snapshot snapshot, int nkeys,
 									   ScanKey keys, ParallelTableScanDesc parallel, uint32 flags);
 extern void stream_scan_restart(TableScanDesc base, ScanKey keys, bool set_params, bool allow_strat,

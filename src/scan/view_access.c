@@ -15,6 +15,7 @@
 #include "catalog/status.h"
 #include "compat.h"
 #include "log/sequencer.h"
+#include "log/stream_scan.h"
 #include "scan/view_access.h"
 
 #define MAX_STALENESS_US 5000
@@ -142,6 +143,12 @@ open_view(Relation view)
 	}
 	ConditionVariableCancelSleep();
 	return reader;
+}
+
+void
+view_access_install(void)
+{
+	window_view_opener = open_view;
 }
 
 static void

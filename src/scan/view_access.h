@@ -6,6 +6,7 @@
 
 #include "engine/view_store.h"
 
+extern void view_access_install(void);
 extern ViewReader *view_for_statement(Relation view, EState *statement);
 
 #endif
