@@ -14,18 +14,18 @@ import pytest
 from cluster import Cluster
 from conftest import Session
 from stress.faults import all_faults
-from stress.workload import Workload
+from stress.workload import SETTINGS, Workload
 
 CRASHES = int(os.environ.get("FAULT_CRASHES", 0))
 SEED = int(os.environ.get("FAULT_SEED", 0))
 
 # Only processes crash, so what has been written survives without fsync.
-SETTINGS = {"fsync": "off", "shared_buffers": "32MB", "autovacuum_naptime": "1s"}
+QUICK = {"fsync": "off", "shared_buffers": "32MB", "autovacuum_naptime": "1s"}
 
 
 @pytest.fixture
 def workload(request):
-    with Cluster(SETTINGS) as cluster, contextlib.closing(Session(cluster)) as db:
+    with Cluster(SETTINGS | QUICK) as cluster, contextlib.closing(Session(cluster)) as db:
         db.run("CREATE EXTENSION stream_ext")
         yield Workload(db, SEED, pause=0.005)
         if request.session.testsfailed:

@@ -98,11 +98,10 @@ def really_full_notify_queue(db):
     sitter = db.another()
     sitter.run("LISTEN filler")
     sitter.run("BEGIN")
-    fill = "SELECT count(pg_notify('filler', rpad(n::text, 7900))) FROM generate_series(1, %s) n"
-    for count in (10_000, 100, 1):
-        with contextlib.suppress(psycopg.errors.ProgramLimitExceeded):
-            while True:
-                db.run(fill, count)
+    fill = "SELECT pg_notify('filler', repeat(n::text, 7900)) FROM generate_series(0, 9) n"
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded):
+        while True:
+            db.run(fill)
     yield
     sitter.close()
 

@@ -4,6 +4,7 @@
 #include "access/table.h"
 #include "commands/trigger.h"
 #include "executor/spi.h"
+#include "utils/fmgroids.h"
 #include "utils/timestamp.h"
 
 #include "catalog/activity.h"
@@ -94,6 +95,9 @@ send_to_channel(Delivery *delivery, Relation query)
 {
 	Progress *progress = &delivery->progress;
 
+	/* The server frees the read part of a full queue only when it is asked for the usage. */
+	if (delivery->runner->channel.error != NULL)
+		OidFunctionCall0(F_PG_NOTIFICATION_QUEUE_USAGE);
 	progress->channel_seq = notify_channel(query, delivery->runner->definition,
 										   progress->channel_seq, progress->last_seq);
 }

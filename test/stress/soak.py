@@ -11,7 +11,7 @@ from pathlib import Path
 from cluster import Cluster
 from conftest import Session
 
-from .workload import Workload
+from .workload import SETTINGS, Workload
 
 SAMPLE_SECONDS = 5
 MEGABYTE = 2**20
@@ -22,7 +22,7 @@ MEMORY_SLACK = 1 * MEGABYTE
 DISK_SLACK = 4 * MEGABYTE
 
 # Autovacuum's default minute would make each tooth of the saw a twentieth of the run.
-SETTINGS = {"autovacuum_naptime": "5s"}
+VACUUM_OFTEN = {"autovacuum_naptime": "5s"}
 
 TABLE_BYTES = """
     SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class WHERE relkind = 'r' AND oid IN"""
@@ -94,7 +94,7 @@ def main():
     if arguments.minutes < 1 or arguments.rate <= 0:
         parser.error("--minutes must be at least 1, and --rate above 0")
 
-    with Cluster(SETTINGS) as cluster, contextlib.closing(Session(cluster)) as db:
+    with Cluster(SETTINGS | VACUUM_OFTEN) as cluster, contextlib.closing(Session(cluster)) as db:
         db.run("CREATE EXTENSION stream_ext")
         memory, disk = soak(db, arguments.minutes * 60, 1 / arguments.rate)
     return 0 if report(memory, MEMORY_SLACK) & report(disk, DISK_SLACK) else 1

@@ -15,13 +15,14 @@ from conftest import PATIENCE, wait_until
 
 from .model import KEYS, WINDOW_ROWS, Batch, Model
 
+SETTINGS = {"max_prepared_transactions": "1"}
 INJECTED = "injected fault"
 SPILLING_ROWS = 2100  # more than a writer holds back until its commit
 
 TABLES = f"""
     CREATE TABLE s (writer int, batch int, n int, k int) USING stream WITH (retention = '1 ms');
     CREATE TABLE e (LIKE s) USING stream
-        WITH (retention = '1 ms', time_column = 'batch', idle = '10 ms');
+        WITH (retention = '1 ms', time_column = 'batch', idle = '10 ms', lateness = 2);
     CREATE TABLE labels AS SELECT k, 'label ' || k % 3 AS label FROM generate_series(0, {KEYS}) k"""
 
 TOTALS = "SELECT writer, count(*), sum(batch) FROM {} GROUP BY writer"
@@ -95,9 +96,9 @@ class Workload:
 
     @contextlib.contextmanager
     def running(self):
-        writers = [self._writer(0, [1]), self._writer(1, [1, 2, 3]), self._writer(2, [10, 100])]
-        writers.append(self._writer(3, [30] * 7 + [SPILLING_ROWS]))
-        steps = [*writers, self._relabel, self._listen]
+        small, large = [1, 2, 3], [10, 100] * 8 + [SPILLING_ROWS]
+        steps = [self._writer(0, [1]), self._writer(1, small), self._writer(2, large)]
+        steps += [self._writer(3, small + large, two_phase=True), self._relabel, self._listen]
         self._stopping.clear()
         with ThreadPoolExecutor(len(steps)) as threads:
             self._clients = [
@@ -141,8 +142,10 @@ class Workload:
                     if not conn.closed and INJECTED not in str(error):
                         raise
 
-    def _writer(self, writer, sizes):
+    def _writer(self, writer, sizes, two_phase=False):
         def write(conn, rng):
+            if two_phase:
+                commit_prepared(conn)
             batch = Batch(writer, next(self._numbers), rng.choice(sizes))
             data = batch.copy_data()
             conn.execute("BEGIN")
@@ -154,17 +157,19 @@ class Workload:
             if rng.random() < 0.1:
                 conn.execute("ROLLBACK")
                 return
-            self._commit(conn, batch)
+            self._commit(conn, batch, "PREPARE TRANSACTION 'batch'" if two_phase else "COMMIT")
+            if two_phase:
+                commit_prepared(conn)
             if rng.random() < 0.1:
                 seen = conn.execute("SELECT max(batch) FROM latest WHERE writer = %s", [writer])
                 assert seen.fetchone() == (batch.number,), "a view lacks the reader's own commit"
 
         return write
 
-    def _commit(self, conn, batch):
+    def _commit(self, conn, batch, command):
         self._in_doubt.add(batch)
         try:
-            conn.execute("COMMIT")
+            conn.execute(command)
         except psycopg.Error as error:
             if error.diag.severity_nonlocalized == "ERROR":
                 self._in_doubt.remove(batch)
@@ -199,6 +204,7 @@ class Workload:
     def check(self):
         """With the clients stopped. It empties the appended tables, so as to stay quick."""
         db = self.db
+        commit_prepared(db.conn)
         db.sync()
         wait_until(lambda: not db.rows("TABLE fresh"), "the time windows are empty")
         db.run("SELECT stream.advance('e', %s::bigint)", next(self._numbers))
@@ -261,6 +267,13 @@ class Workload:
         self._heard[query].clear()
         self._last_seq[query] += len(stored)
         return stored.values()
+
+
+def commit_prepared(conn):
+    """Whatever has been prepared must count. A backend that is exiting may still hold it."""
+    while conn.execute("SELECT gid FROM pg_prepared_xacts").fetchall():
+        with contextlib.suppress(psycopg.errors.ObjectNotInPrerequisiteState):
+            conn.execute("COMMIT PREPARED 'batch'")
 
 
 def assert_same(what, actual, expected):
