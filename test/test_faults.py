@@ -19,6 +19,8 @@ from stress.workload import SETTINGS, Workload
 CRASHES = int(os.environ.get("FAULT_CRASHES", 0))
 SEED = int(os.environ.get("FAULT_SEED", 0))
 
+ROUTINE_LOG_LINE = r".*(the database system is|recovery state|checkpoint \w+:|redo ).*\n"
+
 # Only processes crash, so what has been written survives without fsync.
 QUICK = {"fsync": "off", "shared_buffers": "32MB", "autovacuum_naptime": "1s"}
 
@@ -29,7 +31,8 @@ def workload(request):
         db.run("CREATE EXTENSION stream_ext")
         yield Workload(db, SEED, pause=0.005)
         if request.session.testsfailed:
-            print(cluster.log_path.read_text(errors="replace")[-8000:])
+            log = cluster.log_path.read_text(errors="replace")
+            print(re.sub(ROUTINE_LOG_LINE, "", log)[-8000:])
 
 
 def schedule(faults, rng):
