@@ -12,7 +12,7 @@ import re
 import pytest
 
 from cluster import Cluster
-from conftest import Session
+from conftest import Gate, Session
 from stress.faults import all_faults
 from stress.workload import SETTINGS, Workload
 
@@ -67,3 +67,23 @@ def test_faults_under_load(workload):
     assert log.count("database system was interrupted") >= crashes
     assert re.findall(r".*(?:terminated by signal (?!9:)|PANIC|leak).*", log) == []
     print(f"{crashes} crashes, {workload.commits} acknowledged commits, none lost or doubled")
+
+
+def test_writer_that_follows_a_prepared_transaction_commits_durably():
+    """With the worker stalled, it falls to the writer to deal with that transaction."""
+    settings = SETTINGS | {"wal_writer_delay": "10s"}
+    with Cluster(settings) as cluster, contextlib.closing(Session(cluster)) as db:
+        db.run("CREATE EXTENSION stream_ext; CREATE TABLE s (v int) USING stream")
+        gate = Gate(db)
+        db.create_query("total", "SELECT sum(gate(v)) FROM s")
+        gate.shut()
+        db.run("INSERT INTO s VALUES (1)")
+        gate.wait_for_worker()
+        db.run("BEGIN; INSERT INTO s VALUES (2); PREPARE TRANSACTION 'two'")
+        db.run("COMMIT PREPARED 'two'")
+        db.run("INSERT INTO s VALUES (3)")
+        cluster.stop("immediate")
+        cluster.start()
+        db.reconnect()
+        db.sync()
+        assert db.column("TABLE s") == [1, 2, 3]

@@ -463,6 +463,8 @@ write_commits(void)
 		if (logs[unlogged].table == NULL)
 			logs[unlogged] = log_open(unlogged, RowExclusiveLock, NULL);
 	}
+	/* Without an ID, this would pass for a transaction that has nothing of its own to flush. */
+	GetTopTransactionId();
 	if (prepared_may_exist())
 		prepared_sequence();
 
