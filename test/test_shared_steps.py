@@ -132,3 +132,27 @@ def test_no_sharing_across_owners_settings_starts_or_samples(db, new_user):
     for name in ("first", "sampled", "other_owner", "other_zone", "later"):
         assert users(db, name, "aggregate") == [1]
     assert (db.value("TABLE first"), db.value("TABLE later")) == (3, 2)
+
+
+def test_many_filters_each_get_just_their_rows(db):
+    db.run("CREATE TABLE s (i bigint, name varchar, u uuid, f float8) USING stream")
+    conditions = [f"i = {n}" for n in range(-5, 5)]
+    conditions += [f"i >= {n} AND i < {n + 3} AND f > 0" for n in range(10)]
+    conditions += [f"100 / (i + 20) > 0 AND name = 'n{n}'" for n in range(10)]
+    conditions += [f"u = md5('{n}')::uuid" for n in range(10)]
+    conditions += [f"f = {n}" for n in range(-4, 5)]
+    conditions += ["i < -3", "i > 9", "i > 5 AND i < 2", "i IS NULL", f"i >= {2**63 - 2}"]
+    for number, condition in enumerate(conditions):
+        query = f"SELECT count(s), sum(i), max(name) FROM s WHERE {condition}"
+        db.create_query(f"q{number}", query)
+    assert users(db, "q0", "source") == [len(conditions)]
+    for dropped in (0, 15):
+        db.run(f"SELECT stream.drop_query('q{dropped}')")
+        db.run(f"""
+            INSERT INTO s VALUES (-20, 'x', NULL, '-0'), ({2**63 - 1}, NULL, NULL, 'NaN');
+            INSERT INTO s SELECT nullif(n % 31 - 15, 7), 'n' || n % 13, md5((n % 11)::text)::uuid, n % 7
+            FROM generate_series(1, 5000) n""")
+    db.sync()
+    for number, condition in enumerate(conditions):
+        plain = f"SELECT count(*), sum(i), max(name) FROM s WHERE {' AND '.join(condition.split(' AND ')[::-1])}"
+        assert number in (0, 15) or db.rows(f"TABLE q{number}") == db.rows(plain), condition

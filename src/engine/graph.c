@@ -4,7 +4,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "engine/graph.h"
+#include "engine/dispatch.h"
 
 #define PASSES_PER_WATCH 64
 
@@ -90,6 +90,7 @@ operator_connect(Operator *op, Operator *input)
 	int position = 0;
 
 	op->input = input;
+	dispatch_forget(input);
 	input->consumers = append_in(input->meter->context, input->consumers, op);
 	if (!op->watches)
 		return;
@@ -133,13 +134,20 @@ operator_pass(Operator *op, const Batch *batch)
 		graph->watchdog(graph->supervisor);
 
 	Meter *outer = graph->stopwatch.running;
+	bool dispatches = list_length(op->consumers) >= MIN_DISPATCHED_CONSUMERS;
 
+	if (dispatches)
+		dispatch_batch(op, batch);
 	foreach(cell, op->consumers)
 	{
 		Operator *consumer = lfirst(cell);
+		const Batch *part =
+			dispatches ? dispatched_part(op, batch, foreach_current_index(cell)) : batch;
 
+		if (part == NULL)
+			continue;
 		stopwatch_switch(&graph->stopwatch, consumer->meter);
-		consumer->methods->push(consumer, batch);
+		consumer->methods->push(consumer, part);
 		operator_send(consumer);
 	}
 	stopwatch_switch(&graph->stopwatch, outer);
@@ -226,8 +234,8 @@ graph_advance(Graph *graph, Clock clock)
 		{
 			stopwatch_switch(&graph->stopwatch, op->meter);
 			op->methods->advance(op, clock);
+			operator_send(op);
 		}
-		operator_send(op);
 	}
 	stopwatch_switch(&graph->stopwatch, NULL);
 }
@@ -245,8 +253,8 @@ graph_flush(Graph *graph)
 		{
 			stopwatch_switch(&graph->stopwatch, op->meter);
 			op->methods->flush(op);
+			operator_send(op);
 		}
-		operator_send(op);
 	}
 	stopwatch_switch(&graph->stopwatch, NULL);
 }
@@ -264,8 +272,8 @@ graph_clear(Graph *graph, int64 instant)
 		{
 			stopwatch_switch(&graph->stopwatch, op->meter);
 			op->methods->clear(op, instant);
+			operator_send(op);
 		}
-		operator_send(op);
 	}
 	stopwatch_switch(&graph->stopwatch, NULL);
 }

@@ -7,6 +7,8 @@
 #include "engine/row_queue.h"
 #include "engine/timeline.h"
 
+typedef struct Dispatch Dispatch;
+typedef struct Guard Guard;
 typedef struct Incident Incident;
 typedef struct Operator Operator;
 
@@ -57,8 +59,10 @@ struct Operator
 	Graph *graph;
 	Operator *input; /* NULL if it has none, or several */
 	List *consumers;
-	bool watches;	/* it takes its turn straight after its input, ahead of other consumers */
-	TupleDesc desc; /* of its output */
+	bool watches;		/* it takes its turn straight after its input, ahead of other consumers */
+	const Guard *guard; /* on its input; or NULL */
+	Dispatch *dispatch; /* over its consumers' guards, once it is needed */
+	TupleDesc desc;		/* of its output */
 	Batch *out;
 	Meter *meter;
 	int64 rows_out;

@@ -2,6 +2,7 @@
 
 #include "utils/memutils.h"
 
+#include "engine/dispatch.h"
 #include "engine/splice.h"
 
 bool
@@ -76,7 +77,11 @@ graph_release(Graph *graph, Meter *meter)
 		Operator *op = lfirst(cell);
 
 		if (op->input != NULL)
+		{
 			op->input->consumers = list_delete_ptr(op->input->consumers, op);
+			dispatch_forget(op->input);
+		}
+		dispatch_forget(op);
 		graph->operators = list_delete_ptr(graph->operators, op);
 	}
 	graph->meters = list_delete_ptr(graph->meters, meter);

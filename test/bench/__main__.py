@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from . import latency, operators, recovery, report, throughput
+from . import latency, many, operators, recovery, report, throughput
 from .server import running_server
 
 CASES = {
@@ -12,11 +12,12 @@ CASES = {
     "W3": throughput.w3,
     "W3r": latency.w3r,
     "W4": latency.w4,
+    "W5": many.w5,
     "W3-arrival": throughput.w3_arrival,
     "interfaces": throughput.interfaces,
     "recovery": recovery.recovery,
 }
-DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4"]
+DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]
 GROUP = "operators"
 
 

@@ -73,7 +73,7 @@ def interfaces(server: Server, runs: int) -> Iterator[Result]:
         yield Result(f"W1 binary COPY, {label}", "rows/s", figures)
 
 
-def _timed(side: Side, send: loads.Sender) -> float:
+def timed(side: Side, send: loads.Sender) -> float:
     side.server.execute("CHECKPOINT")
     start = time.perf_counter()
     send(side.table)
@@ -83,7 +83,7 @@ def _timed(side: Side, send: loads.Sender) -> float:
 
 def _rate(side: Side, load: loads.Load, count: int) -> float:
     rows = range(count)
-    seconds = _timed(side, load(side.server, side.events, rows))
+    seconds = timed(side, load(side.server, side.events, rows))
     check_result(side, rows)
     return count / seconds
 
@@ -99,7 +99,7 @@ def _rate_in_event_window(side: Side, load: loads.Load, count: int) -> float:
     rows = range(WINDOW_ROWS + count)
     load(side.server, side.events, rows[:WINDOW_ROWS])(side.table)
     side.settle()
-    seconds = _timed(side, load(side.server, side.events, rows[WINDOW_ROWS:]))
+    seconds = timed(side, load(side.server, side.events, rows[WINDOW_ROWS:]))
     check_result(side, rows)
     return count / seconds
 
@@ -107,9 +107,9 @@ def _rate_in_event_window(side: Side, load: loads.Load, count: int) -> float:
 def _rate_in_arrival_window(side: Side, load: loads.Load, count: int) -> float:
     # One second more than the window holds, so that rows are already leaving.
     fill = range(WINDOW_ROWS + ROWS_PER_EVENT_SECOND)
-    timed = range(fill.stop, fill.stop + count)
+    newest = range(fill.stop, fill.stop + count)
     senders = [load(side.server, side.events, batch) for batch in batches(fill, loads.COPY_ROWS)]
-    send_timed = load(side.server, side.events, timed)
+    send_timed = load(side.server, side.events, newest)
     start = time.monotonic()
     for sent, send in enumerate(senders):
         time.sleep(
@@ -117,8 +117,8 @@ def _rate_in_arrival_window(side: Side, load: loads.Load, count: int) -> float:
         )
         send(side.table)
     side.settle()
-    seconds = _timed(side, send_timed)
-    check_arrival_window(side, range(timed.stop), timed, loads.COPY_ROWS)
+    seconds = timed(side, send_timed)
+    check_arrival_window(side, range(newest.stop), newest, loads.COPY_ROWS)
     return count / seconds
 
 

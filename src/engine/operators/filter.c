@@ -4,25 +4,19 @@
 #include "access/stratnum.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "engine/dispatch.h"
 #include "engine/incident.h"
 #include "engine/operators.h"
-
-/* A comparison of an integer column with a constant: low <= column <= high. */
-typedef struct Bound
-{
-	int column;
-	int64 low;
-	int64 high;
-} Bound;
 
 typedef struct Filter
 {
 	Operator op;
-	List *bounds;	 /* tested first, a column at a time */
+	List *bounds;	 /* Guards on integers: tested first, a column at a time */
 	ExprState *rest; /* NULL if the bounds are all of the condition */
 	Evaluator evaluator;
 } Filter;
@@ -44,7 +38,7 @@ same_scale(Oid a, Oid b)
 	return a == b ? is_integer_type(a) : is_plain_integer(a) && is_plain_integer(b);
 }
 
-static Bound *
+static Guard *
 as_bound(Expr *clause, TupleDesc input)
 {
 	if (!is_opclause(clause) || !IsA(get_leftop(clause), Var) || get_rightop(clause) == NULL ||
@@ -55,7 +49,7 @@ as_bound(Expr *clause, TupleDesc input)
 	Const *constant = (Const *) get_rightop(clause);
 	int64 value = constant->constlen == sizeof(int32) ? DatumGetInt32(constant->constvalue)
 													  : DatumGetInt64(constant->constvalue);
-	Bound bound = {plain_column((Expr *) var, input), PG_INT64_MIN, PG_INT64_MAX};
+	Guard bound = {plain_column((Expr *) var, input), PG_INT64_MIN, PG_INT64_MAX};
 
 	if (bound.column < 0 || constant->constisnull ||
 		!same_scale(var->vartype, constant->consttype) || value == PG_INT64_MIN ||
@@ -71,7 +65,7 @@ as_bound(Expr *clause, TupleDesc input)
 		bound.high = value - (strategy == BTLessStrategyNumber);
 	if (strategy >= BTEqualStrategyNumber)
 		bound.low = value + (strategy == BTGreaterStrategyNumber);
-	return memcpy(palloc(sizeof(Bound)), &bound, sizeof(Bound));
+	return memcpy(palloc(sizeof(Guard)), &bound, sizeof(Guard));
 }
 
 static void
@@ -98,7 +92,7 @@ select_rows(Filter *filter, const Batch *batch, int *rows, int count)
 
 	foreach(cell, filter->bounds)
 	{
-		Bound bound = *(Bound *) lfirst(cell);
+		Guard bound = *(Guard *) lfirst(cell);
 		Column column = batch->columns[bound.column];
 		int kept = 0;
 
@@ -144,25 +138,85 @@ filter_push(Operator *op, const Batch *batch)
 	}
 }
 
+/* For an equality of a column with a constant, as the column's own type and collation have it. */
+static Guard *
+as_hash_guard(Expr *clause, TupleDesc input)
+{
+	if (!is_opclause(clause) || get_rightop(clause) == NULL || !IsA(get_rightop(clause), Const))
+		return NULL;
+
+	OpExpr *equality = (OpExpr *) clause;
+	Const *constant = (Const *) get_rightop(clause);
+	int column = plain_column((Expr *) get_leftop(clause), input);
+
+	if (column < 0 || constant->constisnull)
+		return NULL;
+
+	Form_pg_attribute attribute = TupleDescAttr(input, column);
+
+	if (equality->opno != lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR)->eq_opr ||
+		equality->inputcollid != attribute->attcollation || contain_leaked_vars((Node *) clause))
+		return NULL;
+
+	Key *key = key_create(input, list_make1_int(column), KEY_BY_OPERATOR);
+	uint32 hash = (uint32) key_hash_step(0, key->columns,
+										 plain_value(attribute, constant->constvalue), false);
+
+	return memcpy(palloc(sizeof(Guard)), &(Guard){column, hash, hash, key}, sizeof(Guard));
+}
+
+static void
+add_bound(Filter *filter, Guard *bound)
+{
+	ListCell *cell;
+
+	foreach(cell, filter->bounds)
+	{
+		Guard *known = lfirst(cell);
+
+		if (known->column != bound->column)
+			continue;
+		known->low = Max(known->low, bound->low);
+		known->high = Min(known->high, bound->high);
+		return;
+	}
+	filter->bounds = lappend(filter->bounds, bound);
+}
+
+static uint64
+width_of(const Guard *guard)
+{
+	return guard->high < guard->low ? 0 : (uint64) guard->high - (uint64) guard->low;
+}
+
 Operator *
 filter_create(Operator *input, Expr *condition, Oid time_type)
 {
 	static const OperatorMethods methods = {.name = "filter", .push = filter_push};
 	Filter *filter = operator_create(&methods, sizeof(Filter), input, input->desc);
+	Operator *op = &filter->op;
 	List *rest = NIL;
 	ListCell *cell;
 
 	foreach(cell, make_ands_implicit(expression_planner(condition)))
 	{
-		Bound *bound = as_bound(lfirst(cell), input->desc);
+		Guard *bound = as_bound(lfirst(cell), input->desc);
+		Guard *equality =
+			bound == NULL && op->guard == NULL ? as_hash_guard(lfirst(cell), input->desc) : NULL;
 
+		/* A guard is tested first, so that no other condition fails on a row that it turns away. */
 		if (bound != NULL)
-			filter->bounds = lappend(filter->bounds, bound);
+			add_bound(filter, bound);
 		else
-			rest = lappend(rest, lfirst(cell));
+			rest = equality != NULL ? lcons(lfirst(cell), rest) : lappend(rest, lfirst(cell));
+		if (equality != NULL)
+			op->guard = equality;
 	}
+	foreach(cell, filter->bounds)
+		if (op->guard == NULL || width_of(lfirst(cell)) < width_of(op->guard))
+			op->guard = lfirst(cell);
 	filter->rest = ExecInitQual(rest, NULL);
 	if (rest != NIL)
 		evaluator_init(&filter->evaluator, input->desc, time_type);
-	return &filter->op;
+	return op;
 }
