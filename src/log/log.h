@@ -40,6 +40,9 @@ typedef enum LogKind
 	 */
 	LOG_CLOCK = 'm',
 
+	/* At the ticket in the key, after seq "spill", a derived stream opened "clock" once more. */
+	LOG_REOPENING = 'r',
+
 	/* Some of the rows that a table had as of the ticket in the key. */
 	LOG_SNAPSHOT = 's',
 

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/fault.h"
@@ -82,6 +83,33 @@ output_marked_clock(const LogEntry *mark)
 
 	clock.limit = mark->lead;
 	return clock;
+}
+
+/* Rows keep only their time, so a new reader needs this to tell further instants apart. */
+void
+output_mark_reopening(OutputWriter *writer, int64 ticket, int64 time)
+{
+	if (writer->muted || time == TIME_BEGINNING)
+		return;
+
+	Log log = log_open(false, RowExclusiveLock, NULL);
+
+	log_append(&log,
+			   &(LogEntry){writer->query, LOG_REOPENING, .key = ticket, .part = writer->marks++,
+						   .spill = writer->last_seq - writer->skip, .clock = time},
+			   NULL);
+	log_close(&log);
+}
+
+/* When its clock has been reset. */
+void
+output_forget_reopenings(Oid query)
+{
+	Log log = log_open(false, RowExclusiveLock, SnapshotSelf);
+
+	CommandCounterIncrement();
+	log_delete(&log, query, LOG_REOPENING, 0, PG_INT64_MAX, PG_INT64_MAX);
+	log_close(&log);
 }
 
 /* Reads the rows numbered above "after", under the active snapshot. */

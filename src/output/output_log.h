@@ -31,6 +31,8 @@ typedef struct OutputReader
 extern void output_receive(const Batch *batch, void *arg);
 extern void output_mark_clock(OutputWriter *writer, int64 ticket, StreamClock clock);
 extern StreamClock output_marked_clock(const LogEntry *mark);
+extern void output_mark_reopening(OutputWriter *writer, int64 ticket, int64 time);
+extern void output_forget_reopenings(Oid query);
 extern void output_flush(OutputWriter *writer);
 
 extern OutputReader *output_open(Oid query, TupleDesc desc, int64 after);

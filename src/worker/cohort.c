@@ -104,6 +104,16 @@ mark_clock(void *arg, int64 ticket)
 						  feed_reported_clock(cohort->feed));
 }
 
+static void
+mark_reopening(void *arg, int64 ticket, int64 time)
+{
+	ListCell *cell;
+
+	foreach(cell, ((Watch *) arg)->cohort->members)
+		if (((Pipeline *) lfirst(cell))->definition->yields_stream)
+			output_mark_reopening(&((Pipeline *) lfirst(cell))->output, ticket, time);
+}
+
 /* A query that goes carefully runs alone. */
 static bool
 watch_instant(void *arg)
@@ -162,6 +172,8 @@ cohort_run(Cohort *cohort, Stride *stride)
 		run.through = Min(run.through, limit);
 	}
 	cohort->at_work = NULL;
+	if (definition->time_kind == TIME_EVENT)
+		run.on_reopening = mark_reopening;
 	if (definition_marks_clock(definition))
 		run.after_event = mark_clock;
 	if (stride->careful && !leader->output.muted)

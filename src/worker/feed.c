@@ -73,6 +73,8 @@ open_instant(Feed *feed, int64 time)
 		return;
 	advance_graph(feed, (Clock){time, false});
 	feed->state.active_at = time;
+	if (feed->run.on_reopening != NULL && !feed->abandoned)
+		feed->run.on_reopening(feed->run.arg, feed->ticket, time);
 	if (feed->run.after_event != NULL && !feed->abandoned)
 		feed->run.after_event(feed->run.arg, feed->ticket);
 }
@@ -256,6 +258,14 @@ take_entry(Feed *feed, Input *input)
 }
 
 static void
+take_reopening(Feed *feed, Input *input)
+{
+	open_instant(feed, input->state.clock.now.time);
+	input_find_reopening(input, feed->ticket);
+	feed->bytes_read += LOG_ENTRY_BYTES;
+}
+
+static void
 show_event(Feed *feed)
 {
 	settle(feed);
@@ -287,8 +297,10 @@ take_commit(Feed *feed, int64 ticket)
 	feed->in_commit = true;
 	/* A query's mark tells where its clock is. */
 	foreach_input(input, feed)
-		if (input->state.clock.max_delay != 0 &&
-			(input->plan->kind == INPUT_STREAM || !has_entry(input, ticket)))
+		if (input->state.next_reopening == ticket)
+			take_reopening(feed, input);
+		else if (input->state.clock.max_delay != 0 &&
+				 (input->plan->kind == INPUT_STREAM || !has_entry(input, ticket)))
 			admission_follow(&input->admission, ticket);
 	for (int tables = 0; tables <= 1; tables++)
 		foreach_input(input, feed)
@@ -337,6 +349,12 @@ approach_commit(Feed *feed, int64 ticket)
 	take_timed_events(feed, ticket - 1);
 	if (feed_follows_server(feed) && pass_time(feed, ticket - 1))
 		show_event(feed);
+	foreach_input(input, feed)
+		if (input->state.next_reopening == ticket)
+		{
+			pass_time(feed, ticket - 1);
+			finish_event(feed);
+		}
 }
 
 static int64
@@ -345,7 +363,9 @@ next_commit(const Feed *feed)
 	int64 earliest = TIME_NEVER;
 
 	foreach_input(input, feed)
-		if (input->entry != NULL)
+		if (input->state.next_reopening != 0 && input->state.next_reopening <= feed->run.through)
+			earliest = Min(earliest, input->state.next_reopening);
+		else if (input->entry != NULL)
 			earliest = Min(earliest, input->entry->key);
 	return earliest;
 }

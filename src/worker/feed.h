@@ -16,7 +16,7 @@ typedef struct FeedState
 	int64 active_at; /* the last instant at which anything happened */
 } FeedState;
 
-/* Both callbacks are optional. */
+/* The callbacks are optional. */
 typedef struct FeedRun
 {
 	int64 through; /* a ticket */
@@ -29,6 +29,9 @@ typedef struct FeedRun
 	/* When all that follows from a commit, or from a stream's idling, has been emitted. Also when a
 	 * further instant opens. */
 	void (*after_event)(void *arg, int64 ticket);
+
+	/* When a further instant opens. */
+	void (*on_reopening)(void *arg, int64 ticket, int64 time);
 	void *arg;
 } FeedRun;
 

@@ -106,8 +106,12 @@ attach_to_query(Input *input, const Upstream *upstream)
 		.clock = feed_reported_clock(pipeline->cohort->feed),
 		.seq = pipeline->view != NULL ? progress->last_seq : first_retained_seq(progress) - 1,
 		.released_seq = input_has_event_time(input) ? progress->last_seq : PG_INT64_MAX};
+	input->state.attached =
+		(UpstreamMark){progress->position, input->state.clock, progress->last_seq};
 	if (pipeline->view != NULL)
 		load_view(input, pipeline->view);
+	else if (input_has_event_time(input))
+		input_find_reopening(input, 0);
 	/* After a crash it must not emit again what we have just taken as its state. */
 	progress_store(progress);
 }
@@ -130,6 +134,7 @@ start_afresh(Feed *feed, const QueryDefinition *definition, Progress *progress)
 	progress->beyond = 0;
 	progress->mirror_filled = false;
 	progress->cleared_seq = progress->last_seq;
+	output_forget_reopenings(progress->query);
 	progress_store(progress);
 }
 
@@ -155,7 +160,7 @@ load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress
 			attach_to_query(input, &upstreams[i]);
 			/* Until all its inputs have reached their starts, it joins rows of different times. */
 			if (definition->emits_after != 0)
-				progress->position = Max(progress->position, input->state.position);
+				progress->position = Max(progress->position, input->state.attached.position);
 			progress_store(progress);
 		}
 		else

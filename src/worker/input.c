@@ -67,14 +67,16 @@ input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
 void
 input_open(Input *input, int64 after, int64 through)
 {
+	const InputState *state = &input->state;
 	bool is_query = input->plan->kind == INPUT_QUERY;
 
 	/* A time zone can change until max_delay is set, which may be among the entries. */
 	if (input->admission.scale != NULL)
 		input->admission.scale->loaded = false;
 	input->log = log_open(input->unlogged, AccessShareLock, GetActiveSnapshot());
-	input->entries = log_scan(&input->log, input->log_id, is_query ? LOG_CLOCK : LOG_COMMIT,
-							  Max(after, input->state.position) + 1, through);
+	input->entries =
+		log_scan(&input->log, input->log_id, is_query ? LOG_CLOCK : LOG_COMMIT,
+				 Max(after, Max(state->position, state->attached.position)) + 1, through);
 	input->entry = log_next(&input->entries);
 	if (!is_query)
 		return;
@@ -91,6 +93,31 @@ input_close(Input *input)
 	if (input->output != NULL)
 		output_close(input->output);
 	input->output = NULL;
+}
+
+/* Takes a derived stream's history up to the first further instant after a ticket, or to its end.
+ */
+void
+input_find_reopening(Input *input, int64 after)
+{
+	InputState *state = &input->state;
+	Log log = log_open(false, AccessShareLock, GetActiveSnapshot());
+	LogScan scan =
+		log_scan(&log, input->log_id, LOG_REOPENING, after + 1, state->attached.position);
+	const LogEntry *entry;
+	UpstreamMark mark = state->attached;
+
+	while ((entry = log_next(&scan)) != NULL && entry->spill < state->seq)
+		continue;
+	if (entry != NULL)
+		mark = (UpstreamMark){
+			entry->key - 1, {{entry->clock, true}, TIME_NEVER, 0, TIME_NEVER}, entry->spill};
+	state->next_reopening = entry != NULL ? entry->key : 0;
+	state->position = mark.position;
+	state->clock = mark.clock;
+	state->released_seq = mark.seq;
+	log_scan_end(&scan);
+	log_close(&log);
 }
 
 void

@@ -6,6 +6,14 @@
 #include "output/output_log.h"
 #include "plan/plan.h"
 
+/* How far another query has got. */
+typedef struct UpstreamMark
+{
+	int64 position;
+	StreamClock clock;
+	int64 seq;
+} UpstreamMark;
+
 /* What a checkpoint keeps. */
 typedef struct InputState
 {
@@ -14,6 +22,13 @@ typedef struct InputState
 	StreamClock clock;	/* in event time */
 	int64 seq;			/* of a query: the last row that has been taken */
 	int64 released_seq; /* and the last that it had given by the feed's position */
+
+	/*
+	 * Up to where it was when this one was attached, a derived stream has no marks of its clock,
+	 * and is taken from one further instant to the next. The ticket of that, or 0.
+	 */
+	UpstreamMark attached;
+	int64 next_reopening;
 } InputState;
 
 typedef struct Input
@@ -40,6 +55,7 @@ typedef struct Input
 extern void input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source);
 extern void input_open(Input *input, int64 after, int64 through);
 extern void input_close(Input *input);
+extern void input_find_reopening(Input *input, int64 after);
 extern void input_persist(Input *input, Archive *archive);
 
 /* The rows that wait for the query's clock are those of this batch from "first" to "end". */

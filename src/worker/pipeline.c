@@ -287,7 +287,10 @@ record_output(Pipeline *pipeline)
 	output_flush(output);
 	progress->last_seq = output->last_seq;
 	if (feed->was_cleared)
+	{
 		progress->cleared_seq = progress->last_seq;
+		output_forget_reopenings(progress->query);
+	}
 	if (feed->abandoned)
 		progress->beyond += rows;
 	else

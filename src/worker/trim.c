@@ -103,9 +103,10 @@ note_due(Trim *trim, int64 ticket)
 static void
 remove_relation(Log *log, Oid relation, Trim *trim)
 {
-	static const LogKind kinds[] = {LOG_PART,	LOG_COMMIT,	  LOG_TRUNCATION, LOG_OUTPUT,
-									LOG_CLOCK,	LOG_SNAPSHOT, LOG_CHECKPOINT, LOG_START,
-									LOG_DAMAGE, LOG_BASE,	  LOG_LATE_ROW,	  LOG_ERROR};
+	static const LogKind kinds[] = {LOG_PART,  LOG_COMMIT,	  LOG_TRUNCATION, LOG_OUTPUT,
+									LOG_CLOCK, LOG_REOPENING, LOG_SNAPSHOT,	  LOG_CHECKPOINT,
+									LOG_START, LOG_DAMAGE,	  LOG_BASE,		  LOG_LATE_ROW,
+									LOG_ERROR};
 
 	for (int i = 0; i < lengthof(kinds); i++)
 		trim->budget -= log_delete(log, relation, kinds[i], 0, PG_INT64_MAX, trim->budget);
@@ -198,6 +199,28 @@ expired_output(Log *log, const QueryDefinition *definition, Trim *trim)
 	return expired;
 }
 
+/* The key of the last that is past its retention, with no output left before it. */
+static int64
+expired_reopenings(Log *log, const QueryDefinition *definition, Trim *trim)
+{
+	LogScan scan = log_scan(log, definition->query, LOG_OUTPUT, 0, PG_INT64_MAX);
+	const LogEntry *entry = log_next(&scan);
+	int64 trimmed_seq = entry != NULL ? entry->key - entry->row_count : PG_INT64_MAX;
+	int64 expired = 0;
+
+	log_scan_end(&scan);
+	scan = log_scan(log, definition->query, LOG_REOPENING, 0, PG_INT64_MAX);
+	while ((entry = log_next(&scan)) != NULL && entry->spill <= trimmed_seq)
+	{
+		note_due(trim, entry->key + definition->retention);
+		if (entry->key + definition->retention > trim->frontier)
+			break;
+		expired = entry->key;
+	}
+	log_scan_end(&scan);
+	return expired;
+}
+
 static void
 trim_entries(Log *log, Oid query, LogKind kind, int64 expired, Trimmer *trimmer)
 {
@@ -222,6 +245,8 @@ trim_relation(Log *log, Oid log_id, Trimmer *trimmer)
 	else if (definition->query == log_id)
 	{
 		trim_entries(log, log_id, LOG_OUTPUT, expired_output(log, definition, trim), trimmer);
+		trim_entries(log, log_id, LOG_REOPENING, expired_reopenings(log, definition, trim),
+					 trimmer);
 		trim_entries(log, log_id, LOG_CLOCK, trim->frontier, trimmer);
 	}
 	else
