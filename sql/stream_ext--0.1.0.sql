@@ -217,14 +217,14 @@ FROM stream.worker_status();
 GRANT SELECT ON stream.streams, stream.queries, stream.query_progress, stream.worker TO PUBLIC;
 
 -- Rows that queries left out. The functions give none to a role that may not read the query, and
--- no detail to one that may not read its inputs.
+-- no late rows and no detail to one that may not read its inputs.
 
 CREATE FUNCTION stream.query_errors(regclass)
 RETURNS TABLE (number bigint, instant text, detail jsonb)
 AS 'MODULE_PATHNAME', 'stream_query_errors' LANGUAGE c STRICT;
 
 CREATE FUNCTION stream.query_late_rows(regclass)
-RETURNS TABLE (number bigint, instant text, detail jsonb)
+RETURNS TABLE (number bigint, instant text, detail jsonb, row_time text)
 AS 'MODULE_PATHNAME', 'stream_query_late_rows' LANGUAGE c STRICT;
 
 CREATE VIEW stream.errors WITH (security_barrier) AS
@@ -233,7 +233,7 @@ SELECT d.query AS name, e.number, e.instant, e.detail ->> 'sqlstate' AS sqlstate
 FROM stream.definitions d CROSS JOIN LATERAL stream.query_errors(d.query) e;
 
 CREATE VIEW stream.late_rows WITH (security_barrier) AS
-SELECT d.query AS name, l.number, l.instant, l.detail -> 'row' AS row
+SELECT d.query AS name, l.number, l.instant, l.row_time, l.detail -> 'row' AS row
 FROM stream.definitions d CROSS JOIN LATERAL stream.query_late_rows(d.query) l;
 
 GRANT SELECT ON stream.errors, stream.late_rows TO PUBLIC;

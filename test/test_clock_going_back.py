@@ -66,4 +66,9 @@ def test_results_follow_the_rules_for_late_rows(db, frozen, lateness, missed):
     assert db.bag("TABLE half_hours") == db.bag(
         "SELECT until, count(*), avg(value) FROM arrivals WHERE until >= clock GROUP BY until"
     )
-    assert db.value("SELECT count(*) FROM arrivals WHERE until < clock") == missed
+    late = "SELECT row_time::timestamp FROM stream.late_rows WHERE name = %s::regclass"
+    assert db.bag(late, "expired") == db.bag(
+        "SELECT at FROM arrivals WHERE at + '30 minutes' <= clock"
+    )
+    assert db.bag(late, "half_hours") == db.bag("SELECT at FROM arrivals WHERE until < clock")
+    assert (db.status("half_hours").rows_late, db.status("admitted").rows_late) == (missed, 0)

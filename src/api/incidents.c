@@ -32,10 +32,13 @@ list_incidents(FunctionCallInfo fcinfo, LogKind kind)
 		may_read(PG_GETARG_OID(0)) ? definition_find(PG_GETARG_OID(0)) : NULL;
 
 	InitMaterializedSRF(fcinfo, 0);
-	if (definition == NULL)
+
+	bool hidden = definition == NULL || !may_read_inputs(definition);
+
+	/* That a row was late says nothing about the query, and something about the stream. */
+	if (definition == NULL || (hidden && kind == LOG_LATE_ROW))
 		return (Datum) 0;
 
-	bool hidden = !may_read_inputs(definition);
 	Log log = log_open(false, AccessShareLock, GetActiveSnapshot());
 	LogScan scan = log_scan(&log, definition->query, kind, 0, PG_INT64_MAX);
 	const LogEntry *entry;
@@ -46,10 +49,13 @@ list_incidents(FunctionCallInfo fcinfo, LogKind kind)
 		Datum values[] = {
 			Int64GetDatum(entry->key),
 			timeless ? 0 : CStringGetTextDatum(time_to_text(definition->time_type, entry->clock)),
-			hidden ? 0 : message_as_jsonb(text_to_cstring(log_data(&scan)))};
+			hidden ? 0 : message_as_jsonb(text_to_cstring(log_data(&scan))),
+			kind == LOG_LATE_ROW
+				? CStringGetTextDatum(time_to_text(definition->time_type, entry->lead))
+				: 0};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values,
-							 (bool[]){false, timeless, hidden});
+							 (bool[]){false, timeless, hidden, false});
 	}
 	log_scan_end(&scan);
 	log_close(&log);

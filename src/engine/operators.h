@@ -81,7 +81,7 @@ typedef void (*SinkReceiver)(const Batch *batch, void *arg);
 
 /* stream to stream */
 extern Operator *sample_create(Operator *input, double percent, uint64 seed);
-extern Operator *time_slide_create(Operator *input, Grid grid);
+extern Operator *time_slide_create(Operator *input, Grid grid, Span range);
 extern Operator *row_slide_create(Operator *input, int64 step);
 
 /* stream to relation */

@@ -25,6 +25,7 @@ struct EarlyRows
 	dlist_head straggler_list;
 	int64 nstragglers;
 	int64 next_number;
+	Batch *archived; /* stragglers on their way to or from a checkpoint */
 	TupleTableSlot *writer;
 	TupleTableSlot *reader;
 };
@@ -51,17 +52,20 @@ early_rows_create(TupleDesc desc, Arena *arena)
 	rows->last_time = TIME_BEGINNING;
 	rows->stragglers = pairingheap_allocate(compare_stragglers, NULL);
 	dlist_init(&rows->straggler_list);
+	rows->archived = batch_create(desc);
 	rows->writer = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	rows->reader = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	return rows;
 }
 
 static void
-add_straggler(EarlyRows *rows, MinimalTuple tuple, int64 time)
+add_straggler(EarlyRows *rows, const Batch *batch, int row)
 {
 	Straggler *straggler = palloc(sizeof(Straggler));
 
-	*straggler = (Straggler){time, rows->next_number++, .tuple = tuple};
+	batch_store_row(batch, row, rows->writer);
+	*straggler = (Straggler){batch->ranks[row], rows->next_number++,
+							 .tuple = ExecCopySlotMinimalTuple(rows->writer)};
 	pairingheap_add(rows->stragglers, &straggler->by_time);
 	dlist_push_tail(&rows->straggler_list, &straggler->link);
 	rows->nstragglers++;
@@ -92,10 +96,7 @@ early_rows_add(EarlyRows *rows, const Batch *batch, int from)
 	MemoryContext caller = MemoryContextSwitchTo(rows->context);
 
 	for (; from < batch->rows && batch->ranks[from] < rows->last_time; from++)
-	{
-		batch_store_row(batch, from, rows->writer);
-		add_straggler(rows, ExecCopySlotMinimalTuple(rows->writer), batch->ranks[from]);
-	}
+		add_straggler(rows, batch, from);
 	MemoryContextSwitchTo(caller);
 	if (from == batch->rows)
 		return;
@@ -142,15 +143,13 @@ take_in_order(RowQueue *queue, int64 through, Batch *batch)
 }
 
 static void
-take_straggler(EarlyRows *rows, Batch *batch)
+append_straggler(EarlyRows *rows, const Straggler *straggler, Batch *batch)
 {
-	Straggler *straggler = first_straggler(rows);
 	int row =
 		batch_append_slot(batch, ExecStoreMinimalTuple(straggler->tuple, rows->reader, false));
 
 	batch->ranks[row] = straggler->time;
 	batch_own_values(batch, row);
-	drop_first_straggler(rows);
 }
 
 void
@@ -164,7 +163,10 @@ early_rows_take(EarlyRows *rows, int64 through, Batch *batch)
 		if (Min(in_order, straggler) > through)
 			return;
 		if (straggler < in_order)
-			take_straggler(rows, batch);
+		{
+			append_straggler(rows, first_straggler(rows), batch);
+			drop_first_straggler(rows);
+		}
 		else
 			take_in_order(rows->in_order, Min(straggler, through), batch);
 	} while (!batch_is_full(batch));
@@ -179,33 +181,37 @@ early_rows_clear(EarlyRows *rows)
 	rows->last_time = TIME_BEGINNING;
 }
 
-static Straggler
-persist_straggler(Straggler straggler, Archive *archive)
+static void
+save_stragglers(EarlyRows *rows, Batch *batch, Archive *archive)
 {
-	Size size = archive->loading ? 0 : straggler.tuple->t_len;
+	dlist_iter iter;
 
-	archive_field(archive, straggler.time);
-	straggler.tuple = archive_sized(archive, straggler.tuple, &size);
-	return straggler;
+	dlist_foreach(iter, &rows->straggler_list)
+	{
+		append_straggler(rows, dlist_container(Straggler, link, iter.cur), batch);
+		if (!batch_is_full(batch) && dlist_has_next(&rows->straggler_list, iter.cur))
+			continue;
+		archive_batch(archive, batch);
+		batch_reset(batch);
+	}
 }
 
 void
 early_rows_persist(EarlyRows *rows, Archive *archive)
 {
 	MemoryContext caller = MemoryContextSwitchTo(rows->context);
+	Batch *batch = rows->archived;
 	int64 nstragglers = rows->nstragglers;
-	dlist_iter iter;
 
 	archive_field(archive, rows->last_time);
 	row_queue_persist(rows->in_order, archive);
 	archive_field(archive, nstragglers);
-	dlist_foreach(iter, &rows->straggler_list)
-		persist_straggler(*dlist_container(Straggler, link, iter.cur), archive);
-	while (rows->nstragglers < nstragglers)
+	save_stragglers(rows, batch, archive);
+	for (; rows->nstragglers < nstragglers; batch_reset(batch))
 	{
-		Straggler loaded = persist_straggler((Straggler){0}, archive);
-
-		add_straggler(rows, loaded.tuple, loaded.time);
+		archive_batch(archive, batch);
+		for (int row = 0; row < batch->rows; row++)
+			add_straggler(rows, batch, row);
 	}
 	MemoryContextSwitchTo(caller);
 }

@@ -19,6 +19,7 @@ typedef struct Note
 	HeapTuple row; /* or NULL */
 	char *error;   /* or NULL */
 	int sqlstate;
+	int64 time; /* a late row's own */
 } Note;
 
 /* A flood costs a copy of each row: only the last few are turned into JSON. */
@@ -97,7 +98,7 @@ incidents_add(IncidentWriter *writer, const Incident *incident, TupleDesc named)
 		error ? pnstrdup(error->message,
 						 pg_mbcliplen(error->message, (int) strlen(error->message), BLCKSZ))
 			  : NULL,
-		error ? error->sqlerrcode : 0};
+		error ? error->sqlerrcode : 0, error ? 0 : incident->batch->ranks[incident->row]};
 	MemoryContextSwitchTo(caller);
 }
 
@@ -133,7 +134,7 @@ write_pending(const IncidentWriter *writer, const Pending *pending, LogKind kind
 		log_append(&log,
 				   &(LogEntry){writer->query, (char) kind, .key = before + i + 1,
 							   .written_at = writer->written_through, .byte_count = VARSIZE(json),
-							   .clock = note->instant},
+							   .clock = note->instant, .lead = note->time},
 				   json);
 	}
 	log_close(&log);

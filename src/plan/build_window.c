@@ -18,6 +18,6 @@ build_window(const Window *window, Operator *input)
 	if (!window->timed)
 		return input;
 	if (!span_is_zero(window->lifetime.slide.step))
-		input = time_slide_create(input, window->lifetime.slide);
+		input = time_slide_create(input, window->lifetime.slide, window->lifetime.range);
 	return range_window_create(input, window->lifetime);
 }

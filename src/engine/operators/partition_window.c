@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "engine/held_row.h"
+#include "engine/incident.h"
 #include "engine/operators.h"
 #include "engine/row_set.h"
 
@@ -88,6 +89,8 @@ admit(PartitionWindow *window, const Batch *batch, int row)
 		attach(partition, held);
 		operator_emit(&window->op, batch, row, 1);
 	}
+	else
+		report_late_row(&window->op, batch, row);
 	drop_if_empty(window, partition);
 }
 

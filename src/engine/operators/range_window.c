@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "engine/held_row.h"
+#include "engine/incident.h"
 #include "engine/operators.h"
 
 typedef struct RangeWindow
@@ -192,7 +193,12 @@ range_window_push(Operator *op, const Batch *input)
 
 		end = from + 1;
 		if (!enters(batch, from))
+		{
+			/* A slide reports its own, and has rows that fall between its windows. */
+			if (span_is_zero(window->lifetime.slide.step))
+				report_late_row(op, input, from);
 			continue;
+		}
 		if (op->every_instant)
 		{
 			expire(window, batch->instants[from]);

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "engine/held_row.h"
+#include "engine/incident.h"
 #include "engine/operators.h"
 #include "engine/row_set.h"
 
@@ -208,6 +209,7 @@ admit(SessionWindow *window, const Batch *batch, int row)
 	/* Its session would be final already. */
 	if (!runs_on && !meets_shown && (ends_at < instant || instant == window->closed_time))
 	{
+		report_late_row(&window->op, batch, row);
 		drop_if_empty(window, partition);
 		return;
 	}

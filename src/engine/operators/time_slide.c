@@ -4,14 +4,17 @@
  */
 #include "postgres.h"
 
+#include "engine/incident.h"
 #include "engine/operators.h"
 
 typedef struct TimeSlide
 {
 	Operator op;
 	Grid grid;
+	Span range;
 	RowQueue *waiting;
-	int64 open_boundary; /* the last one reached, until its instant closes; else TIME_BEGINNING */
+	int64 boundary; /* the last one reached */
+	bool is_open;	/* its instant has not closed */
 	int64 next_boundary;
 } TimeSlide;
 
@@ -24,14 +27,25 @@ reach(TimeSlide *slide, int64 time)
 	int64 index = grid_index(&slide->grid, time);
 
 	operator_drain(&slide->op, slide->waiting, slide->waiting->rows, slide->next_boundary, 1);
-	slide->open_boundary = grid_boundary(&slide->grid, index);
+	slide->boundary = grid_boundary(&slide->grid, index);
+	slide->is_open = true;
 	slide->next_boundary = grid_boundary(&slide->grid, index + 1);
 }
 
-static inline bool
-makes_open_boundary(const TimeSlide *slide, const Batch *batch, int row)
+/* For a row from before the last boundary. The first window that covers it may be final. */
+static void
+take_late_row(TimeSlide *slide, const Batch *batch, int row)
 {
-	return batch->instants[row] == slide->open_boundary && batch->ranks[row] < slide->open_boundary;
+	bool makes_boundary = slide->is_open && batch->instants[row] == slide->boundary;
+	int64 first = grid_index(&slide->grid, batch->ranks[row]) + 1;
+
+	if (grid_window_start(&slide->grid, first, slide->range) <= batch->ranks[row] &&
+		!(makes_boundary && grid_boundary(&slide->grid, first) == slide->boundary))
+		report_late_row(&slide->op, batch, row);
+	if (makes_boundary)
+		operator_emit(&slide->op, batch, row, 1);
+	else
+		row_queue_append(slide->waiting, batch, row, 1);
 }
 
 static void
@@ -43,13 +57,13 @@ time_slide_push(Operator *op, const Batch *batch)
 	{
 		reach(slide, batch->instants[from]);
 		end = from + 1;
-		if (makes_open_boundary(slide, batch, from))
+		if (batch->ranks[from] < slide->boundary)
 		{
-			operator_emit(op, batch, from, 1);
+			take_late_row(slide, batch, from);
 			continue;
 		}
 		while (end < batch->rows && batch->instants[end] < slide->next_boundary &&
-			   !makes_open_boundary(slide, batch, end))
+			   batch->ranks[end] >= slide->boundary)
 			end++;
 		row_queue_append(slide->waiting, batch, from, end - from);
 	}
@@ -61,8 +75,7 @@ time_slide_advance(Operator *op, Clock clock)
 	TimeSlide *slide = (TimeSlide *) op;
 
 	reach(slide, clock.time);
-	if (clock.closed)
-		slide->open_boundary = TIME_BEGINNING;
+	slide->is_open &= !clock.closed;
 }
 
 static void
@@ -71,7 +84,7 @@ time_slide_clear(Operator *op, int64 instant)
 	TimeSlide *slide = (TimeSlide *) op;
 
 	row_queue_clear(slide->waiting);
-	slide->open_boundary = slide->next_boundary = TIME_BEGINNING;
+	slide->boundary = slide->next_boundary = TIME_BEGINNING;
 }
 
 static int64
@@ -87,13 +100,14 @@ time_slide_persist(Operator *op, Archive *archive)
 {
 	TimeSlide *slide = (TimeSlide *) op;
 
-	archive_field(archive, slide->open_boundary);
+	archive_field(archive, slide->boundary);
+	archive_field(archive, slide->is_open);
 	archive_field(archive, slide->next_boundary);
 	row_queue_persist(slide->waiting, archive);
 }
 
 Operator *
-time_slide_create(Operator *input, Grid grid)
+time_slide_create(Operator *input, Grid grid, Span range)
 {
 	static const OperatorMethods methods = {.name = "time slide",
 											.push = time_slide_push,
@@ -104,7 +118,8 @@ time_slide_create(Operator *input, Grid grid)
 	TimeSlide *slide = operator_create(&methods, sizeof(TimeSlide), input, input->desc);
 
 	slide->grid = grid;
+	slide->range = range;
 	slide->waiting = row_queue_create(input->desc, CHUNK_RANKS, &slide->op.meter->arena);
-	slide->open_boundary = slide->next_boundary = TIME_BEGINNING;
+	slide->boundary = slide->next_boundary = TIME_BEGINNING;
 	return &slide->op;
 }
