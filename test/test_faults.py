@@ -69,6 +69,22 @@ def test_faults_under_load(workload):
     print(f"{crashes} crashes, {workload.commits} acknowledged commits, none lost or doubled")
 
 
+def test_recovery_does_not_repeat_slow_work(db):
+    """Its input is far too small to make a checkpoint due."""
+    db.run("""
+        CREATE TABLE s (v int) USING stream;
+        CREATE SEQUENCE calls;
+        CREATE FUNCTION slow(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+        AS $$ BEGIN PERFORM nextval('calls'), pg_sleep(v); RETURN v; END $$""")
+    db.create_query("total", "SELECT sum(slow(v)) FROM s")
+    db.run("INSERT INTO s VALUES (5)")
+    db.sync()
+    db.restart_worker()
+    db.sync()
+    assert db.value("TABLE total") == 5
+    assert db.value("SELECT last_value FROM calls") == 1
+
+
 def test_writer_that_follows_a_prepared_transaction_commits_durably():
     """With the worker stalled, it falls to the writer to deal with that transaction."""
     settings = SETTINGS | {"wal_writer_delay": "10s"}

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "catalog/activity.h"
 #include "catalog/shared.h"
 #include "worker/checkpoint.h"
@@ -10,6 +12,10 @@
 #define CHECKPOINT_MIN_INPUT ((int64) 64 * 1024 * 1024)
 #define CHECKPOINT_SPACING 4
 #define CHECKPOINT_MAX_DELAY_US (5 * USECS_PER_MINUTE)
+
+/* Recovery repeats the work since the last one, so one is also due by the time that this took. */
+#define CHECKPOINT_MIN_WORK_US (5 * USECS_PER_SEC)
+#define CHECKPOINT_BYTES_PER_WORK_US 50
 
 static void
 stride_body(Cohort *cohort, Stride *stride)
@@ -28,7 +34,11 @@ stride_body(Cohort *cohort, Stride *stride)
 	/* The delivery that follows flushes the WAL for both. */
 	if (is_delivered)
 		set_for_transaction("synchronous_commit", "off");
+
+	TimestampTz start = GetCurrentTimestamp();
+
 	cohort_run(cohort, stride);
+	cohort->unsaved_work += GetCurrentTimestamp() - start;
 }
 
 static void
@@ -67,6 +77,7 @@ static bool
 checkpoint_is_due(const Cohort *cohort, const Round *round)
 {
 	int64 input = cohort->feed->bytes_read - cohort->bytes_at_checkpoint;
+	bool is_much = input >= CHECKPOINT_MIN_INPUT || cohort->unsaved_work >= CHECKPOINT_MIN_WORK_US;
 	int64 size = 0;
 	bool wanted = false;
 	ListCell *cell;
@@ -78,13 +89,14 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 		if (input == 0 || pipeline_position(member) < member->runner->progress.position)
 			return false;
 		wanted |= member->runner->checkpoint_wanted;
-		size += input >= CHECKPOINT_MIN_INPUT ? pipeline_state_size(member) : 0;
+		size += is_much ? pipeline_state_size(member) : 0;
 	}
 	if (wanted && (input >= cohort->checkpoint_bytes ||
 				   round->started - cohort->checkpoint_time >= CHECKPOINT_MAX_DELAY_US))
 		return true;
 	return round->checkpoint ||
-		   (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * size);
+		   (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * size) ||
+		   cohort->unsaved_work >= Max(CHECKPOINT_MIN_WORK_US, size / CHECKPOINT_BYTES_PER_WORK_US);
 }
 
 static void
@@ -114,6 +126,7 @@ take_checkpoint(Runner *runner, const Round *round)
 	if (!runner_attempt(runner, round, checkpoint_body, NULL))
 		return;
 	cohort->checkpoint_time = round->started;
+	cohort->unsaved_work = 0;
 	cohort->bytes_at_checkpoint = cohort->feed->bytes_read;
 	foreach(cell, cohort->members)
 		((Pipeline *) lfirst(cell))->runner->checkpoint_wanted = false;

@@ -165,6 +165,7 @@ cohorts_merge(Cohort *host, Cohort *guest)
 	host->checkpoint_bytes += guest->checkpoint_bytes;
 	host->checkpoint_time = Min(host->checkpoint_time, guest->checkpoint_time);
 	host->bytes_at_checkpoint = Min(host->bytes_at_checkpoint, host->feed->bytes_read - unsaved);
+	host->unsaved_work += guest->unsaved_work;
 	host->may_have_kin = true;
 	pair_steps(host, guest);
 	graph_absorb(host->graph, guest->graph);
