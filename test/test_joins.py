@@ -2,6 +2,7 @@
 
 import random
 
+import psycopg
 import pytest
 
 from conftest import refused
@@ -142,3 +143,83 @@ def test_now_window_probes_several_tables_and_is_not_kept(db):
     db.run("UPDATE u SET y = 'deux'; INSERT INTO s VALUES (1, 2)")
     assert join_total(db, "q", "memory_bytes") < 500_000
     assert db.rows("TABLE q") == [("one", "two"), ("one", "deux")]
+
+
+SUBQUERIES_IN_ON = [
+    "a.i, b.v FROM a LEFT JOIN b ON b.k = a.k AND b.v = (SELECT max(v) FROM c WHERE c.k = a.k)",
+    "a.i, b.v FROM a LEFT JOIN b ON b.k = a.k AND b.v IN (SELECT v FROM c)",
+    "a.i, b.v FROM a RIGHT JOIN b ON b.k = a.k AND b.v NOT IN (SELECT v FROM c WHERE c.k = 1)",
+    "a.i, b.v FROM a LEFT JOIN b ON EXISTS (SELECT FROM c WHERE c.k = a.k AND c.v = b.v)",
+    "a.i, b.i FROM a LEFT JOIN b ON a.k = b.k AND (a.v = 1 OR a.v IN (SELECT b.v + c.k FROM c))",
+    "a.i, b.i, b.v IN (SELECT v FROM c) FROM a FULL JOIN b"
+    " ON a.k = b.k AND b.v IN (SELECT v FROM c) AND a.v < (SELECT avg(v) FROM c)",
+    "a.i, u FROM a LEFT JOIN generate_series(a.k, a.v) u ON u + a.k IN (SELECT v FROM c)",
+    "i, (SELECT count(c.i) FROM b LEFT JOIN c"
+    " ON c.k = b.k AND c.v = (SELECT min(v) FROM b d WHERE d.k = a.k AND d.v >= c.k)) FROM a",
+]
+SUBQUERIES_IN_VALUES = [
+    "* FROM (VALUES ('a', (SELECT count(*) FROM a)), ('b', (SELECT max(v) FROM b)), ('c', 0)) t",
+    "i, t.n FROM a, LATERAL (VALUES ((SELECT sum(v) FROM b WHERE b.k = a.k)), (a.v)) t (n)",
+]
+NESTED_LATERALS = [
+    "a.i, u, b.i FROM a, generate_series(a.k, a.v) u LEFT JOIN b ON b.v = u",
+    "a.i, b.i, l.n FROM a, b LEFT JOIN LATERAL"
+    " (SELECT count(*) n FROM c WHERE c.k = a.k AND c.v = b.v) l ON l.n > 0 WHERE a.v = b.k",
+    "a.i, b.i, u FROM a LEFT JOIN (b JOIN generate_series(1, a.v) u ON u = b.v) ON a.k = b.k",
+    "a.i, b.i, l.v FROM a LEFT JOIN"
+    " (b LEFT JOIN LATERAL (SELECT v FROM c WHERE c.k = a.k) l USING (v)) ON a.k = b.k",
+    "i, (SELECT count(c.i) FROM b, generate_series(b.k, a.v) u LEFT JOIN c ON c.v = u + a.k) FROM a",
+]
+WHOLE_ROWS = [
+    "to_jsonb(a), to_jsonb(b) FROM a FULL JOIN b USING (k)",
+    "a.i FROM a LEFT JOIN b USING (v) WHERE b IS NULL",
+    "a.i, b.i FROM a JOIN b ON a.k = b.k AND a::text < b::text",
+    "a.i, e.* FROM a LEFT JOIN b USING (k), jsonb_each_text(to_jsonb(b)) e",
+    "a.i, (SELECT count(*) FROM c WHERE to_jsonb(c) @> to_jsonb(b) - 'i') FROM a LEFT JOIN b USING (v)",
+    "a.k, jsonb_agg(b ORDER BY b.i) FROM a LEFT JOIN b USING (v) GROUP BY a.k",
+    "count(b), count(DISTINCT b), count(DISTINCT a) FROM a LEFT JOIN b USING (v)",
+    "a.i, row_to_json(t)::text FROM a LEFT JOIN (SELECT k, max(v) FROM b GROUP BY k) t USING (k)",
+]
+
+
+@pytest.mark.parametrize(
+    "selects", [SUBQUERIES_IN_ON, SUBQUERIES_IN_VALUES, NESTED_LATERALS, WHOLE_ROWS]
+)
+def test_same_answers_as_plain_sql(db, selects):
+    rng = random.Random(2)
+    windows = ", ".join(f"{s} AS (SELECT * FROM stream_{s} [Rows 6])" for s in "abc")
+    plain = ", ".join(f"{s} AS (TABLE stream_{s} ORDER BY i DESC LIMIT 6)" for s in "abc")
+    for stream in "abc":
+        db.run(f"CREATE TABLE stream_{stream} (i int, k int, v int) USING stream")
+    for number, select in enumerate(selects):
+        db.create_query(f"q{number}", f"WITH {windows} SELECT {select}")
+    for step in range(15):
+        for i in range(step * 4, step * 4 + 4):
+            values = rng.choices([None, 0, 1, 2, 3, 4], k=2)
+            db.run(f"INSERT INTO stream_{rng.choice('abc')} VALUES (%s, %s, %s)", i, *values)
+        if step == 9:
+            db.checkpoint()
+            db.restart_worker()
+        for number, select in enumerate(selects):
+            expected = db.bag(f"WITH {plain} SELECT t::text FROM (SELECT {select}) t")
+            assert db.bag(f"SELECT t::text FROM q{number} t") == expected, select
+
+
+def test_full_join_refuses_a_subquery_over_both_sides(db):
+    db.run("CREATE TABLE s (k int, v int) USING stream")
+    query = "SELECT 1 FROM s [Now] a FULL JOIN s [Now] b ON a.k = b.k AND a.v IN (SELECT b.v)"
+    with pytest.raises(psycopg.errors.FeatureNotSupported) as caught:
+        db.create_query("q", query)
+    assert "UNION ALL" in caught.value.diag.message_hint
+    assert query[int(caught.value.diag.internal_position) - 1 :].startswith("a.v IN")
+
+
+def test_pair_that_fails_an_outer_joins_condition_can_be_skipped(db):
+    db.run("CREATE TABLE s (k int, v int) USING stream; CREATE TABLE t AS SELECT 2 k, 10 w")
+    query = "SELECT v, w FROM s [Rows 2] LEFT JOIN t ON s.k + 1 = t.k AND w / v > 1"
+    db.create_query("q", query, on_error="skip")
+    db.run("INSERT INTO s VALUES (1, 0), (1, 2)")
+    assert db.bag("TABLE q") == {(0, None): 1, (2, 10): 1}
+    db.run("INSERT INTO s VALUES (1, 5)")
+    assert db.bag("TABLE q") == {(2, 10): 1, (5, 10): 1}
+    assert db.status("q").rows_skipped == 1

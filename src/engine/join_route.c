@@ -296,7 +296,7 @@ lay_out(JoinRow *row, List *inputs, List *widths)
 
 /* If one input only probes, the others have nothing to probe, and get no route. */
 JoinRow
-join_row_create(List *inputs, const JoinSpec *spec, List *conditions)
+join_row_create(List *inputs, const JoinSpec *spec, List *conditions, TupleDesc output)
 {
 	JoinRow row = {.ninputs = list_length(inputs),
 				   .inputs = palloc0(sizeof(JoinInput) * list_length(inputs))};
@@ -305,6 +305,8 @@ join_row_create(List *inputs, const JoinSpec *spec, List *conditions)
 
 	evaluator_init(&row.evaluator, desc, INT8OID);
 	row.cells = alias_cells(desc, row.evaluator.slot, all_columns(desc));
+	row.evaluator.batch = row.output = alias_cells(output, row.evaluator.slot, all_columns(output));
+	row.evaluator.row = 0;
 	for (int i = 0; i < row.ninputs; i++)
 	{
 		JoinInput *input = &row.inputs[i];

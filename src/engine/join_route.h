@@ -34,11 +34,13 @@ typedef struct Probe
 typedef struct JoinRow
 {
 	Evaluator evaluator;
-	Batch *cells; /* the same values, as one row */
+	Batch *cells;  /* the same values, as one row */
+	Batch *output; /* and the leading ones, for the report of a condition that fails */
 	int ninputs;
 	JoinInput *inputs;
 } JoinRow;
 
-extern JoinRow join_row_create(List *inputs, const JoinSpec *spec, List *conditions);
+extern JoinRow join_row_create(List *inputs, const JoinSpec *spec, List *conditions,
+							   TupleDesc output);
 
 #endif

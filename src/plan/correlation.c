@@ -18,6 +18,7 @@ typedef struct Parameterizer
 	Query *level; /* the outer query */
 	Index depth;
 	Dependent *dependent;
+	List *inside; /* entries of that query whose columns stay as they are */
 } Parameterizer;
 
 static bool
@@ -89,6 +90,14 @@ param_for(Parameterizer *parameterizer, Node *outer)
 	return copyObject((Node *) llast(dependent->params));
 }
 
+static Node *
+params_for_columns(Node *node, Parameterizer *parameterizer)
+{
+	return node != NULL && IsA(node, Var)
+			   ? param_for(parameterizer, node)
+			   : expression_tree_mutator(node, params_for_columns, parameterizer);
+}
+
 /* References to levels further out are Params already, and are passed on through this one. */
 static Node *
 parameterize(Node *node, Parameterizer *parameterizer)
@@ -97,13 +106,15 @@ parameterize(Node *node, Parameterizer *parameterizer)
 		return NULL;
 	if (is_correlation_param(node))
 		return param_for(parameterizer, node);
-	if (IsA(node, Var) && ((Var *) node)->varlevelsup == parameterizer->depth)
+	if (IsA(node, Var) && ((Var *) node)->varlevelsup == parameterizer->depth &&
+		!list_member_int(parameterizer->inside, ((Var *) node)->varno))
 	{
 		Var *var = copyObject((Var *) node);
 
 		var->varlevelsup = 0;
-		return param_for(parameterizer,
-						 flatten_join_alias_vars(parameterizer->level, (Node *) var));
+		node = in_own_columns(parameterizer->level, (Node *) var);
+		return var->varattno == InvalidAttrNumber ? params_for_columns(node, parameterizer)
+												  : param_for(parameterizer, node);
 	}
 	if (IsA(node, Aggref) && ((Aggref *) node)->agglevelsup == parameterizer->depth)
 		refuse(parameterizer->planner, exprLocation(node),
@@ -117,23 +128,58 @@ parameterize(Node *node, Parameterizer *parameterizer)
 	return node;
 }
 
+/*
+ * Replaces a FROM item, whose entries are "inside", by one with Params for its references to other
+ * items. Returns the copy of the query that goes with it.
+ */
+Query *
+parameterize_item(const Planner *planner, Query *level, Node **item, List *inside,
+				  Dependent *dependent)
+{
+	Parameterizer parameterizer = {planner, level, 0, dependent, inside};
+	Query *query = memcpy(palloc(sizeof(Query)), level, sizeof(Query));
+	ListCell *cell;
+
+	query->rtable = list_copy(level->rtable);
+	foreach(cell, inside)
+	{
+		ListCell *entry = list_nth_cell(query->rtable, lfirst_int(cell) - 1);
+
+		lfirst(entry) = linitial(
+			range_table_mutator(list_make1(lfirst(entry)), parameterize, &parameterizer, 0));
+	}
+	*item = parameterize(*item, &parameterizer);
+	return query;
+}
+
+/* A planner whose domain is the values that the Dependent's references have in "outer". */
+Planner
+with_references(const Planner *planner, Stage outer, Dependent *dependent)
+{
+	Planner inner = *planner;
+	ListCell *cell;
+
+	foreach(cell, images_of(dependent->outer))
+		param_for(&(Parameterizer){.planner = planner, .dependent = dependent}, lfirst(cell));
+	inner.domain = (Stage){0};
+	if (dependent->params != NIL)
+		inner.domain =
+			(Stage){add_distinct(planner, outer, dependent->outer).step, dependent->params};
+	return inner;
+}
+
 /* Plans some targets of a subquery that may refer to "outer", a stage of the query "level". */
 Dependent
 plan_dependent(const Planner *planner, Stage outer, Query *level, Query *subquery, List *targets,
 			   List *names)
 {
 	Dependent dependent = {0};
-	Planner inner = *planner;
-	Parameterizer parameterizer = {planner, level, 0, &dependent};
-	ListCell *cell;
 
-	subquery = (Query *) parameterize((Node *) subquery, &parameterizer);
-	foreach(cell, images_of(dependent.outer))
-		param_for(&parameterizer, lfirst(cell));
-	inner.domain = (Stage){0};
-	if (dependent.params != NIL)
-		inner.domain =
-			(Stage){add_distinct(planner, outer, dependent.outer).step, dependent.params};
+	subquery =
+		(Query *) parameterize((Node *) subquery, &(Parameterizer){planner, level, 0, &dependent});
+
+	Planner inner = with_references(planner, outer, &dependent);
+
 	dependent.rows = plan_subquery(&inner, subquery, targets, names);
 	dependent.rows.step = as_relation(dependent.rows.step);
 	return dependent;

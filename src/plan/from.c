@@ -5,12 +5,9 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
-#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "plan/planner.h"
@@ -26,19 +23,6 @@ typedef struct From
 
 static Stage plan_item(const From *from, Node *item, List *needed, List **conjuncts);
 
-/* The distinct columns of the query's FROM items that an expression uses, also in subqueries. */
-List *
-vars_of_level(Query *query, Node *node)
-{
-	List *vars = copyObject(pull_vars_of_level((Node *) list_make1(node), 0));
-	ListCell *cell;
-
-	foreach(cell, vars)
-		lfirst_node(Var, cell)->varlevelsup = 0;
-	return list_concat_unique(NIL,
-							  pull_var_clause(flatten_join_alias_vars(query, (Node *) vars), 0));
-}
-
 static RangeTblEntry *
 entry_of(const From *from, const Node *item)
 {
@@ -47,33 +31,46 @@ entry_of(const From *from, const Node *item)
 			   : NULL;
 }
 
+/* The numbers of its entries. */
+static List *
+entries_in(const Node *item)
+{
+	const JoinExpr *join = (const JoinExpr *) item;
+
+	if (IsA(item, RangeTblRef))
+		return list_make1_int(((const RangeTblRef *) item)->rtindex);
+	return lappend_int(list_concat(entries_in(join->larg), entries_in(join->rarg)), join->rtindex);
+}
+
+/* The parts of its entries that may refer to other entries, or to an outer query. */
+static Node *
+entry_expressions(const From *from, const Node *item)
+{
+	List *parts = NIL;
+	ListCell *cell;
+
+	foreach(cell, entries_in(item))
+	{
+		RangeTblEntry *entry = rt_fetch(lfirst_int(cell), from->query->rtable);
+
+		parts = lappend(parts, list_make3(entry->rtekind == RTE_SUBQUERY ? entry->subquery : NULL,
+										  entry->functions, entry->values_lists));
+	}
+	return (Node *) parts;
+}
+
 /* The columns of other items that it refers to. */
 static List *
 lateral_vars(const From *from, Node *item)
 {
-	RangeTblEntry *entry = entry_of(from, item);
-
-	if (entry == NULL)
-		return list_concat_unique(lateral_vars(from, ((JoinExpr *) item)->larg),
-								  lateral_vars(from, ((JoinExpr *) item)->rarg));
-	return vars_of_level(
-		from->query, (Node *) list_make3(entry->rtekind == RTE_SUBQUERY ? entry->subquery : NULL,
-										 entry->functions, entry->values_lists));
-}
-
-static List *
-take_bindable(List *columns, List **conjuncts)
-{
-	List *taken = NIL;
+	List *vars = vars_of_level(from->query, entry_expressions(from, item));
+	List *inside = entries_in(item);
 	ListCell *cell;
 
-	foreach(cell, *conjuncts)
-		if (can_bind(columns, lfirst(cell)))
-		{
-			taken = lappend(taken, lfirst(cell));
-			*conjuncts = foreach_delete_current(*conjuncts, cell);
-		}
-	return taken;
+	foreach(cell, vars)
+		if (list_member_int(inside, lfirst_node(Var, cell)->varno))
+			vars = foreach_delete_current(vars, cell);
+	return vars;
 }
 
 static Stage
@@ -101,22 +98,6 @@ static Stage
 keep_needed(const From *from, Stage stage, List *needed, List *conjuncts)
 {
 	return add_projection(from->planner, stage, needed_columns(from, stage, needed, conjuncts));
-}
-
-Node *
-whole_row(const Query *query, const Var *var)
-{
-	RangeTblEntry *entry = rt_fetch(var->varno, query->rtable);
-	RowExpr *row = makeNode(RowExpr);
-
-	expandRTE(entry, var->varno, 0, var->location, var->vartype != RECORDOID, &row->colnames,
-			  &row->args);
-	if (!type_is_rowtype(var->vartype))
-		return linitial(row->args);
-	row->row_typeid = var->vartype;
-	row->row_format = COERCE_IMPLICIT_CAST;
-	row->location = var->location;
-	return (Node *) row;
 }
 
 /* What an entry must give for the needed columns: a whole row takes all of them. */
@@ -184,12 +165,31 @@ plan_entry(const From *from, int number, List *needed)
 	return add_whole_rows(from, stage, number, needed);
 }
 
-/* A subquery or functions that refer to the stage's columns. */
+/* Like a subquery, it is worked out for all distinct values of its references at once. */
+static Dependent
+plan_lateral_join(const From *from, Stage outer, Node *join, List *needed)
+{
+	Dependent dependent = {0};
+	Query *query =
+		parameterize_item(from->planner, from->query, &join, entries_in(join), &dependent);
+	Planner inner = with_references(from->planner, outer, &dependent);
+
+	dependent.rows =
+		with_domain(&inner, plan_item(&(From){&inner, query}, join, needed, &(List *){NIL}));
+	dependent.rows = keep_needed(&(From){&inner, query}, dependent.rows, needed, NIL);
+	return dependent;
+}
+
+/* An item that refers to the stage's columns. */
 static Dependent
 plan_lateral(const From *from, Stage outer, Node *item, List *needed)
 {
 	const Planner *planner = from->planner;
 	RangeTblEntry *entry = entry_of(from, item);
+
+	if (entry == NULL)
+		return plan_lateral_join(from, outer, item, needed);
+
 	int number = ((RangeTblRef *) item)->rtindex;
 	Dependent dependent;
 	List *attnums;
@@ -220,22 +220,13 @@ is_lateral(const From *from, Node *item)
 {
 	RangeTblEntry *entry = entry_of(from, item);
 
-	return entry != NULL && (entry->rtekind == RTE_SUBQUERY || entry->rtekind == RTE_FUNCTION) &&
-		   lateral_vars(from, item) != NIL;
+	return (entry == NULL || entry->rtekind != RTE_VALUES) && lateral_vars(from, item) != NIL;
 }
 
 static bool
 item_contains_params(const From *from, Node *item)
 {
-	RangeTblEntry *entry = entry_of(from, item);
-	JoinExpr *join = (JoinExpr *) item;
-
-	if (entry == NULL)
-		return contains_params(join->quals) || item_contains_params(from, join->larg) ||
-			   item_contains_params(from, join->rarg);
-	return contains_params(
-		(Node *) list_make3(entry->rtekind == RTE_SUBQUERY ? entry->subquery : NULL,
-							entry->functions, entry->values_lists));
+	return contains_params(item) || contains_params(entry_expressions(from, item));
 }
 
 /* Two stages that both depend on the outer query's row must be joined for the same one. */
@@ -254,7 +245,7 @@ conjuncts_of(const From *from, Node *condition)
 {
 	if (condition == NULL)
 		return NIL;
-	condition = flatten_join_alias_vars(from->query, condition);
+	condition = in_own_columns(from->query, condition);
 	refuse_instant(from->planner, condition);
 	return split_conjuncts(condition);
 }
@@ -290,8 +281,10 @@ plan_outer_join(const From *from, JoinExpr *join, List *needed, List **conjuncts
 
 		right = beside(from, left, keep_needed(from, rows, needed, on));
 	}
-	return apply_bindable(from, add_join(planner, is_full ? JOIN_FULL : JOIN_LEFT, left, right, on),
-						  conjuncts);
+	return apply_bindable(
+		from,
+		add_outer_join(planner, from->query, is_full ? JOIN_FULL : JOIN_LEFT, left, right, on),
+		conjuncts);
 }
 
 /* Inner joins are one list of items and one of conditions, in whatever way they were written. */
@@ -378,13 +371,15 @@ join_next(const From *from, Stage left, Dependent right, List *needed, List **co
 static Stage
 join_lateral(const From *from, Stage stage, Node *item, List *needed, List **conjuncts)
 {
-	int number = ((RangeTblRef *) item)->rtindex;
 	List *all = plus_vars(from, needed, *conjuncts);
 
 	if (item_contains_params(from, item))
 		stage = with_domain(from->planner, stage);
-	if (entry_of(from, item)->rtekind == RTE_SUBQUERY)
+	if (entry_of(from, item) == NULL || entry_of(from, item)->rtekind == RTE_SUBQUERY)
 		return join_next(from, stage, plan_lateral(from, stage, item, all), needed, conjuncts);
+
+	int number = ((RangeTblRef *) item)->rtindex;
+
 	stage = add_whole_rows(from, add_function_entry(from->planner, stage, from->query, number),
 						   number, all);
 	return apply_bindable(from, stage, conjuncts);

@@ -85,7 +85,7 @@ add_function_entry(const Planner *planner, Stage stage, Query *query, int number
 		if (desc->natts != function->funccolcount)
 			refuse(planner, exprLocation(function->funcexpr),
 				   "a function whose row type has changed", "Create the query again.");
-		calls = lappend(calls, flatten_join_alias_vars(query, function->funcexpr));
+		calls = lappend(calls, in_own_columns(query, function->funcexpr));
 		results = lappend(results, desc);
 		vars = append_vars(vars, number, desc);
 	}

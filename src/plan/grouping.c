@@ -72,6 +72,17 @@ storable_argument(Node *argument, Expr *filter, List **inputs)
 	if (exprType(argument) != RECORDOID && exprType(argument) != RECORDARRAYOID)
 		return input_column(filtered(argument, filter), inputs);
 
+	/* A whole-row reference that an outer join may turn to NULL. */
+	if (IsA(argument, CaseExpr))
+	{
+		CaseExpr *choice = (CaseExpr *) copyObject(argument);
+		CaseWhen *present = linitial(choice->args);
+
+		present->expr = storable_argument((Node *) present->expr, filter, inputs);
+		present->result = storable_argument((Node *) present->result, filter, inputs);
+		return (Expr *) choice;
+	}
+
 	/* Only a field of a whole-row reference gets this far unrefused. */
 	if (!IsA(argument, RowExpr))
 		ereport(

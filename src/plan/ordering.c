@@ -63,7 +63,7 @@ find_columns(Node *node, ColumnSearch *search)
 }
 
 /* The stage's columns that the expressions use, in the stage's order. */
-static List *
+List *
 columns_used(Stage stage, List *expressions)
 {
 	ColumnSearch search = {stage.columns, NIL};

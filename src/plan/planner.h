@@ -79,6 +79,7 @@ extern Query *inline_references(const Planner *planner, Query *query);
 extern Step *step_create(StepKind kind, Step *input);
 extern int position_of(List *expressions, const Node *expression);
 extern bool can_bind(List *columns, Node *expression);
+extern List *take_bindable(List *columns, List **conjuncts);
 extern Node *bind_to(const Planner *planner, List *columns, Node *expression);
 extern Node *placeholder_like(const Planner *planner, Node *expression);
 extern List *split_conjuncts(Node *condition);
@@ -113,10 +114,14 @@ extern Stage plan_subquery(const Planner *planner, Query *query, List *targets, 
 /* from.c */
 extern Stage plan_from(const Planner *planner, Query *query, List *expressions);
 extern Stage plan_window_input(const Planner *planner, Query *wrapper, List *expressions);
+
+/* own_columns.c */
+extern Node *in_own_columns(Query *query, Node *node);
+extern Node *output_in_own_columns(Query *query, Node *node);
 extern Node *whole_row(const Query *query, const Var *var);
 extern List *vars_of_level(Query *query, Node *node);
 
-/* joins.c */
+/* joins.c, outer_joins.c */
 extern bool is_unique_on(Stage stage, List *keys);
 extern bool split_equality(Node *conjunct, List *left, List *right, Node **left_key,
 						   Node **right_key);
@@ -124,12 +129,17 @@ extern Stage add_multiway_join(const Planner *planner, JoinType type, List *inpu
 							   List *conjuncts);
 extern Stage add_join(const Planner *planner, JoinType type, Stage left, Dependent right,
 					  List *conjuncts);
+extern Stage add_outer_join(const Planner *planner, Query *query, JoinType type, Stage left,
+							Dependent right, List *on);
 
 /* correlation.c */
 extern bool contains_params(Node *node);
 extern List *images_of(List *values);
 extern bool has_domain(const Planner *planner, Stage stage);
 extern Stage with_domain(const Planner *planner, Stage stage);
+extern Query *parameterize_item(const Planner *planner, Query *level, Node **item, List *inside,
+								Dependent *dependent);
+extern Planner with_references(const Planner *planner, Stage outer, Dependent *dependent);
 extern Dependent plan_dependent(const Planner *planner, Stage outer, Query *level, Query *subquery,
 								List *targets, List *names);
 
@@ -148,6 +158,7 @@ extern Stage add_aggregates(const Planner *planner, Stage stage, List *keys, Lis
 extern Stage add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs);
 
 /* ordering.c, window_functions.c, rank_bound.c */
+extern List *columns_used(Stage stage, List *expressions);
 extern void refuse_ordered_result(const Planner *planner, const Query *query);
 extern Query *push_rank_bound(Query *subquery, int rtindex, List **conjuncts);
 extern Stage add_window_functions(const Planner *planner, Stage stage, Query *query, List *outputs,

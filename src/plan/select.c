@@ -162,42 +162,14 @@ plan_clauses(const Planner *planner, Query *query, List *outputs)
 	return add_limit(planner, stage, query, outputs, planner->domain.columns);
 }
 
-static bool
-has_outer_join(const Query *query)
-{
-	ListCell *cell;
-
-	foreach(cell, query->rtable)
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN &&
-			lfirst_node(RangeTblEntry, cell)->jointype != JOIN_INNER)
-			return true;
-	return false;
-}
-
-/* Made as late as this, a row of no declared type need not be stored. */
-static Node *
-expand_whole_rows(Node *node, Query *query)
-{
-	if (node != NULL && IsA(node, Var) && ((Var *) node)->varattno == InvalidAttrNumber)
-		return whole_row(query, (Var *) node);
-	return expression_tree_mutator(node, expand_whole_rows, query);
-}
-
-static Node *
-in_own_columns(Query *query, Node *node)
-{
-	node = flatten_join_alias_vars(query, node);
-	return has_outer_join(query) ? node : expand_whole_rows(node, query);
-}
-
 /* A copy in which the targets and HAVING name the FROM items' own columns. */
 static Query *
 prepare_level(const Planner *planner, Query *stored, StepKind operator)
 {
 	Query *query = memcpy(palloc(sizeof(Query)), stored, sizeof(Query));
 
-	query->targetList = (List *) in_own_columns(stored, (Node *) stored->targetList);
-	query->havingQual = in_own_columns(stored, stored->havingQual);
+	query->targetList = (List *) output_in_own_columns(stored, (Node *) stored->targetList);
+	query->havingQual = output_in_own_columns(stored, stored->havingQual);
 	refuse_instant(planner, query->havingQual);
 	if (operator== NO_OPERATOR)
 		refuse_instant(planner, (Node *) query->targetList);
@@ -215,7 +187,8 @@ plan_level(const Planner *planner, Query *query, List *wanted)
 			   "a window or stream operator that refers to an outer query",
 			   "Move the reference to the WHERE clause around it.");
 	if (window != NULL)
-		return plan_windowed(planner, query, window, wanted);
+		return plan_windowed(planner, query, (FuncExpr *) in_own_columns(query, (Node *) window),
+							 wanted);
 	if (emit != NULL)
 		return plan_emitted(planner, query, emit);
 	return plan_clauses(planner, query, target_expressions(query, wanted));

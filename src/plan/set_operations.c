@@ -60,8 +60,12 @@ plan_values(const Planner *planner, Query *query, int number)
 
 	expandRTE(entry, number, 0, -1, false, NULL, &vars);
 	foreach(cell, entry->values_lists)
+	{
+		Stage row = add_sublinks(planner, base, query, lfirst(cell), NIL);
+
 		rows = lappend(
-			rows, add_projection(planner, base, list_concat_copy(lfirst(cell), base.columns)).step);
+			rows, add_projection(planner, row, list_concat_copy(lfirst(cell), base.columns)).step);
+	}
 	return add_union(planner, rows, list_concat(vars, base.columns));
 }
 

@@ -74,6 +74,22 @@ can_bind(List *columns, Node *expression)
 	return !find_unbound(expression, columns);
 }
 
+/* Removes from the conjuncts those that can be bound, and returns them. */
+List *
+take_bindable(List *columns, List **conjuncts)
+{
+	List *taken = NIL;
+	ListCell *cell;
+
+	foreach(cell, *conjuncts)
+		if (can_bind(columns, lfirst(cell)))
+		{
+			taken = lappend(taken, lfirst(cell));
+			*conjuncts = foreach_delete_current(*conjuncts, cell);
+		}
+	return taken;
+}
+
 static Node *
 bind_columns(Node *node, Binding *binding)
 {

@@ -12,12 +12,6 @@
 
 #include "plan/planner.h"
 
-typedef struct Collector
-{
-	List *columns;
-	List *found;
-} Collector;
-
 static Node *
 null_test(Node *operand, NullTestType type)
 {
@@ -60,31 +54,18 @@ join_flag(const Planner *planner, Stage *stage, Dependent rows, List *conjuncts)
 	return null_test(flag, IS_NOT_NULL);
 }
 
-static bool
-collect_references(Node *node, Collector *collector)
-{
-	if (node == NULL)
-		return false;
-	if (!list_member(collector->columns, node))
-		return expression_tree_walker(node, collect_references, collector);
-	collector->found = list_append_unique(collector->found, node);
-	return false;
-}
-
 /* With a test that is no equality, it is tried for each distinct value of the stage's side. */
 static Node *
 add_general_exists(const Planner *planner, Stage *stage, Dependent subquery, Node *test)
 {
-	Collector used = {stage->columns};
+	List *used = columns_used(*stage, list_make2(test, subquery.outer));
 
-	collect_references((Node *) list_make2(test, subquery.outer), &used);
-	used.found = list_concat_unique(used.found, images_of(used.found));
+	used = list_concat_unique(used, images_of(used));
 
-	Stage pairs = add_join(planner, JOIN_INNER, add_distinct(planner, *stage, used.found), subquery,
+	Stage pairs = add_join(planner, JOIN_INNER, add_distinct(planner, *stage, used), subquery,
 						   split_conjuncts(test));
 
-	return join_flag(planner, stage,
-					 (Dependent){add_distinct(planner, pairs, used.found), used.found, used.found},
+	return join_flag(planner, stage, (Dependent){add_distinct(planner, pairs, used), used, used},
 					 NIL);
 }
 

@@ -65,6 +65,18 @@ CASES = {
         "equality join of two streams",
         ["SELECT k, x.v, y.v AS w FROM {a} x JOIN {b} y USING (k)"],
     ),
+    "three-way": Case(
+        "join of three windows",
+        ["SELECT k, x.v, y.v AS w, z.ts FROM {a} x JOIN {b} y USING (k) JOIN {a} z USING (k)"],
+    ),
+    "band": Case(
+        "band join, no equality",
+        ["SELECT x.v, y.v AS w FROM {a} x JOIN {b} y ON y.k BETWEEN x.k AND x.k + 1"],
+        plain={
+            0: "SELECT x.v, y.v AS w FROM {a} x CROSS JOIN generate_series(0, 1) step"
+            " JOIN {b} y ON y.k = x.k + step"
+        },
+    ),
     "enrich": Case(
         "[Now] with a table of the size",
         ["SELECT RStream(k, v, name) FROM a [Now] JOIN names USING (k)"],

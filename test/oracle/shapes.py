@@ -241,6 +241,15 @@ def subquery_in_select_list(rng, sources):
     return Select([rng.choice(["x.id", "x.k"]), target], "FROM {0}", sources.several("xy"))
 
 
+def subquery_in_on(rng, sources):
+    """Beside the outer join of x and z, the subquery reads y."""
+    kind = rng.choice(["LEFT JOIN", "RIGHT JOIN"])
+    condition = equality(rng, rng.choice("xz"), "y")
+    test = subquery_test(rng, rng.choice(["x.v", "z.v"]), condition)
+    tail = f"FROM {{0}} {kind} {{2}} ON {maybe(rng, 0.7, 'x.k = z.k AND ')}{test}"
+    return Select(["x.id", "z.id"], tail, sources.several("xyz", small=True))
+
+
 def nested_subqueries(rng, sources):
     outer, inner = rng.choices(["EXISTS", "NOT EXISTS"], k=2)
     innermost = f"{inner} (SELECT FROM {{2}} WHERE {equality(rng, rng.choice('xy'), 'z')})"
@@ -258,7 +267,13 @@ def lateral(rng, sources):
             f"SELECT y.v AS o {rows} ORDER BY y.v DESC, y.id LIMIT 2",
         ]
     )
-    join = rng.choice([", LATERAL (@) w", " LEFT JOIN LATERAL (@) w ON true"])
+    nested = "LATERAL (@) w LEFT JOIN (VALUES (1), (2)) few (o) USING (o)"
+    join = rng.choice(
+        [
+            *[", LATERAL (@) w", " LEFT JOIN LATERAL (@) w ON true"] * 2,
+            *[f", {nested}", f" LEFT JOIN ({nested}) ON few.o <> x.k"],
+        ]
+    )
     inputs = sources.several("xy", small=True)
     return Select(["x.id", "w.o"], "FROM {0}" + join.replace("@", subquery), inputs)
 
@@ -295,6 +310,7 @@ def grouping_sets(rng, sources):
 SETS = [
     *[distinct, set_operation, set_operation, set_operation, common_table, grouping_sets],
     *[subquery_in_where] * 3,
+    subquery_in_on,
     *[subquery_in_having, subquery_in_select_list, nested_subqueries, lateral, set_returning],
 ]
 

@@ -8,6 +8,7 @@
 #include "common/int.h"
 #include "miscadmin.h"
 
+#include "engine/incident.h"
 #include "engine/join_route.h"
 #include "engine/junction.h"
 
@@ -57,7 +58,7 @@ emit(JoinOperator *join, int64 instant, int64 weight, int64 copies, const JoinIn
 }
 
 static inline bool
-passes(const JoinOperator *join, const Probe *probe)
+passes(JoinOperator *join, const Probe *probe)
 {
 	const TupleTableSlot *slot = join->row.evaluator.slot;
 	ExprContext *context = join->row.evaluator.context;
@@ -80,7 +81,8 @@ passes(const JoinOperator *join, const Probe *probe)
 		if (!may_hold)
 			return false;
 	}
-	return probe->condition == NULL || ExecQualAndReset(probe->condition, context);
+	return probe->condition == NULL ||
+		   row_passes(&join->junction.op, &join->row.evaluator, probe->condition);
 }
 
 /* Completes "copies" of the row so far in every way, and returns how many rows it matches here. */
@@ -133,6 +135,10 @@ static void
 apply(JoinOperator *join, const Change *change, bool is_kept)
 {
 	JoinInput *input = change->input;
+
+	join->row.output->instants[0] = change->instant;
+	join->row.output->weights[0] = change->weight;
+
 	bool may_match = can_match(input);
 	int64 matches = may_match && input->route != NULL ? follow(join, change, input->route, 1) : 0;
 
@@ -218,7 +224,7 @@ join_create(List *inputs, JoinSpec spec, List *conditions, TupleDesc desc)
 
 	join->spec = spec;
 	join->junction.last_port = spec.probing_side;
-	join->row = join_row_create(inputs, &spec, conditions);
+	join->row = join_row_create(inputs, &spec, conditions, desc);
 	for (int i = 0; i < desc->natts; i++)
 		join->has_references |= !TupleDescAttr(desc, i)->attbyval;
 	return &join->junction.op;
