@@ -77,6 +77,11 @@ def test_table_with_no_partitions_yet(db):
     assert_follows(db)
 
 
+def test_log_stays_fit_to_reindex(db, frozen, tree):
+    db.run("BEGIN; SELECT stream.create_query('again', 'TABLE t'); REINDEX TABLE stream.log; END")
+    assert db.value("SELECT count(*) FROM again") == 40
+
+
 def test_each_level_can_be_read_at_once(db, tree):
     db.create_query("levels", "SELECT k FROM t UNION ALL SELECT k FROM high")
     db.run("ALTER TABLE t DETACH PARTITION high; DELETE FROM high_a; DROP TABLE high_b")

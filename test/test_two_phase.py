@@ -1,6 +1,9 @@
 """A prepared transaction's rows count at COMMIT PREPARED, once, and hold nothing up until then."""
 
 import contextlib
+import itertools
+import os
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -194,3 +197,38 @@ def test_failure_between_the_commit_and_its_ticket(db, point, action):
     db.reconnect()
     assert db.column("TABLE s") == [1]
     assert_rows(db, [1])
+
+
+def test_crashes_under_load(db):
+    """Sessions contend for a few rows of a joined table, with one phase or two."""
+    db.run("CREATE TABLE t (k int PRIMARY KEY, n int); INSERT INTO t VALUES (0, 0), (1, 0)")
+    db.run("CREATE TABLE ledger (v int)")
+    db.create_query("counts", "SELECT IStream(k, n) FROM t")
+    values = itertools.count()
+
+    def write(session, seed):
+        draw = random.Random(seed)
+        with contextlib.suppress(psycopg.OperationalError):
+            for v in values:
+                work = f"""INSERT INTO s VALUES ({v}); INSERT INTO ledger VALUES ({v});
+                           UPDATE t SET n = n + 1 WHERE k = {draw.randrange(2)}"""
+                if draw.random() < 0.3:
+                    session.run(work)
+                else:
+                    prepare(session, work, v)
+                    session.run(f"{draw.choice(['COMMIT', 'COMMIT', 'ROLLBACK'])} PREPARED '{v}'")
+
+    for crashes in range(int(os.environ.get("TWO_PHASE_CRASHES", "2"))):
+        with ThreadPoolExecutor(3) as threads:
+            writers = [threads.submit(write, db.another(), 3 * crashes + i) for i in range(3)]
+            goal = 100 * (crashes + 1)
+            wait_until(lambda n=goal: db.value("SELECT count(*) FROM ledger") > n, "rows come")
+            crash(db)
+            for writer in writers:
+                writer.result(PATIENCE)
+        for name in db.column("SELECT gid FROM pg_prepared_xacts"):
+            db.run(f"COMMIT PREPARED '{name}'")
+        db.sync()
+        assert db.bag("TABLE log") == db.bag("TABLE s") == db.bag("TABLE ledger")
+        for k, n in db.rows("TABLE t"):
+            assert db.column("SELECT n FROM counts WHERE k = %s", k) == list(range(1, n + 1))

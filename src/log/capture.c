@@ -126,11 +126,12 @@ log_changes(Capture *capture)
 static void
 log_snapshot_part(Capture *capture)
 {
+	static int64 parts; /* several can have one key */
 	Log log = log_open(false, RowExclusiveLock, NULL);
 	Chunk *chunk = chunk_pack(capture->rows, CHUNK_WEIGHTS);
 
 	log_append(&log,
-			   &(LogEntry){capture->id, LOG_SNAPSHOT, .key = sequencer_floor(),
+			   &(LogEntry){capture->id, LOG_SNAPSHOT, .key = sequencer_floor(), .part = parts++,
 						   .byte_count = VARSIZE(chunk)},
 			   chunk);
 	log_close(&log);
