@@ -1,56 +1,139 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "libpq/pqformat.h"
 #include "miscadmin.h"
 
 #include "engine/archive.h"
-#include "engine/chunk.h"
 
-#define BLOCK_BYTES (1024 * 1024)
+#define BLOCK_BYTES ((Size) 1024 * 1024)
+#define VALUE_HEADER_BYTES offsetof(ArchivedValue, data)
+
+/* Do a value's bytes mean the same in every database? */
+bool
+type_is_plain_bytes(Oid type, bool by_value)
+{
+	switch (type)
+	{
+		case REGCLASSOID:
+		case REGCOLLATIONOID:
+		case REGCONFIGOID:
+		case REGDICTIONARYOID:
+		case REGNAMESPACEOID:
+		case REGOPEROID:
+		case REGOPERATOROID:
+		case REGPROCOID:
+		case REGPROCEDUREOID:
+		case REGROLEOID:
+		case REGTYPEOID:
+			return false;
+		default:
+			return by_value && type < FirstGenbkiObjectId;
+	}
+}
+
+/* Leaves the plain bytes in "block". */
+void
+archive_split_block(StringInfo block, StringInfo values)
+{
+	int end = block->len - (int) sizeof(int);
+	int plain;
+
+	memcpy(&plain, block->data + end, sizeof(int));
+	if (plain < 0 || plain > end)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("checkpoint block is malformed")));
+	resetStringInfo(values);
+	appendBinaryStringInfoNT(values, block->data + plain, end - plain);
+	block->len = plain;
+}
+
+void
+archive_join_block(StringInfo bytes, const StringInfoData *values)
+{
+	int plain = bytes->len;
+
+	appendBinaryStringInfoNT(bytes, values->data, values->len);
+	appendBinaryStringInfoNT(bytes, (char *) &plain, sizeof(int));
+}
+
+void
+archive_put_value(StringInfo values, ArchivedValue value)
+{
+	appendBinaryStringInfoNT(values, (char *) &value, VALUE_HEADER_BYTES);
+	appendBinaryStringInfoNT(values, value.data, (int) value.size);
+}
+
+/* The data is an aligned copy. */
+ArchivedValue
+archive_take_value(StringInfo values)
+{
+	ArchivedValue value;
+
+	memcpy(&value, pq_getmsgbytes(values, VALUE_HEADER_BYTES), VALUE_HEADER_BYTES);
+	value.data = memcpy(palloc(value.size), pq_getmsgbytes(values, (int) value.size), value.size);
+	return value;
+}
 
 void
 archive_open(Archive *archive, bool loading, ArchiveTransfer transfer, void *arg)
 {
 	*archive = (Archive){.loading = loading, .transfer = transfer, .arg = arg};
-	initStringInfo(&archive->block);
+	initStringInfo(&archive->bytes);
+	initStringInfo(&archive->values);
 }
 
 static void
 next_block(Archive *archive)
 {
 	CHECK_FOR_INTERRUPTS();
-	archive->transfer(&archive->block, archive->arg);
-	if (!archive->loading)
-		resetStringInfo(&archive->block);
+	if (archive->loading)
+	{
+		archive->transfer(&archive->bytes, archive->arg);
+		archive_split_block(&archive->bytes, &archive->values);
+		return;
+	}
+	archive_join_block(&archive->bytes, &archive->values);
+	archive->transfer(&archive->bytes, archive->arg);
+	resetStringInfo(&archive->bytes);
+	resetStringInfo(&archive->values);
+	archive->filled = 0;
 }
 
 void
 archive_close(Archive *archive)
 {
-	if (!archive->loading && archive->block.len > 0)
+	if (archive->filled > 0)
 		next_block(archive);
-	pfree(archive->block.data);
+	pfree(archive->bytes.data);
+	pfree(archive->values.data);
 }
 
 void
 archive_bytes(Archive *archive, void *data, Size size)
 {
-	StringInfo block = &archive->block;
+	StringInfo bytes = &archive->bytes;
 	char *next = data;
 
 	while (size > 0)
 	{
-		Size room = archive->loading ? block->len - block->cursor : BLOCK_BYTES - block->len;
+		Size room = archive->loading ? bytes->len - bytes->cursor
+									 : BLOCK_BYTES - Min(archive->filled, BLOCK_BYTES);
 		int step = (int) Min(size, room);
 
 		if (step == 0)
 			next_block(archive);
 		else if (archive->loading)
 		{
-			memcpy(next, block->data + block->cursor, step);
-			block->cursor += step;
+			memcpy(next, bytes->data + bytes->cursor, step);
+			bytes->cursor += step;
 		}
 		else
-			appendBinaryStringInfoNT(block, next, step);
+		{
+			appendBinaryStringInfoNT(bytes, next, step);
+			archive->filled += step;
+		}
 		next += step;
 		size -= step;
 	}
@@ -67,18 +150,99 @@ archive_sized(Archive *archive, void *data, Size *size)
 	return data;
 }
 
+/* A value is never split between blocks. */
+static void
+make_room(Archive *archive, Size size)
+{
+	if (archive->filled > 0 && archive->filled + size > BLOCK_BYTES)
+		next_block(archive);
+	archive->filled += size + VALUE_HEADER_BYTES;
+}
+
+static void *
+load_value(Archive *archive, Oid type)
+{
+	if (archive->values.cursor == archive->values.len)
+		next_block(archive);
+
+	ArchivedValue value = archive_take_value(&archive->values);
+
+	if (OidIsValid(value.type) != OidIsValid(type))
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("checkpoint does not match the query's values")));
+	return value.data;
+}
+
 void
 archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value)
 {
-	if (attribute->attbyval)
-	{
+	if (type_is_plain_bytes(attribute->atttypid, attribute->attbyval))
 		archive_field(archive, *value);
-		return;
+	else if (archive->loading)
+	{
+		Datum *data = load_value(archive, attribute->atttypid);
+
+		*value = attribute->attbyval ? *data : PointerGetDatum(data);
+		if (attribute->attbyval)
+			pfree(data);
+	}
+	else
+	{
+		ArchivedValue saved = {attribute->atttypid, sizeof(Datum), value};
+
+		if (!attribute->attbyval)
+		{
+			saved.data = DatumGetPointer(*value);
+			saved.size = att_addlength_datum(0, attribute->attlen, *value);
+		}
+		make_room(archive, saved.size);
+		archive_put_value(&archive->values, saved);
+	}
+}
+
+/* Saves "tuple", or loads and returns a new one. "slot" is for minimal tuples of its shape. */
+MinimalTuple
+archive_tuple(Archive *archive, TupleTableSlot *slot, MinimalTuple tuple)
+{
+	TupleDesc desc = slot->tts_tupleDescriptor;
+
+	ExecClearTuple(slot);
+	if (!archive->loading)
+		slot_getallattrs(ExecStoreMinimalTuple(tuple, slot, false));
+	archive_bytes(archive, slot->tts_isnull, desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+		if (!slot->tts_isnull[i])
+			archive_datum(archive, TupleDescAttr(desc, i), &slot->tts_values[i]);
+	if (!archive->loading)
+		return tuple;
+	tuple = ExecCopySlotMinimalTuple(ExecStoreVirtualTuple(slot));
+	for (int i = 0; i < desc->natts; i++)
+		if (!slot->tts_isnull[i] && !TupleDescAttr(desc, i)->attbyval)
+			pfree(DatumGetPointer(slot->tts_values[i]));
+	ExecClearTuple(slot);
+	return tuple;
+}
+
+/* Saves "chunk", or loads and returns a new one. */
+Chunk *
+archive_chunk(Archive *archive, TupleDesc desc, Chunk *chunk)
+{
+	if (archive->loading)
+	{
+		pfree(load_value(archive, InvalidOid));
+		return load_value(archive, InvalidOid);
 	}
 
-	Size size = archive->loading ? 0 : att_addlength_datum(0, attribute->attlen, *value);
+	Oid *types = palloc(sizeof(Oid) * desc->natts);
 
-	*value = PointerGetDatum(archive_sized(archive, DatumGetPointer(*value), &size));
+	for (int i = 0; i < desc->natts; i++)
+		types[i] = TupleDescAttr(desc, i)->atttypid;
+	make_room(archive, Max(VARSIZE(chunk), chunk_rows(chunk)));
+	archive_put_value(&archive->values,
+					  (ArchivedValue){InvalidOid, sizeof(Oid) * desc->natts, types});
+	archive_put_value(&archive->values, (ArchivedValue){InvalidOid, VARSIZE(chunk), chunk});
+	pfree(types);
+	return chunk;
 }
 
 /* Loads into an empty batch. Large batches go in slices, as a chunk is at most 1 GB. */
@@ -92,7 +256,6 @@ archive_batch(Archive *archive, Batch *batch)
 	for (int from = 0; from < rows; from += BATCH_ROWS)
 	{
 		Chunk *chunk = NULL;
-		Size size = 0;
 
 		if (!archive->loading)
 		{
@@ -100,9 +263,8 @@ archive_batch(Archive *archive, Batch *batch)
 
 			batch_slice(&slice, columns, batch, from, Min(rows - from, BATCH_ROWS));
 			chunk = chunk_pack(&slice, CHUNK_ALL_HEADERS);
-			size = VARSIZE(chunk);
 		}
-		chunk = archive_sized(archive, chunk, &size);
+		chunk = archive_chunk(archive, batch->desc, chunk);
 		if (archive->loading)
 			batch_own_values(batch, chunk_unpack(chunk, batch, NULL));
 		pfree(chunk);

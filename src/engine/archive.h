@@ -1,34 +1,57 @@
 /*
- * A sequence of bytes that state is saved to or loaded from. Each call does whichever the
- * archive is open for, so one function describes an operator's state for both.
+ * What state is saved to or loaded from. Each call does whichever the archive is open for, so one
+ * function describes an operator's state for both.
+ *
+ * SQL values can hold OIDs and encoded text, which a dump must translate. So they are stored apart,
+ * with their types, and must never go through archive_bytes() or archive_sized().
  */
 #ifndef STREAM_ARCHIVE_H
 #define STREAM_ARCHIVE_H
 
 #include "lib/stringinfo.h"
 
-#include "engine/batch.h"
+#include "engine/chunk.h"
 
 /* Saving: stores the block. Loading: replaces it with the next one. */
 typedef void (*ArchiveTransfer)(StringInfo block, void *arg);
 
+/* A block has plain bytes, then values, then the number of plain bytes. */
 typedef struct Archive
 {
 	bool loading;
-	StringInfoData block;
+	StringInfoData bytes;
+	StringInfoData values;
+	Size filled; /* while saving; a row in a chunk counts as a byte at least */
 	ArchiveTransfer transfer;
 	void *arg;
 } Archive;
+
+/* A chunk takes two of these, with no type: the array of its columns' types, and itself. */
+typedef struct ArchivedValue
+{
+	Oid type;
+	uint32 size;
+	void *data; /* a by-value Datum takes all its bytes */
+} ArchivedValue;
 
 extern void archive_open(Archive *archive, bool loading, ArchiveTransfer transfer, void *arg);
 extern void archive_close(Archive *archive);
 extern void archive_bytes(Archive *archive, void *data, Size size);
 
 /* What these load is allocated in the current memory context. */
-extern void archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value);
 extern void *archive_sized(Archive *archive, void *data, Size *size);
+extern void archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value);
+extern MinimalTuple archive_tuple(Archive *archive, TupleTableSlot *slot, MinimalTuple tuple);
+extern Chunk *archive_chunk(Archive *archive, TupleDesc desc, Chunk *chunk);
 extern void archive_batch(Archive *archive, Batch *batch);
 
 #define archive_field(archive, field) archive_bytes(archive, &(field), sizeof(field))
+
+/* The layout of a block, for dumps. */
+extern bool type_is_plain_bytes(Oid type, bool by_value);
+extern void archive_split_block(StringInfo block, StringInfo values);
+extern void archive_join_block(StringInfo bytes, const StringInfoData *values);
+extern void archive_put_value(StringInfo values, ArchivedValue value);
+extern ArchivedValue archive_take_value(StringInfo values);
 
 #endif

@@ -218,6 +218,17 @@ chunk_rows(const Chunk *chunk)
 	return (int) chunk->rows;
 }
 
+/* Those that it was packed with. */
+int
+chunk_headers(const Chunk *chunk)
+{
+	int headers = 0;
+
+	for (int i = 0; i < chunk->ncolumns && chunk->columns[i].attnum < 0; i++)
+		headers |= -chunk->columns[i].attnum;
+	return headers;
+}
+
 static int
 compare_attnums(const void *a, const void *b)
 {

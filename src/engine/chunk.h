@@ -17,6 +17,7 @@ typedef struct Chunk Chunk;
 
 extern Chunk *chunk_pack(const Batch *batch, int headers);
 extern int chunk_rows(const Chunk *chunk);
+extern int chunk_headers(const Chunk *chunk);
 
 /* Unpacked values point into the chunk, which must be MAXALIGNed. */
 extern int chunk_unpack(const Chunk *chunk, Batch *batch, const AttrNumber *attnums);

@@ -98,11 +98,10 @@ HeldRow *
 held_rows_persist_one(HeldRows *rows, HeldRow *row, Archive *archive)
 {
 	MinimalTuple tuple = archive->loading ? NULL : (MinimalTuple) row->tuple;
-	Size size = archive->loading ? 0 : tuple->t_len;
 	int64 leaves_at = archive->loading ? 0 : row->leaves_at;
 
 	archive_field(archive, leaves_at);
-	tuple = archive_sized(archive, tuple, &size);
+	tuple = archive_tuple(archive, rows->reader, tuple);
 	if (archive->loading)
 		row = hold(rows, tuple, leaves_at);
 	archive_field(archive, row->number);

@@ -157,9 +157,8 @@ row_queue_persist(RowQueue *queue, Archive *archive)
 	{
 		Chunk *part =
 			archive->loading ? NULL : blob_data(list_nth(queue->parts, queue->first_packed + i));
-		Size size = archive->loading ? 0 : VARSIZE(part);
 
-		part = archive_sized(archive, part, &size);
+		part = archive_chunk(archive, queue->part_descs[i % parts_per_chunk(queue)], part);
 		if (archive->loading)
 			add_part(queue, part);
 	}

@@ -49,7 +49,7 @@ view_push(Operator *op, const Batch *batch)
 }
 
 static void
-save_rows(View *view, Archive *archive)
+save_rows(View *view, TupleTableSlot *slot, Archive *archive)
 {
 	const ViewRow *row;
 	uint32 cursor = 0;
@@ -57,42 +57,40 @@ save_rows(View *view, Archive *archive)
 
 	while ((row = view_store_next(view->store, &cursor)) != NULL)
 	{
-		Size size = ((MinimalTuple) row->tuple)->t_len;
-
 		copies = row->copies;
 		archive_field(archive, copies);
-		archive_sized(archive, (char *) row->tuple, &size);
+		archive_tuple(archive, slot, (MinimalTuple) row->tuple);
 	}
 	copies = 0;
 	archive_field(archive, copies);
 }
 
 static void
-load_rows(View *view, Archive *archive)
+load_rows(View *view, TupleTableSlot *slot, Archive *archive)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(view->op.desc, &TTSOpsMinimalTuple);
 	Batch *batch = view->op.out;
 	int64 copies;
-	Size size;
 
 	while (archive_field(archive, copies), copies > 0)
 	{
-		ExecStoreMinimalTuple(archive_sized(archive, NULL, &size), slot, true);
+		ExecStoreMinimalTuple(archive_tuple(archive, slot, NULL), slot, true);
 		batch_append_slot(batch, slot);
 		batch->weights[0] = copies;
 		apply(view, batch);
 		batch_reset(batch);
 	}
-	ExecDropSingleTupleTableSlot(slot);
 }
 
 static void
 view_persist(Operator *op, Archive *archive)
 {
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(op->desc, &TTSOpsMinimalTuple);
+
 	if (archive->loading)
-		load_rows((View *) op, archive);
+		load_rows((View *) op, slot, archive);
 	else
-		save_rows((View *) op, archive);
+		save_rows((View *) op, slot, archive);
+	ExecDropSingleTupleTableSlot(slot);
 }
 
 /* "key" lists the columns by which readers look rows up, if there are any and they hash. */
