@@ -46,6 +46,7 @@ CREATE TABLE stream.definitions (
     time_unit bigint NOT NULL,
     time_type regtype NOT NULL,
     time_kind integer NOT NULL,
+    seed integer NOT NULL,
     policies_by_oid integer NOT NULL,
     policies_by_name integer NOT NULL,
     unlogged boolean NOT NULL,
@@ -81,6 +82,29 @@ CREATE TABLE stream.progress (
     error text
 ) USING heap WITH (fillfactor = 50);
 
+-- DumpItem: what a dump has of streams and queries. pg_dump reads the function in place of the first
+-- table, and the trigger moves what a restore inserts to the second.
+CREATE TABLE stream.dump (
+    number bigint NOT NULL,
+    relation text COLLATE "C" NOT NULL,
+    kind "char" NOT NULL,
+    fields jsonb NOT NULL,
+    bytes bytea,
+    texts text[] NOT NULL
+) USING heap;
+
+CREATE TABLE stream.staged (LIKE stream.dump, PRIMARY KEY (number, relation)) USING heap;
+
+CREATE FUNCTION stream.dump_items() RETURNS SETOF stream.dump
+AS 'MODULE_PATHNAME', 'stream_dump_items' LANGUAGE c STABLE;
+
+CREATE FUNCTION stream.stage() RETURNS trigger AS 'MODULE_PATHNAME', 'stream_stage' LANGUAGE c;
+
+CREATE TRIGGER stage BEFORE INSERT ON stream.dump FOR EACH ROW EXECUTE FUNCTION stream.stage();
+ALTER TABLE stream.dump ENABLE ALWAYS TRIGGER stage;
+GRANT SELECT, INSERT ON stream.dump TO PUBLIC;
+SELECT pg_catalog.pg_extension_config_dump('stream.dump', 'UNION ALL SELECT * FROM stream.dump_items()');
+
 -- What CQL is translated to. They mark a stored query, and are never run.
 
 CREATE FUNCTION stream.in_window(size text, sample float8, VARIADIC "any") RETURNS boolean
@@ -97,8 +121,19 @@ CREATE FUNCTION stream.single_row(too_many boolean) RETURNS boolean
 AS 'MODULE_PATHNAME', 'stream_single_row' LANGUAGE c IMMUTABLE STRICT;
 
 -- A value's bytes, by which a correlated subquery tells equal values apart.
-CREATE FUNCTION stream.image("any") RETURNS bytea
-AS 'MODULE_PATHNAME', 'stream_image' LANGUAGE c IMMUTABLE STRICT;
+CREATE TYPE stream.image;
+
+CREATE FUNCTION stream.image_in(cstring) RETURNS stream.image
+AS 'MODULE_PATHNAME', 'stream_image_in' LANGUAGE c STABLE STRICT;
+
+CREATE FUNCTION stream.image_out(stream.image) RETURNS cstring
+AS 'MODULE_PATHNAME', 'stream_image_out' LANGUAGE c STABLE STRICT;
+
+CREATE TYPE stream.image (INPUT = stream.image_in, OUTPUT = stream.image_out, ALIGNMENT = double);
+REVOKE ALL ON TYPE stream.image FROM PUBLIC;
+
+CREATE FUNCTION stream.image_of("any") RETURNS stream.image
+AS 'MODULE_PATHNAME', 'stream_image_of' LANGUAGE c IMMUTABLE STRICT;
 
 -- The planner adds it to queries for a publication's tables.
 CREATE FUNCTION stream.is_publishable(oid) RETURNS boolean

@@ -7,6 +7,7 @@
 
 #include "api/api.h"
 #include "api/publications.h"
+#include "catalog/label.h"
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/log.h"
@@ -88,6 +89,7 @@ _PG_init(void)
 	next_startup_hook = shmem_startup_hook;
 	shmem_startup_hook = initialize_memory;
 
+	label_install();
 	log_install();
 	missing_values_install();
 	writer_install();

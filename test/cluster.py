@@ -24,10 +24,10 @@ SERVER_ACCOUNT = pwd.getpwnam("nobody") if os.geteuid() == 0 else None
 class Cluster:
     """Entering creates and starts the cluster; leaving stops and removes it."""
 
-    def __init__(self, settings: dict[str, str] | None = None) -> None:
+    def __init__(self, settings: dict[str, str] | None = None, bindir: Path | None = None) -> None:
         if "STREAM_EXT_BINDIR" not in os.environ:
             raise RuntimeError("STREAM_EXT_BINDIR is not set: run this under scripts/with-server")
-        self.bindir = Path(os.environ["STREAM_EXT_BINDIR"])
+        self.bindir = bindir or Path(os.environ["STREAM_EXT_BINDIR"])
         self._settings = settings or {}
 
     def __enter__(self) -> Self:
@@ -76,6 +76,16 @@ class Cluster:
         kw.setdefault("autocommit", True)
         return psycopg.connect(host=str(self._directory), port=PORT, dbname=dbname, user=user, **kw)
 
+    def run(self, program: str, *args: str | Path, check: bool = True) -> str:
+        """Run one of the server's programs as its account, and return what that wrote to stderr."""
+        return _run_as_server(
+            self.bindir / program, *args, check=check, cwd=self._directory, env=self.env
+        )
+
+    def scratch(self, name: str) -> Path:
+        """A path that those programs can write to, and that goes with the cluster."""
+        return self._directory / name
+
     def _write_settings(self) -> None:
         settings = {
             "listen_addresses": "",
@@ -114,14 +124,20 @@ def _make_server_directory() -> Path:
     return directory
 
 
-def _run_as_server(*command: str | Path, check: bool = True) -> None:
+def _run_as_server(
+    *command: str | Path,
+    check: bool = True,
+    cwd: str | Path = "/",
+    env: dict[str, str] | None = None,
+) -> str:
     account: dict[str, Any] = {}
     if SERVER_ACCOUNT is not None:
         account = dict(user=SERVER_ACCOUNT.pw_uid, group=SERVER_ACCOUNT.pw_gid, extra_groups=[])
     # From the root directory, as the server's account may not be able to enter the checkout.
-    result = subprocess.run(command, cwd="/", capture_output=True, text=True, **account)
+    result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, **account)
     if check and result.returncode != 0:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+    return result.stderr
 
 
 def _unwind_on_sigterm() -> None:

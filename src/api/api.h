@@ -14,7 +14,8 @@ extern void guards_check_tightened_domain(Oid domain);
 extern Oid created_relation(RangeVar *name);
 
 extern QueryDefinition *lock_own_query(Oid query, LOCKMODE lock, const char *command);
-extern void connect_inputs(QueryDefinition *definition, const QueryPlan *plan);
+extern void check_query_count(void);
+extern void connect_inputs(QueryDefinition *definition, const QueryPlan *plan, List *log_ids);
 extern char *start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool replay,
 								int elevel);
 extern void refuse_cycles(const QueryDefinition *definition);
@@ -22,5 +23,8 @@ extern Relation replace_select(const QueryDefinition *previous, Query *select,
 							   const QueryPlan *plan, bool force);
 extern void check_into_table(const QueryDefinition *definition);
 extern void prepare_into_table(Relation query, QueryDefinition *definition, RangeVar *name);
+
+extern bool restore_take_statement(Node *statement);
+extern void restore_follow_statement(Node *statement);
 
 #endif

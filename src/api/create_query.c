@@ -8,6 +8,7 @@
 #include "commands/createas.h"
 #include "commands/defrem.h"
 #include "commands/matview.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
@@ -164,7 +165,7 @@ make_names_unique(Query *query)
 	}
 }
 
-static void
+void
 check_query_count(void)
 {
 	if (list_length(definition_list()) >= max_queries)
@@ -227,7 +228,7 @@ SQL_FUNCTION(stream_create_query)
 		.skips_through = skips_through(text_to_cstring(PG_GETARG_TEXT_PP(ARG_ON_ERROR))),
 		.retention = checked_duration("retention", PG_GETARG_INTERVAL_P(ARG_RETENTION)),
 		.notify_rows = PG_GETARG_BOOL(ARG_NOTIFY_ROWS),
-		.settings = query_settings_capture()};
+		.settings = query_settings_capture(NULL)};
 	QueryDefinition *previous = check_name(name, PG_GETARG_BOOL(ARG_REPLACE));
 
 	if (!PG_ARGISNULL(ARG_NOTIFY))
@@ -253,7 +254,8 @@ SQL_FUNCTION(stream_create_query)
 							: create_result_relation(name, cql);
 
 	definition.query = RelationGetRelid(relation);
-	connect_inputs(&definition, plan);
+	definition.seed = string_hash(RelationGetRelationName(relation), NAMEDATALEN);
+	connect_inputs(&definition, plan, NIL);
 	if (previous == NULL && !PG_ARGISNULL(ARG_INTO_TABLE))
 		prepare_into_table(relation, &definition, relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)));
 	refuse_cycles(&definition);

@@ -1,6 +1,9 @@
 /* The functions that stored queries and their plans call. */
 #include "postgres.h"
 
+#include "access/tupmacs.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -22,15 +25,69 @@ SQL_FUNCTION(stream_single_row)
 	PG_RETURN_BOOL(true);
 }
 
-SQL_FUNCTION(stream_image)
+/* A value's bytes, as a type that has no equality, and so is compared by them. */
+typedef struct Image
 {
-	Datum value = PG_GETARG_DATUM(0);
+	int32 vl_len_;
+	Oid type;
+	char bytes[FLEXIBLE_ARRAY_MEMBER]; /* a by-value Datum, or a plain value */
+} Image;
+
+static Datum
+image_of(Oid type, Datum value)
+{
 	int16 length;
 	bool by_value;
 
-	get_typlenbyval(get_fn_expr_argtype(fcinfo->flinfo, 0), &length, &by_value);
+	get_typlenbyval(type, &length, &by_value);
 	if (length == -1)
-		PG_RETURN_BYTEA_P(PG_GETARG_BYTEA_P_COPY(0));
-	PG_RETURN_TEXT_P(cstring_to_text_with_len(by_value ? (char *) &value : DatumGetPointer(value),
-											  (int) datumGetSize(value, by_value, length)));
+		value = PointerGetDatum(PG_DETOAST_DATUM(value));
+
+	Size size = by_value ? sizeof(Datum) : datumGetSize(value, false, length);
+	Image *image = palloc0(sizeof(Image) + size);
+
+	SET_VARSIZE(image, sizeof(Image) + size);
+	image->type = type;
+	if (by_value)
+		store_att_byval(image->bytes, value, length);
+	else
+		memcpy(image->bytes, DatumGetPointer(value), size);
+	return PointerGetDatum(image);
+}
+
+SQL_FUNCTION(stream_image_of)
+{
+	return image_of(getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 0)), PG_GETARG_DATUM(0));
+}
+
+/* For dumps: the length of the type's name, that name, and the value. */
+SQL_FUNCTION(stream_image_out)
+{
+	const Image *image = (Image *) PG_DETOAST_DATUM_COPY(PG_GETARG_DATUM(0));
+	const char *type = format_type_be_qualified(image->type);
+	int16 length;
+	bool by_value;
+	Oid output;
+	bool is_varlena;
+
+	get_typlenbyval(image->type, &length, &by_value);
+	getTypeOutputInfo(image->type, &output, &is_varlena);
+	PG_RETURN_CSTRING(
+		psprintf("%d %s%s", pg_mbstrlen(type), type,
+				 OidOutputFunctionCall(output, fetch_att(image->bytes, by_value, length))));
+}
+
+SQL_FUNCTION(stream_image_in)
+{
+	char *rest;
+	long characters = strtol(PG_GETARG_CSTRING(0), &rest, 10);
+	int bytes = pg_mbcharcliplen(rest, (int) strlen(rest), (int) characters + 1);
+	Oid type =
+		DatumGetObjectId(DirectFunctionCall1(regtypein, CStringGetDatum(pnstrdup(rest, bytes))));
+	Oid input;
+	Oid parameter;
+
+	check_stack_depth();
+	getTypeInputInfo(type, &input, &parameter);
+	return image_of(type, OidInputFunctionCall(input, rest + bytes, parameter, -1));
 }

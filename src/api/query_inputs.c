@@ -29,9 +29,12 @@ depend_on_columns(const ObjectAddress *rule, const PlanInput *input)
 						   DEPENDENCY_NORMAL);
 }
 
-/* Fills in all that follows from the plan, and starts to capture the tables' changes. */
+/*
+ * Fills in all that follows from the plan, and starts to capture the tables' changes: under new
+ * IDs, unless "log_ids" has those that it had before.
+ */
 void
-connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
+connect_inputs(QueryDefinition *definition, const QueryPlan *plan, List *log_ids)
 {
 	ObjectAddress rule = {RewriteRelationId,
 						  get_rewrite_oid(definition->query, ViewSelectRuleName, false), 0};
@@ -56,11 +59,13 @@ connect_inputs(QueryDefinition *definition, const QueryPlan *plan)
 		if (list_member_oid(plan->frozen, input->relation))
 			depend_on_columns(&rule, input);
 		definition->inputs = lappend_oid(definition->inputs, input->relation);
-		definition->log_ids =
-			lappend_oid(definition->log_ids,
-						input->kind == INPUT_TABLE
-							? capture_create(input->relation, input->columns, definition->query)
-							: input->relation);
+		definition->log_ids = lappend_oid(
+			definition->log_ids,
+			input->kind == INPUT_TABLE
+				? capture_create(input->relation, input->columns, definition->query,
+								 log_ids != NIL ? list_nth_oid(log_ids, foreach_current_index(cell))
+												: InvalidOid)
+				: input->relation);
 		definition->unlogged |= upstream ? upstream->unlogged : has_unlogged_rows(input->relation);
 		if (input->kind != INPUT_TABLE)
 			definition->streams = list_concat_unique_oid(

@@ -9,6 +9,7 @@
 #include "commands/tablecmds.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 
 #include "api/api.h"
@@ -59,11 +60,12 @@ check_create_as(const CreateTableAsStmt *create)
 {
 	if (!names_stream_method(create->into->accessMethod))
 		return;
-	if (create->objtype == OBJECT_MATVIEW)
+	/* A dump creates it with no data: see restore.c. */
+	if (create->objtype == OBJECT_MATVIEW && !create->into->skipData)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("continuous query \"%s\" cannot be made by CREATE MATERIALIZED VIEW",
 							   create->into->rel->relname),
-						errhint("Call stream.create_query(), also after restoring a dump.")));
+						errhint("Call stream.create_query().")));
 	if (create->into->options != NIL)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("CREATE TABLE AS cannot take stream options"),
@@ -186,10 +188,11 @@ change_options(Oid relid, List *commands)
 	StreamOptions after = stream_options_of(stream);
 
 	if ((after.time_column != before.time_column || after.time_unit != before.time_unit) &&
-		is_in_use(relid))
+		!IsBinaryUpgrade && is_in_use(relid))
 		refuse_on_stream(relid, "changing time_column or time_unit",
 						 "Drop its queries and TRUNCATE it first.");
-	event_time_reconfigure(stream, &before);
+	if (!IsBinaryUpgrade)
+		event_time_reconfigure(stream, &before);
 	table_close(stream, NoLock);
 	catalog_change_note(InvalidOid);
 }

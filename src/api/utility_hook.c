@@ -95,6 +95,9 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 		return;
 	}
 
+	if (restore_take_statement(statement))
+		return;
+
 	StreamDdl ddl = stream_ddl_begin(statement);
 	PlannedStmt remaining = *planned;
 
@@ -109,6 +112,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	stream_ddl_finish(&ddl);
 	table_ddl_finish(statement);
 	publications_finish(statement);
+	restore_follow_statement(statement);
 }
 
 void

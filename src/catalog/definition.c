@@ -6,6 +6,7 @@
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
+#include "executor/spi.h"
 #include "rewrite/prs2lock.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -13,20 +14,11 @@
 
 #include "catalog/definition.h"
 #include "catalog/internal.h"
+#include "catalog/label.h"
 #include "catalog/record.h"
 
 #define TABLE_NAME "definitions"
 #define FIXED_SIZE (offsetof(QueryDefinition, channel) + sizeof(NameData))
-
-enum
-{
-	COLUMN_KEY = 19,
-	COLUMN_SETTINGS,
-	COLUMN_INPUTS,
-	COLUMN_LOG_IDS,
-	COLUMN_STREAMS,
-	COLUMN_FROZEN
-};
 
 /* Of integers, or of some kind of OID. */
 static Datum
@@ -43,23 +35,25 @@ list_to_array(List *list, Oid type)
 	return makeArrayResult(state, CurrentMemoryContext);
 }
 
-static List *
-list_in_column(HeapTuple tuple, TupleDesc desc, int column)
+List *
+array_to_list(ArrayType *array)
 {
-	bool isnull;
-	Datum value = heap_getattr(tuple, column, desc, &isnull);
 	List *list = NIL;
-
-	if (isnull)
-		return NIL;
-
-	ArrayType *array = DatumGetArrayTypeP(value);
 	const int32 *items = (const int32 *) ARR_DATA_PTR(array);
 
 	for (int i = 0; i < ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)); i++)
 		list = ARR_ELEMTYPE(array) == INT4OID ? lappend_int(list, items[i])
 											  : lappend_oid(list, (Oid) items[i]);
 	return list;
+}
+
+static List *
+list_in_column(HeapTuple tuple, TupleDesc desc, const char *column)
+{
+	bool isnull;
+	Datum value = heap_getattr(tuple, SPI_fnumber(desc, column), desc, &isnull);
+
+	return isnull ? NIL : array_to_list(DatumGetArrayTypeP(value));
 }
 
 QueryDefinition *
@@ -91,6 +85,7 @@ definition_insert(const QueryDefinition *definition, const char *complete_since,
 	CatalogTupleInsert(table, record_form(table, definition, varlenas));
 	table_close(table, NoLock);
 	CommandCounterIncrement();
+	label_store(definition->query);
 }
 
 /* Stores the fixed-width fields. The caller has locked the query against others doing so. */
@@ -121,14 +116,14 @@ from_tuple(HeapTuple tuple, TupleDesc desc)
 	bool isnull;
 
 	memcpy(definition, GETSTRUCT(tuple), FIXED_SIZE);
-	definition->has_key = !heap_attisnull(tuple, COLUMN_KEY, desc);
-	definition->key = list_in_column(tuple, desc, COLUMN_KEY);
-	definition->inputs = list_in_column(tuple, desc, COLUMN_INPUTS);
-	definition->log_ids = list_in_column(tuple, desc, COLUMN_LOG_IDS);
-	definition->streams = list_in_column(tuple, desc, COLUMN_STREAMS);
-	definition->frozen = list_in_column(tuple, desc, COLUMN_FROZEN);
+	definition->has_key = !heap_attisnull(tuple, SPI_fnumber(desc, "key_columns"), desc);
+	definition->key = list_in_column(tuple, desc, "key_columns");
+	definition->inputs = list_in_column(tuple, desc, "inputs");
+	definition->log_ids = list_in_column(tuple, desc, "log_ids");
+	definition->streams = list_in_column(tuple, desc, "streams");
+	definition->frozen = list_in_column(tuple, desc, "frozen");
 	definition->settings =
-		DatumGetArrayTypePCopy(heap_getattr(tuple, COLUMN_SETTINGS, desc, &isnull));
+		DatumGetArrayTypePCopy(heap_getattr(tuple, SPI_fnumber(desc, "settings"), desc, &isnull));
 	return definition;
 }
 
@@ -148,6 +143,11 @@ definition_get(Oid query)
 {
 	QueryDefinition *definition = definition_find(query);
 
+	if (definition == NULL && is_query(query))
+		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+						errmsg("continuous query %s has not been started since it was restored",
+							   qualified_name(query)),
+						errhint("Run REFRESH MATERIALIZED VIEW %s.", qualified_name(query))));
 	if (definition == NULL)
 		ereport(ERROR, (errcode(ERRCODE_WRONG_OBJECT_TYPE),
 						errmsg("%s is not a continuous query", qualified_name(query)),
@@ -168,16 +168,23 @@ refuse_if_forfeited(const QueryDefinition *definition)
 
 /* In order of OID. */
 List *
-definition_list(void)
+definition_list_as_of(Snapshot snapshot)
 {
 	Relation table = internal_table_open(TABLE_NAME, AccessShareLock);
-	List *definitions = record_list(table, NULL);
+	List *definitions = record_list(table, snapshot);
 	ListCell *cell;
 
 	foreach(cell, definitions)
 		lfirst(cell) = from_tuple(lfirst(cell), RelationGetDescr(table));
 	table_close(table, AccessShareLock);
 	return definitions;
+}
+
+/* As committed now. */
+List *
+definition_list(void)
+{
+	return definition_list_as_of(NULL);
 }
 
 /* Those that name a stream, table, view or query. */

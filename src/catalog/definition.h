@@ -8,6 +8,7 @@
 #include "nodes/parsenodes.h"
 #include "utils/array.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 
 #define FORFEITED_MESSAGE                                                                          \
 	"its input passed stream.max_retained while it was stopped, and is no longer kept"
@@ -42,6 +43,7 @@ typedef struct QueryDefinition
 	int64 time_unit;
 	Oid time_type;
 	TimeKind time_kind;
+	uint32 seed; /* of its samples */
 	PolicyHashes policies;
 	bool unlogged; /* some input is, so its state is too */
 	bool yields_stream;
@@ -72,6 +74,8 @@ extern QueryDefinition *definition_find(Oid query);
 extern QueryDefinition *definition_get(Oid query);
 extern void refuse_if_forfeited(const QueryDefinition *definition);
 extern List *definition_list(void);
+extern List *definition_list_as_of(Snapshot snapshot);
+extern List *array_to_list(ArrayType *array);
 extern Query *stored_select(Relation query);
 
 static inline bool

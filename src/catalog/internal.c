@@ -7,6 +7,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_depend.h"
+#include "catalog/pg_extension.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -14,27 +15,65 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
 #include "catalog/internal.h"
+#include "catalog/record.h"
 
-Relation
-internal_table_open(const char *name, LOCKMODE lock)
+/* The tables' rows are read as C structs, so they must be of this library's version. */
+static void
+check_extension_version(void)
+{
+	static bool is_current;
+
+	if (is_current || creating_extension)
+		return;
+
+	Relation extensions = table_open(ExtensionRelationId, AccessShareLock);
+	HeapTuple tuple = record_find(extensions, get_extension_oid(EXTENSION_NAME, false), NULL);
+	bool isnull;
+	const char *version = TextDatumGetCString(
+		heap_getattr(tuple, Anum_pg_extension_extversion, RelationGetDescr(extensions), &isnull));
+
+	table_close(extensions, AccessShareLock);
+	is_current = strcmp(version, EXTENSION_VERSION) == 0;
+	if (!is_current)
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("extension " EXTENSION_NAME " is at version %s, but its library is at %s",
+						version, EXTENSION_VERSION),
+				 errhint("Run ALTER EXTENSION " EXTENSION_NAME " UPDATE, or install the library of "
+						 "that version.")));
+}
+
+Oid
+internal_table_oid(const char *name)
 {
 	Oid relid = get_relname_relid(name, get_namespace_oid(SCHEMA_NAME, false));
 
 	if (!OidIsValid(relid))
 		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
 						errmsg("internal table \"%s.%s\" does not exist", SCHEMA_NAME, name)));
-	return table_open(relid, lock);
+	return relid;
+}
+
+Relation
+internal_table_open(const char *name, LOCKMODE lock)
+{
+	Relation table = table_open(internal_table_oid(name), lock);
+
+	check_extension_version();
+	return table;
 }
 
 /* Hooks run in every database, also where the extension is absent, or not yet whole. */
 bool
 is_installed(void)
 {
-	return OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !creating_extension;
+	return OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !creating_extension &&
+		   !IsBinaryUpgrade;
 }
 
 bool
@@ -87,6 +126,27 @@ is_internal(Oid relid)
 	Oid schema = class_of(relid).relnamespace;
 
 	return OidIsValid(schema) && schema == get_namespace_oid(SCHEMA_NAME, true);
+}
+
+/* All streams, or all queries. With no snapshot, as committed now. */
+List *
+stream_relations(char relkind, Snapshot snapshot)
+{
+	Relation classes = table_open(RelationRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(classes, ClassOidIndexId, true, snapshot, 0, NULL);
+	List *found = NIL;
+	HeapTuple tuple;
+
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_class class = (Form_pg_class) GETSTRUCT(tuple);
+
+		if (class->relkind == relkind && is_stream_method(class->relam))
+			found = lappend_oid(found, class->oid);
+	}
+	systable_endscan(scan);
+	table_close(classes, AccessShareLock);
+	return found;
 }
 
 /* False for an OID that is no relation's. */

@@ -5,11 +5,14 @@
 #include "nodes/pg_list.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
+#include "utils/snapshot.h"
 
 #define EXTENSION_NAME "stream_ext"
+#define EXTENSION_VERSION "0.1.0"
 #define SCHEMA_NAME "stream"
 #define ACCESS_METHOD_NAME "stream"
 
+extern Oid internal_table_oid(const char *name);
 extern Relation internal_table_open(const char *name, LOCKMODE lock);
 extern bool is_installed(void);
 extern bool is_stream_method(Oid access_method);
@@ -17,6 +20,7 @@ extern char stream_relkind(Oid relid);
 extern bool is_stream(Oid relid);
 extern bool is_query(Oid relid);
 extern bool is_internal(Oid relid);
+extern List *stream_relations(char relkind, Snapshot snapshot);
 extern bool is_unlogged(Oid relid);
 extern Datum relation_options(Oid relid);
 extern bool may_read(Oid relid);

@@ -41,15 +41,36 @@ add_setting(ArrayBuildState *settings, const char *name, const char *value)
 							TEXTOID, CurrentMemoryContext);
 }
 
-ArrayType *
-query_settings_capture(void)
+static const char *
+dumped_or(ArrayType *dumped, const char *name, const char *current)
 {
-	ArrayBuildState *settings = add_setting(NULL, "search_path", fixed_search_path());
+	const char *prefix = psprintf("%s=", name);
+	Datum *items;
+	int count = 0;
+
+	if (dumped != NULL)
+		deconstruct_array(dumped, TEXTOID, -1, false, TYPALIGN_INT, &items, NULL, &count);
+	for (int i = 0; i < count; i++)
+		if (strncmp(TextDatumGetCString(items[i]), prefix, strlen(prefix)) == 0)
+			return TextDatumGetCString(items[i]) + strlen(prefix);
+	return current;
+}
+
+/* The session's, or those of a dump. That can name no others, which the worker would set too. */
+ArrayType *
+query_settings_capture(ArrayType *dumped)
+{
+	ArrayBuildState *settings =
+		add_setting(NULL, "search_path", dumped_or(dumped, "search_path", fixed_search_path()));
 
 	settings = add_setting(settings, "row_security", "on");
 	for (int i = 0; i < lengthof(stored_settings); i++)
-		settings = add_setting(settings, stored_settings[i],
-							   GetConfigOption(stored_settings[i], false, false));
+	{
+		const char *name = stored_settings[i];
+
+		settings = add_setting(settings, name,
+							   dumped_or(dumped, name, GetConfigOption(name, false, false)));
+	}
 	return DatumGetArrayTypeP(makeArrayResult(settings, CurrentMemoryContext));
 }
 

@@ -12,7 +12,7 @@ typedef struct Caller
 	int nest_level;
 } Caller;
 
-extern ArrayType *query_settings_capture(void);
+extern ArrayType *query_settings_capture(ArrayType *dumped);
 extern Caller become_query_owner(const QueryDefinition *definition);
 extern void return_to_caller(Caller caller);
 

@@ -43,8 +43,9 @@ record_form(Relation table, const void *fixed, const Datum *varlenas)
 	return heap_form_tuple(desc, values, nulls);
 }
 
-static List *
-collect(SysScanDesc scan)
+/* Copies of the rows. It ends the scan. */
+List *
+record_collect(SysScanDesc scan)
 {
 	List *tuples = NIL;
 	HeapTuple tuple;
@@ -63,8 +64,8 @@ record_find(Relation table, Oid key, Snapshot snapshot)
 
 	ScanKeyInit(&condition, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(key));
 
-	List *found = collect(systable_beginscan(table, RelationGetPrimaryKeyIndex(table), true,
-											 snapshot, 1, &condition));
+	List *found = record_collect(systable_beginscan(table, RelationGetPrimaryKeyIndex(table), true,
+													snapshot, 1, &condition));
 
 	return found != NIL ? linitial(found) : NULL;
 }
@@ -72,7 +73,7 @@ record_find(Relation table, Oid key, Snapshot snapshot)
 List *
 record_list(Relation table, Snapshot snapshot)
 {
-	return collect(
+	return record_collect(
 		systable_beginscan(table, RelationGetPrimaryKeyIndex(table), true, snapshot, 0, NULL));
 }
 

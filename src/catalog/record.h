@@ -2,11 +2,13 @@
 #ifndef STREAM_RECORD_H
 #define STREAM_RECORD_H
 
+#include "access/genam.h"
 #include "access/htup.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
 extern HeapTuple record_form(Relation table, const void *fixed, const Datum *varlenas);
+extern List *record_collect(SysScanDesc scan);
 extern HeapTuple record_find(Relation table, Oid key, Snapshot snapshot);
 extern List *record_list(Relation table, Snapshot snapshot);
 extern void record_delete(const char *table_name, Oid key);

@@ -65,6 +65,32 @@ archive_put_value(StringInfo values, ArchivedValue value)
 	appendBinaryStringInfoNT(values, value.data, (int) value.size);
 }
 
+static Size
+datum_size(Form_pg_attribute attribute, Datum value)
+{
+	return attribute->attbyval ? sizeof(Datum) : att_addlength_datum(0, attribute->attlen, value);
+}
+
+void
+archive_put_datum(StringInfo values, Form_pg_attribute attribute, Datum value)
+{
+	archive_put_value(
+		values, (ArchivedValue){attribute->atttypid, datum_size(attribute, value),
+								attribute->attbyval ? (char *) &value : DatumGetPointer(value)});
+}
+
+void
+archive_put_chunk(StringInfo values, TupleDesc desc, Chunk *chunk)
+{
+	Oid *types = palloc(sizeof(Oid) * desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+		types[i] = TupleDescAttr(desc, i)->atttypid;
+	archive_put_value(values, (ArchivedValue){InvalidOid, sizeof(Oid) * desc->natts, types});
+	archive_put_value(values, (ArchivedValue){InvalidOid, VARSIZE(chunk), chunk});
+	pfree(types);
+}
+
 /* The data is an aligned copy. */
 ArchivedValue
 archive_take_value(StringInfo values)
@@ -188,15 +214,8 @@ archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value)
 	}
 	else
 	{
-		ArchivedValue saved = {attribute->atttypid, sizeof(Datum), value};
-
-		if (!attribute->attbyval)
-		{
-			saved.data = DatumGetPointer(*value);
-			saved.size = att_addlength_datum(0, attribute->attlen, *value);
-		}
-		make_room(archive, saved.size);
-		archive_put_value(&archive->values, saved);
+		make_room(archive, datum_size(attribute, *value));
+		archive_put_datum(&archive->values, attribute, *value);
 	}
 }
 
@@ -232,16 +251,8 @@ archive_chunk(Archive *archive, TupleDesc desc, Chunk *chunk)
 		pfree(load_value(archive, InvalidOid));
 		return load_value(archive, InvalidOid);
 	}
-
-	Oid *types = palloc(sizeof(Oid) * desc->natts);
-
-	for (int i = 0; i < desc->natts; i++)
-		types[i] = TupleDescAttr(desc, i)->atttypid;
 	make_room(archive, Max(VARSIZE(chunk), chunk_rows(chunk)));
-	archive_put_value(&archive->values,
-					  (ArchivedValue){InvalidOid, sizeof(Oid) * desc->natts, types});
-	archive_put_value(&archive->values, (ArchivedValue){InvalidOid, VARSIZE(chunk), chunk});
-	pfree(types);
+	archive_put_chunk(&archive->values, desc, chunk);
 	return chunk;
 }
 

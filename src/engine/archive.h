@@ -52,6 +52,8 @@ extern bool type_is_plain_bytes(Oid type, bool by_value);
 extern void archive_split_block(StringInfo block, StringInfo values);
 extern void archive_join_block(StringInfo bytes, const StringInfoData *values);
 extern void archive_put_value(StringInfo values, ArchivedValue value);
+extern void archive_put_datum(StringInfo values, Form_pg_attribute attribute, Datum value);
+extern void archive_put_chunk(StringInfo values, TupleDesc desc, Chunk *chunk);
 extern ArchivedValue archive_take_value(StringInfo values);
 
 #endif

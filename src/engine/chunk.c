@@ -11,6 +11,7 @@
 #include "utils/memutils.h"
 
 #include "engine/chunk.h"
+#include "engine/format.h"
 
 #define CHUNK_VERSION 1
 #define BY_REFERENCE 0xFF
@@ -212,9 +213,7 @@ chunk_pack(const Batch *batch, int headers)
 int
 chunk_rows(const Chunk *chunk)
 {
-	if (chunk->version != CHUNK_VERSION)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("stream chunk has unknown format version %d", chunk->version)));
+	check_format("stream chunk", chunk->version, CHUNK_VERSION);
 	return (int) chunk->rows;
 }
 

@@ -200,10 +200,12 @@ create_triggers(Oid capture, Oid input, List *columns, Oid table, Oid query)
 
 /* Returns its ID, which is no relation's OID. */
 Oid
-capture_create(Oid table, List *columns, Oid query)
+capture_create(Oid table, List *columns, Oid query, Oid former_id)
 {
 	Relation classes = table_open(RelationRelationId, AccessShareLock);
-	Oid id = GetNewOidWithIndex(classes, ClassOidIndexId, Anum_pg_class_oid);
+	Oid id = OidIsValid(former_id)
+				 ? former_id
+				 : GetNewOidWithIndex(classes, ClassOidIndexId, Anum_pg_class_oid);
 	List *leaves = table_leaves(table, ShareRowExclusiveLock);
 	ListCell *cell;
 

@@ -8,7 +8,7 @@
 #include "nodes/pg_list.h"
 
 extern bool capture_is_possible(Oid leaf);
-extern Oid capture_create(Oid table, List *columns, Oid query);
+extern Oid capture_create(Oid table, List *columns, Oid query, Oid former_id);
 extern void capture_snapshot(Oid capture, Oid table);
 
 /* The caller has locked the partition against writers. */

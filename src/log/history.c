@@ -19,7 +19,7 @@ history_start(Log *log, Oid stream)
 
 	log_last(log, stream, LOG_TRUNCATION, &truncation);
 	if (log_last(log, stream, LOG_BASE, &base) && base.key >= truncation.key)
-		return (HistoryStart){base.key, base.row_count > 0, base.clock};
+		return (HistoryStart){base.key, base.row_count > 0, base.clock, base.row_count};
 	return (HistoryStart){Max(truncation.key - 1, 0), false, TIME_BEGINNING};
 }
 
@@ -73,11 +73,9 @@ history_clock(Log *log, Oid stream, TimeScale *scale, int64 position)
 	return clock;
 }
 
-/* As committed now, whatever the transaction's snapshot. */
 History
-history_summarize(Oid stream)
+history_as_of(Oid stream, Snapshot snapshot)
 {
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Log log = log_open(is_unlogged(stream), AccessShareLock, snapshot);
 	TimeScale *scale = time_scale_create(list_make1_oid(stream));
 	History history = {.start = history_start(&log, stream)};
@@ -96,9 +94,19 @@ history_summarize(Oid stream)
 	}
 	log_scan_end(&scan);
 	log_close(&log);
-	UnregisterSnapshot(snapshot);
 	stream_clock_follow(&clock, scale, sequencer_now());
 	history.clock = clock.now.time;
+	return history;
+}
+
+/* As committed now, whatever the transaction's snapshot. */
+History
+history_summarize(Oid stream)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	History history = history_as_of(stream, snapshot);
+
+	UnregisterSnapshot(snapshot);
 	return history;
 }
 

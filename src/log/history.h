@@ -9,6 +9,7 @@ typedef struct HistoryStart
 	int64 position; /* the retained commits have greater tickets */
 	bool trimmed;	/* rows are missing before them */
 	int64 clock;	/* the event time that those reached */
+	int64 trimmed_rows;
 } HistoryStart;
 
 typedef struct History
@@ -23,6 +24,7 @@ typedef struct History
 extern HistoryStart history_start(Log *log, Oid stream);
 extern int64 history_first_key(Log *log, Oid stream);
 extern StreamClock history_clock(Log *log, Oid stream, TimeScale *scale, int64 position);
+extern History history_as_of(Oid stream, Snapshot snapshot);
 extern History history_summarize(Oid stream);
 extern bool history_uses_max_delay(Oid stream);
 extern void history_hold(Oid stream);

@@ -91,6 +91,17 @@ log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key)
 													 lengthof(keys), keys)};
 }
 
+/* By kind, and then by key. */
+LogScan
+log_scan_all(Log *log, Oid relation)
+{
+	ScanKeyData key;
+
+	ScanKeyInit(&key, COLUMN_RELATION, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relation));
+	return (LogScan){log,
+					 systable_beginscan_ordered(log->table, log->index, log->snapshot, 1, &key)};
+}
+
 static const LogEntry *
 step(LogScan *scan, ScanDirection direction)
 {

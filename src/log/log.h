@@ -122,6 +122,7 @@ extern void log_append(Log *log, const LogEntry *entry, const void *data);
 
 /* Keys are inclusive. */
 extern LogScan log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key);
+extern LogScan log_scan_all(Log *log, Oid relation);
 extern const LogEntry *log_next(LogScan *scan);
 extern void *log_data(const LogScan *scan);
 extern void log_delete_current(LogScan *scan);

@@ -231,6 +231,25 @@ prepared_sequence(void)
 		log_close(&logs[i]);
 }
 
+/* A number that puts those in order that, in the snapshot, have committed and have no ticket. */
+int64
+prepared_turn(int64 xid, Snapshot snapshot)
+{
+	Log log = log_open(false, AccessShareLock, snapshot);
+	LogScan notes = log_scan(&log, InvalidOid, LOG_PREPARED, xid, xid);
+	int64 order = log_next(&notes)->written_at;
+	const LogEntry *note;
+	int64 earlier = 0;
+
+	log_scan_end(&notes);
+	notes = log_scan(&log, InvalidOid, LOG_PREPARED, 0, PG_INT64_MAX);
+	while ((note = log_next(&notes)) != NULL)
+		earlier += note->written_at < order || (note->written_at == order && note->key < xid);
+	log_scan_end(&notes);
+	log_close(&log);
+	return earlier;
+}
+
 /* Has one committed and yet to get its ticket? */
 bool
 prepared_await_sequencing(void)

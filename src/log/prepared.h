@@ -10,6 +10,7 @@ extern void prepared_hold_commit(LogEntry commit, bool unlogged);
 extern void prepared_hold_catalog_change(void);
 
 extern void prepared_sequence(void);
+extern int64 prepared_turn(int64 xid, Snapshot snapshot);
 extern bool prepared_await_sequencing(void);
 extern void prepared_after_commit(void);
 

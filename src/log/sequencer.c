@@ -107,6 +107,17 @@ sequencer_floor(void)
 	return floor;
 }
 
+/* For a ticket from another server, whose clock may be ahead. */
+void
+sequencer_pass(int64 ticket)
+{
+	Database *database = my_database();
+	int64 floor = lock_floor(database, 0);
+
+	database->floor = Max(floor, ticket);
+	SpinLockRelease(&database->mutex);
+}
+
 /* A snapshot taken after this call sees every commit up to the result. */
 int64
 sequencer_frontier(void)

@@ -378,6 +378,16 @@ writer_truncate(Relation stream)
 	writes->truncated = true;
 }
 
+/* The transaction has then written nothing to it. The caller deletes the parts in the log. */
+void
+writer_forget(Oid stream)
+{
+	Writes *writes = &open_writer(stream)->now;
+
+	release_buffer(writes->buffer);
+	*writes = (Writes){.latest = TIME_BEGINNING, .advance_to = TIME_BEGINNING};
+}
+
 bool
 writer_has_written(Oid stream)
 {

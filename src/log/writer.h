@@ -32,6 +32,7 @@ extern void writer_log_changes(Oid capture, const Batch *changes);
 extern void writer_advance(Relation stream, int64 time);
 extern void writer_retime(Relation stream, int64 latest);
 extern void writer_truncate(Relation stream);
+extern void writer_forget(Oid stream);
 extern bool writer_has_written(Oid stream);
 extern OwnWrites writer_own_writes(Oid stream);
 

@@ -71,7 +71,7 @@ images_of(List *values)
 
 	foreach(cell, values)
 		if (!equality_is_image(exprType(lfirst(cell)), exprCollation(lfirst(cell))))
-			images = lappend(images, internal_call("image", ANYOID, BYTEAOID, lfirst(cell)));
+			images = lappend(images, internal_call("image_of", ANYOID, lfirst(cell)));
 	return images;
 }
 

@@ -40,13 +40,13 @@ query_marker(const Query *query, const char *name)
 
 /* A call of one of the extension's functions that take one argument. */
 Node *
-internal_call(char *name, Oid declared_type, Oid result_type, Node *argument)
+internal_call(char *name, Oid declared_type, Node *argument)
 {
 	Oid function = LookupFuncName(list_make2(makeString(SCHEMA_NAME), makeString(name)), 1,
 								  &declared_type, false);
 
-	return (Node *) makeFuncExpr(function, result_type, list_make1(argument), InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
+	return (Node *) makeFuncExpr(function, get_func_rettype(function), list_make1(argument),
+								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 static bool

@@ -59,7 +59,7 @@ extern void check_join_limit(Query *query);
 /* markers.c */
 extern bool is_marker(const Node *node, const char *name);
 extern FuncExpr *query_marker(const Query *query, const char *name);
-extern Node *internal_call(char *name, Oid declared_type, Oid result_type, Node *argument);
+extern Node *internal_call(char *name, Oid declared_type, Node *argument);
 extern bool uses_instant(Node *node);
 extern void number_window_markers(Query *query);
 extern void blank_unused_window_columns(Query *query, const Survey *survey);

@@ -176,8 +176,7 @@ add_scalar(const Planner *planner, Stage *stage, Dependent subquery, Node *guard
 		Dependent excess = {rows_in_excess(planner, subquery), subquery.outer, subquery.params};
 		Node *too_many = make_and_qual(join_flag(planner, stage, excess, NIL), guard);
 
-		*stage =
-			add_filter(planner, *stage, internal_call("single_row", BOOLOID, BOOLOID, too_many));
+		*stage = add_filter(planner, *stage, internal_call("single_row", BOOLOID, too_many));
 	}
 	*stage = add_join(planner, JOIN_LEFT, *stage, subquery, NIL);
 }

@@ -7,6 +7,7 @@
 #include "catalog/activity.h"
 #include "catalog/fault.h"
 #include "catalog/query_settings.h"
+#include "engine/format.h"
 #include "worker/checkpoint.h"
 
 #define CHECKPOINT_VERSION 1
@@ -73,9 +74,7 @@ persist(Feed *feed, List *meters, bool loading, ArchiveTransfer transfer, void *
 
 	archive_open(&archive, loading, transfer, arg);
 	archive_field(&archive, version);
-	if (version != CHECKPOINT_VERSION)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("checkpoint has unknown format version %d", version)));
+	check_format("checkpoint", version, CHECKPOINT_VERSION);
 	archive_field(&archive, feed->state);
 	for (int i = 0; i < feed->ninputs; i++)
 		input_persist(&feed->inputs[i], &archive);

@@ -137,7 +137,7 @@ build(Pipeline *pipeline, QueryPlan *plan)
 	cohort->graph->building = pipeline->home;
 	pipeline->plan = plan;
 	pipeline->operators = plan_build(plan, cohort->graph, reports_changes(definition),
-									 definition->query, &pipeline->meters);
+									 definition->seed, &pipeline->meters);
 	pipeline->named_inputs = palloc0(sizeof(TupleDesc) * list_length(plan->steps));
 	build_result(pipeline, pipeline->operators[plan->root->number]);
 

@@ -12,6 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "backup/staged.h"
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/prepared.h"
@@ -116,10 +117,28 @@ begin_round(void)
 	return round;
 }
 
+static void
+restore_streams_body(void *arg)
+{
+	limit_lock_waits();
+	staged_restore_unread_streams();
+}
+
+static void
+restore_streams(void)
+{
+	const ErrorData *error = try_transaction(restore_streams_body, NULL);
+
+	if (error != NULL && !error_is_lock_conflict(error))
+		ereport(LOG, (errmsg("could not restore the commits of a stream: %s", error->message)));
+}
+
 /* Returns whether there is more that it could have deleted. */
 static bool
 trim(const Round *round)
 {
+	restore_streams();
+
 	Trim outcome = trim_log(round->frontier);
 	ListCell *cell;
 

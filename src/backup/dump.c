@@ -1,0 +1,210 @@
+/* stream.dump_items(), which pg_dump calls under its snapshot in place of reading stream.dump. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "backup/dump.h"
+#include "catalog/definition.h"
+#include "catalog/internal.h"
+#include "catalog/record.h"
+#include "catalog/record_json.h"
+#include "compat.h"
+#include "log/history.h"
+#include "log/prepared.h"
+#include "log/sequencer.h"
+
+typedef struct Dump
+{
+	ReturnSetInfo *result;
+	int64 floor; /* no ticket in the snapshot is above it */
+	Oid relation;
+	int64 items;
+} Dump;
+
+static Datum
+array_of_texts(List *texts)
+{
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, texts)
+		accumArrayResult(array, lfirst(cell) ? CStringGetTextDatum(lfirst(cell)) : 0,
+						 lfirst(cell) == NULL, TEXTOID, CurrentMemoryContext);
+	return makeArrayResult(array, CurrentMemoryContext);
+}
+
+static void
+put_item(Dump *dump, ItemKind kind, const char *fields, Portable data)
+{
+	Datum values[ITEM_COLUMNS] = {Int64GetDatum(kind == ITEM_SUMMARY ? 0 : ++dump->items),
+								  CStringGetTextDatum(qualified_name(dump->relation)),
+								  CharGetDatum(kind),
+								  JsonbPGetDatum(fields_parse(fields)),
+								  PointerGetDatum(data.bytes),
+								  array_of_texts(data.texts)};
+	bool nulls[ITEM_COLUMNS] = {[ITEM_COLUMN_BYTES] = data.bytes == NULL};
+
+	tuplestore_putvalues(dump->result->setResult, dump->result->setDesc, values, nulls);
+}
+
+static void
+put_summary(Dump *dump, const char *more_fields)
+{
+	put_item(dump, ITEM_SUMMARY,
+			 psprintf("{\"format\": \"%d\", \"items\": \"" INT64_FORMAT "\"%s}", DUMP_FORMAT,
+					  dump->items, more_fields),
+			 (Portable){0});
+	dump->items = 0;
+}
+
+/* A prepared transaction may have committed and have no ticket yet. It gets one after all others.
+ */
+static char *
+entry_fields(const Dump *dump, const LogScan *scan, const LogEntry *entry)
+{
+	char *fields = record_to_json(scan->log->table, scan->tuple);
+
+	if (entry->kind != LOG_PREPARED)
+		return fields;
+	return psprintf("{\"ticket\": \"" INT64_FORMAT "\", %s",
+					dump->floor + 1 + 2 * prepared_turn(entry->key, GetActiveSnapshot()),
+					fields + 1);
+}
+
+/* "input" is a table's position among the query's inputs, or -1. A standby has no unlogged log. */
+static void
+put_logs(Dump *dump, Oid log_id, Oid relid, int input)
+{
+	Relation relation = table_open(relid, AccessShareLock);
+	TupleDesc desc = RelationGetDescr(relation);
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream dump", ALLOCSET_DEFAULT_SIZES);
+
+	for (int unlogged = 0; unlogged <= !RecoveryInProgress(); unlogged++)
+	{
+		Log log = log_open(unlogged, AccessShareLock, GetActiveSnapshot());
+		LogScan scan = log_scan_all(&log, log_id);
+		MemoryContext caller = MemoryContextSwitchTo(scratch);
+		const LogEntry *entry = log_next(&scan);
+
+		if (entry != NULL)
+			put_item(dump, ITEM_LOG,
+					 psprintf("{\"unlogged\": \"%d\", \"input\": \"%d\"}", unlogged, input),
+					 portable_of_columns(desc));
+		for (; entry != NULL; entry = log_next(&scan))
+		{
+			put_item(dump, ITEM_ENTRY, entry_fields(dump, &scan, entry),
+					 portable_of_entry(entry->kind, log_data(&scan), desc));
+			MemoryContextReset(scratch);
+		}
+		MemoryContextSwitchTo(caller);
+		log_scan_end(&scan);
+		log_close(&log);
+	}
+	MemoryContextDelete(scratch);
+	table_close(relation, NoLock);
+}
+
+static void
+put_stream(Dump *dump, Oid relid, bool is_read)
+{
+	Relation stream = table_open(relid, AccessShareLock);
+	int64 rows = history_as_of(relid, GetActiveSnapshot()).rows;
+	int64 hash = is_read ? 0 : portable_hash_of_rows(stream, GetActiveSnapshot());
+
+	dump->relation = relid;
+	put_logs(dump, relid, relid, -1);
+	put_summary(dump, psprintf(", \"rows\": \"" INT64_FORMAT "\"%s", rows,
+							   is_read ? "" : psprintf(", \"hash\": \"" INT64_FORMAT "\"", hash)));
+	table_close(stream, NoLock);
+}
+
+static void
+put_record(Dump *dump, ItemKind kind, const char *table_name, Oid query, List *texts)
+{
+	Relation table = internal_table_open(table_name, AccessShareLock);
+	HeapTuple tuple = record_find(table, query, GetActiveSnapshot());
+
+	if (tuple != NULL)
+		put_item(dump, kind, record_to_json(table, tuple), (Portable){NULL, texts});
+	table_close(table, NoLock);
+}
+
+static void
+put_query(Dump *dump, const QueryDefinition *definition)
+{
+	List *names = NIL;
+	ListCell *input;
+	ListCell *log_id;
+
+	dump->relation = definition->query;
+	foreach(input, definition->inputs)
+		names = lappend(names, qualified_name(lfirst_oid(input)));
+	put_record(dump, ITEM_DEFINITION, "definitions", definition->query, names);
+	put_record(dump, ITEM_PROGRESS, "progress", definition->query, NIL);
+	put_logs(dump, definition->query, definition->query, -1);
+	forboth(input, definition->inputs, log_id, definition->log_ids)
+		if (lfirst_oid(log_id) != lfirst_oid(input))
+			put_logs(dump, lfirst_oid(log_id), lfirst_oid(input), foreach_current_index(input));
+	put_summary(dump, "");
+}
+
+/* Its state holds rows of its inputs. */
+static bool
+may_read_state(const QueryDefinition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, lappend_oid(list_copy(definition->inputs), definition->query))
+		if (!may_read(lfirst_oid(cell)))
+		{
+			ereport(WARNING,
+					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+					 errmsg("the dump leaves out the state of continuous query \"%s\"",
+							get_rel_name(definition->query)),
+					 errdetail("The role may not read all rows of \"%s\".",
+							   get_rel_name(lfirst_oid(cell))),
+					 errhint("Once restored, the query starts again from its inputs' rows.")));
+			return false;
+		}
+	return true;
+}
+
+SQL_FUNCTION(stream_dump_items)
+{
+	int settings = portable_settings_apply();
+	Dump dump = {(ReturnSetInfo *) fcinfo->resultinfo, sequencer_floor()};
+	List *read = NIL;
+	ListCell *cell;
+
+	InitMaterializedSRF(fcinfo, 0);
+	foreach(cell, definition_list_as_of(GetActiveSnapshot()))
+	{
+		const QueryDefinition *definition = lfirst(cell);
+
+		if (!is_query(definition->query) || !may_read_state(definition))
+			continue;
+		put_query(&dump, definition);
+		read = list_concat_unique_oid(read, definition->streams);
+	}
+	foreach(cell, stream_relations(RELKIND_RELATION, GetActiveSnapshot()))
+	{
+		Oid stream = lfirst_oid(cell);
+
+		if (!may_read(stream) || (is_unlogged(stream) && RecoveryInProgress()))
+			continue;
+		put_stream(&dump, stream, list_member_oid(read, stream));
+	}
+	AtEOXact_GUC(false, settings);
+	return (Datum) 0;
+}

@@ -1,0 +1,369 @@
+"""pg_dump and pg_restore. A restored database must go on exactly as the original does."""
+
+import contextlib
+import os
+from datetime import timedelta
+
+import psycopg
+import pytest
+
+import shop
+from cluster import Cluster
+from conftest import T0, Session, refused, serial, wait_until
+from oracle.families import chosen_families
+from oracle.runner import Runner
+from oracle.scenario import Check, Scenario
+from test_crash import load, wait_for_more_rows
+
+PSQL = ("psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1")
+
+
+def dump(db, *options):
+    path = db.cluster.scratch(f"dump_{next(serial)}")
+    complaints = db.cluster.run("pg_dump", "--no-sync", f"--file={path}", *options, db.dbname)
+    assert complaints == ""
+    return path
+
+
+def run_script(db, path, *options):
+    return db.cluster.run(*PSQL, f"--file={path}", *options, db.dbname)
+
+
+def restore(db, path, *options):
+    return db.cluster.run("pg_restore", f"--dbname={db.dbname}", *options, path)
+
+
+@pytest.fixture
+def new_copy(admin, new_database):
+    """Makes a database whose clock stands at a time, if one is given. It is otherwise empty."""
+    with contextlib.ExitStack() as sessions:
+
+        def create(clock=None, options=""):
+            name = new_database()
+            admin.run(f"CREATE DATABASE {name} {options}")
+            db = sessions.enter_context(contextlib.closing(Session(admin.cluster, name)))
+            if clock is not None:
+                db.run("CREATE EXTENSION stream_ext")
+                db.set_clock(clock)
+                db.run("DROP EXTENSION stream_ext; DROP SCHEMA stream")
+            return db
+
+        yield create
+
+
+FORMATS = {"plain": ["-Fp"], "inserts": ["--inserts"], "custom": ["-Fc"], "tar": ["-Ft"]}
+FORMATS["directory"] = ["-Fd", "--jobs=3"]
+
+
+@pytest.fixture(scope="module")
+def dumped_shop(admin):
+    """Dumps in each format, and what the original went on to show."""
+    admin.run("CREATE DATABASE shop")
+    with contextlib.closing(Session(admin.cluster, "shop")) as db:
+        db.run("CREATE EXTENSION stream_ext")
+        shop.open_shop(db)
+        dumps = {name: dump(db, *options) for name, options in FORMATS.items()}
+        expected = shop.carry_on(db)
+    admin.run("DROP DATABASE shop")
+    return dumps, expected
+
+
+@pytest.mark.parametrize(
+    "way",
+    ["plain", "inserts", "tar", "directory --jobs=4", "custom --single-transaction",
+     "custom --use-set-session-authorization"],
+)  # fmt: skip
+def test_copy_goes_on_as_the_original(dumped_shop, new_copy, way):
+    dumps, expected = dumped_shop
+    name, *options = way.split()
+    copy = new_copy()
+    assert (run_script if name in ("plain", "inserts") else restore)(
+        copy, dumps[name], *options
+    ) == ""
+    assert copy.value("SELECT count(*) FROM stream.staged") == 0
+    shop.assert_same(shop.carry_on(copy), expected)
+
+
+def test_clean_restore_of_a_dump_of_a_copy(dumped_shop, new_copy):
+    dumps, expected = dumped_shop
+    copy = new_copy()
+    restore(copy, dumps["custom"], "--section=pre-data")
+    restore(copy, dumps["custom"], "--data-only", "--disable-triggers")
+    restore(copy, dumps["custom"], "--section=post-data")
+    assert restore(copy, dump(copy, "-Fc"), "--clean") == ""
+    shop.assert_same(shop.carry_on(copy), expected)
+
+
+def test_dumpall(own_db):
+    shop.open_shop(own_db)
+    path = own_db.cluster.scratch("all.sql")
+    own_db.cluster.run("pg_dumpall", "--no-sync", f"--file={path}")
+    with Cluster() as cluster, contextlib.closing(Session(cluster)) as copy:
+        complaints = run_script(copy, path, "--set=ON_ERROR_STOP=0")
+        assert complaints.count("\n") == 1 and 'role "postgres" already exists' in complaints
+        shop.assert_same(shop.carry_on(copy), shop.carry_on(own_db))
+
+
+def test_restore_to_another_encoding(db, new_copy):
+    db.run("CREATE TABLE s (word text) USING stream WITH (retention = '0')")
+    db.create_query("words", "SELECT word, count(*) FROM s [Rows 2] GROUP BY word")
+    db.run("INSERT INTO s VALUES ('café'), ('über')")
+    db.checkpoint()
+    copy = new_copy(options="TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'")
+    run_script(copy, dump(db))
+    copy.run("INSERT INTO s VALUES ('über')")
+    assert copy.rows("TABLE words") == [("über", 2)]
+
+
+def test_dump_under_load_is_consistent(db, new_copy):
+    db.run("CREATE TABLE ledger (writer int, id bigint)")
+    db.run("CREATE TABLE s (writer int, id bigint) USING stream WITH (retention = '0')")
+    db.create_query("copied", "SELECT * FROM s", into_table="copied_table")
+    db.create_query("totals", "SELECT count(*), sum(id) FROM copied", into_table="mirror")
+    db.create_query("captured", "SELECT count(*), sum(id) FROM ledger")
+    with load(db, 1):
+        wait_for_more_rows(db)
+        db.checkpoint()
+        path = dump(db, "-Fd", "--jobs=2", "--compress=0")
+    copy = new_copy()
+    assert restore(copy, path, "--jobs=3") == ""
+    copy.sync()
+    expected = copy.rows("SELECT count(*), sum(id) FROM ledger")
+    for name in ("totals", "mirror", "captured"):
+        assert copy.rows(f"TABLE {name}") == expected
+    assert copy.bag("TABLE copied_table") == copy.bag("TABLE ledger")
+    assert copy.value("SELECT max(seq) FROM stream.read('copied', NULL, NULL)") == expected[0][0]
+
+
+def test_large_commits_and_a_truncation_that_a_paused_query_has_yet_to_see(db, new_copy):
+    db.run("CREATE TABLE s (n int, pad text) USING stream")
+    db.create_query("q", "SELECT IStream(count(*), sum(n)) FROM s")
+    db.sync()
+    db.run("SELECT stream.pause_query('q')")
+    db.run("INSERT INTO s SELECT n, 'a' FROM generate_series(1, 5000) n")
+    db.run("BEGIN; TRUNCATE s; INSERT INTO s SELECT 1, 'b' FROM generate_series(1, 3000); COMMIT")
+    copy = new_copy()
+    run_script(copy, dump(db), "--single-transaction")
+    for session in (db, copy):
+        session.run("INSERT INTO s SELECT 2, 'c' FROM generate_series(1, 3000)")
+        session.run("SELECT stream.resume_query('q')")
+        session.sync()
+    assert copy.emitted("q") == db.emitted("q")
+    assert copy.emitted("q")[-1] == {"count": 6000, "sum": 9000}
+    assert copy.bag("TABLE s") == db.bag("TABLE s")
+
+
+def test_failed_query_keeps_its_error_and_its_input(db, new_copy):
+    db.run("CREATE TABLE s (n int) USING stream")
+    db.create_query("q", "SELECT 6 / n AS share FROM s")
+    db.run("INSERT INTO s VALUES (2)")
+    db.run("INSERT INTO s VALUES (0)")
+    db.sync()
+    copy = new_copy()
+    run_script(copy, dump(db))
+    copy.sync()
+    assert (copy.status("q").state, copy.status("q").error) == ("paused", "division by zero")
+    assert copy.emitted("q") == [{"share": 3}]
+
+
+def test_clock_of_the_copy_is_behind(db, new_copy):
+    db.run("CREATE TABLE s (n int) USING stream")
+    db.create_query("q", "SELECT IStream(sum(n)) FROM s")
+    db.run("INSERT INTO s VALUES (1)")
+    db.sync()
+    copy = new_copy(T0)
+    run_script(copy, dump(db))
+    copy.run("INSERT INTO s VALUES (2)")
+    copy.sync()
+    assert copy.emitted("q") == [{"sum": 1}, {"sum": 3}]
+
+
+@pytest.mark.parametrize("schema", ["before_stream", "then_this"])
+def test_streams_keep_their_arrival_times_with_no_query(db, frozen, new_copy, schema):
+    """pg_dump goes by name, so the rows come before stream.dump in one case, and after in one."""
+    db.run(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.s (n int) USING stream")
+    db.run(f"INSERT INTO {schema}.s VALUES (1), (2)")
+    db.set_clock(T0 + timedelta(minutes=10))
+    db.run(f"INSERT INTO {schema}.s VALUES (3)")
+    copy = new_copy(T0 + timedelta(minutes=11))
+    run_script(copy, dump(db))
+    wait_until(lambda: not copy.rows("SELECT FROM stream.staged"), "the commits are restored")
+    assert copy.column(
+        f"SELECT n FROM {schema}.s TABLESAMPLE stream.window('Range 5 Minutes')"
+    ) == [3]
+    assert copy.column(f"TABLE {schema}.s") == [1, 2, 3]
+
+
+def test_other_rows_are_not_taken_for_those_of_the_dump(db, new_copy):
+    db.run("CREATE TABLE s (n int) USING stream; INSERT INTO s VALUES (1)")
+    copy = new_copy()
+    run_script(copy, dump(db, "--exclude-table-data=s"))
+    copy.run("INSERT INTO s VALUES (2)")
+    wait_until(lambda: not copy.rows("SELECT FROM stream.staged"), "the items are discarded")
+    assert copy.column("TABLE s") == [2]
+
+
+@pytest.fixture
+def counted(db):
+    """A running total of 3, of which history has only the last 2."""
+    db.set_clock(T0)
+    db.run("CREATE TABLE s (n int) USING stream")
+    db.create_query("total", "SELECT sum(n) FROM s", into_table="old_name", notify="totals")
+    db.run("ALTER TABLE old_name RENAME TO mirror")
+    db.run("INSERT INTO s VALUES (1)")
+    db.set_clock(T0 + timedelta(hours=2))
+    db.run("INSERT INTO s VALUES (2)")
+    db.checkpoint()
+
+
+def test_rows_written_during_a_restore_are_not_lost(db, counted, new_copy):
+    path, copy = dump(db, "-Fc"), new_copy()
+    restore(copy, path, "--section=pre-data", "--section=data")
+    copy.run("INSERT INTO s VALUES (10)")
+    assert "has had 2 rows, but the dump has 1" in refused(copy, "REFRESH MATERIALIZED VIEW total")
+    copy.run("TRUNCATE s")
+    restore(copy, path, "--section=post-data")
+    assert copy.value("TABLE total") == 3
+
+
+def test_schema_only_gives_queries_that_start_at_refresh(db, counted, new_copy):
+    copy = new_copy()
+    run_script(copy, dump(db, "--schema-only"))
+    assert "REFRESH MATERIALIZED VIEW public.total" in refused(copy, "TABLE total")
+    copy.run("REFRESH MATERIALIZED VIEW total")
+    copy.run("INSERT INTO s VALUES (5)")
+    copy.run("REFRESH MATERIALIZED VIEW total")
+    copy.sync()
+    assert copy.value("TABLE total") == copy.value("TABLE mirror") == 5
+    assert copy.status("total").notify == "totals"
+
+
+def test_chosen_tables_come_back_from_history(db, counted, new_copy):
+    copy = new_copy()
+    copy.run("CREATE EXTENSION stream_ext")
+    run_script(copy, dump(db, "--table=s", "--table=total"))
+    copy.sync()
+    assert copy.column("TABLE s") == [2]
+    assert copy.value("TABLE total") == copy.value("TABLE mirror") == 2
+
+
+def test_data_of_a_dump_is_new_input_to_a_database_in_use(db, counted):
+    run_script(db, dump(db, "--data-only", "--exclude-table=mirror"))
+    wait_until(lambda: not db.rows("SELECT FROM stream.staged"), "the items are discarded")
+    db.sync()
+    assert db.value("TABLE total") == 5
+
+
+def test_unknown_formats_are_refused(db, counted, new_copy):
+    path = dump(db)
+    script = path.read_text()
+    for what, start in [("query label", "IS '{"), ("dump", '"rows": "1", "items": "3", ')]:
+        assert f'{start}"format": "1"' in script
+        path.write_text(script.replace(f'{start}"format": "1"', f'{start}"format": "99"'))
+        with pytest.raises(RuntimeError, match=f"{what} has unknown format version 99"):
+            run_script(new_copy(), path)
+
+
+@pytest.fixture
+def owner(db, new_user):
+    """An ordinary role that owns a stream and a query, with trimmed history."""
+    user = new_user()
+    user.run("CREATE TABLE s (n int) USING stream WITH (retention = '0')")
+    user.create_query("total", "SELECT sum(n) FROM s")
+    user.run("INSERT INTO s VALUES (7)")
+    db.checkpoint()
+    return user
+
+
+def test_ordinary_role_dumps_its_own_database(db, owner, new_copy):
+    copy = new_copy()
+    run_script(copy, dump(db, f"--username={owner.user}"))
+    assert copy.another(owner.user).value("TABLE total") == 7
+
+
+def test_dump_shows_a_role_only_what_it_may_read(db, owner, new_user):
+    other = new_user()
+    dumped = "SELECT DISTINCT relation FROM stream.dump_items() ORDER BY 1"
+    assert other.column(dumped) == []
+    owner.run(f"GRANT SELECT ON total TO {other.user}")
+    assert other.column(dumped) == []
+    assert "leaves out the state" in other.notices[-1][1]
+    owner.run(f"GRANT SELECT ON s TO {other.user}")
+    assert other.column(dumped) == ["public.s", "public.total"]
+    owner.run("ALTER TABLE s ENABLE ROW LEVEL SECURITY")
+    assert other.column(dumped) == []
+    assert "permission denied" in refused(other, "TABLE stream.staged")
+
+
+def test_ordinary_role_restores_definitions_but_no_state(db, owner, new_copy):
+    copy = new_copy()
+    copy.run(f"CREATE EXTENSION stream_ext; GRANT CREATE ON SCHEMA public TO {owner.user}")
+    complaints = copy.cluster.run(
+        "pg_restore", f"--dbname={copy.dbname}", f"--username={owner.user}", dump(db, "-Fc"),
+        check=False,
+    )  # fmt: skip
+    assert "only a superuser can restore the state" in complaints
+    assert copy.value("SELECT count(*) FROM stream.staged") == 0
+    copy.run("INSERT INTO s VALUES (1)")
+    assert copy.value("TABLE total") == 1
+
+
+def test_ordinary_role_cannot_end_the_restore_of_a_superuser(db, owner, new_copy):
+    path, copy = dump(db, "-Fc"), new_copy()
+    restore(copy, path, "--section=pre-data", "--section=data")
+    refresh = "REFRESH MATERIALIZED VIEW total"
+    assert "a superuser is restoring" in refused(copy.another(owner.user), refresh)
+
+
+@pytest.mark.parametrize(
+    "source, edit, complaint",
+    [
+        ("private", ("", ""), "permission denied for table private"),
+        (
+            "s",
+            ('"format"', '"into_table": "private", "format"'),
+            "permission denied for table private",
+        ),
+        ("s", ("TimeZone=", "TimeZone=?"), 'invalid value for parameter "TimeZone"'),
+        ("s", ('"settings"', '"other"'), "lacks the security label"),
+    ],
+)
+def test_label_gives_no_rights(db, owner, source, edit, complaint):
+    db.run("CREATE TABLE private (n int)")
+    label = db.value("SELECT label FROM pg_seclabel").replace(*edit)
+    owner.run(f"CREATE MATERIALIZED VIEW q USING stream AS SELECT n FROM {source} WITH NO DATA")
+    owner.run(f"SECURITY LABEL FOR stream_ext ON MATERIALIZED VIEW q IS $label${label}$label$")
+    for session in (owner, db):
+        assert complaint in refused(session, "REFRESH MATERIALIZED VIEW q")
+    with pytest.raises(psycopg.errors.WrongObjectType):
+        owner.run("SECURITY LABEL FOR stream_ext ON MATERIALIZED VIEW total IS NULL")
+
+
+def test_label_sets_only_the_settings_that_queries_store(db, owner):
+    stored = "SELECT settings FROM stream.definitions WHERE query = %s::regclass"
+    label = db.value("SELECT label FROM pg_seclabel").replace("row_security=on", "work_mem=1GB")
+    owner.run("CREATE MATERIALIZED VIEW q USING stream AS SELECT n FROM s WITH NO DATA")
+    owner.run(f"SECURITY LABEL FOR stream_ext ON MATERIALIZED VIEW q IS $label${label}$label$")
+    owner.run("REFRESH MATERIALIZED VIEW q")
+    assert db.value(stored, "q") == db.value(stored, "total")
+
+
+class RestoringRunner(Runner):
+    """Replaces the database by a dump of itself before every third check."""
+
+    checks = 0
+
+    def take(self, step):
+        if isinstance(step, Check):
+            self.checks += 1
+            if self.checks % 3 == 0:
+                # In one transaction it takes no tickets, which the oracle would have to know of.
+                restore(self.db, dump(self.db, "-Fc", "-Z0"), "--clean", "--single-transaction")
+        super().take(step)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DUMP_ORACLE_SEEDS", "3"))))
+def test_random_queries_go_on_after_a_restore(db, seed):
+    runner = RestoringRunner(db, Scenario(seed, chosen_families()))
+    runner.run()
+    assert runner.checks >= 3
