@@ -105,6 +105,13 @@ ALTER TABLE stream.dump ENABLE ALWAYS TRIGGER stage;
 GRANT SELECT, INSERT ON stream.dump TO PUBLIC;
 SELECT pg_catalog.pg_extension_config_dump('stream.dump', 'UNION ALL SELECT * FROM stream.dump_items()');
 
+-- With no policies, this keeps out pg_read_all_data and pg_write_all_data.
+ALTER TABLE stream.log ENABLE ROW LEVEL SECURITY;
+ALTER TABLE stream.unlogged_log ENABLE ROW LEVEL SECURITY;
+ALTER TABLE stream.definitions ENABLE ROW LEVEL SECURITY;
+ALTER TABLE stream.progress ENABLE ROW LEVEL SECURITY;
+ALTER TABLE stream.staged ENABLE ROW LEVEL SECURITY;
+
 -- What CQL is translated to. They mark a stored query, and are never run.
 
 CREATE FUNCTION stream.in_window(size text, sample float8, VARIADIC "any") RETURNS boolean

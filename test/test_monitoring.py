@@ -71,6 +71,20 @@ def test_query_can_be_stopped_inside_a_huge_commit(db, in_huge_commit, remedy):
         assert progress(db)[1:4] == ("stopped", 0, ROWS)
 
 
+@pytest.mark.parametrize("slow, quick", [("first", "q"), ("q", "first")])
+def test_queries_that_run_together_show_progress_and_can_be_dropped(db, gate, slow, quick):
+    for name in ("first", "q"):
+        db.create_query(name, STALLING.format("s") if name == slow else "SELECT count(v) FROM s")
+    db.sync()
+    gate.shut()
+    db.run(LOAD.format("s"))
+    gate.wait_for_worker()
+    assert_partway(db, "live")
+    db.run("SELECT stream.drop_query(%s)", slow)
+    db.sync()
+    assert db.value(f"TABLE {quick}") == ROWS
+
+
 def test_progress_of_backfill(db, gate):
     db.run(LOAD.format("s"))
     gate.shut()
@@ -151,3 +165,11 @@ def test_monitoring_role_sees_every_query_and_none_of_the_rows(db, new_user):
     assert (monitor.status("q").state, monitor.status("q").error) == ("paused", "SQLSTATE 22P02")
     assert progress(monitor).phase == "stopped"
     assert monitor.stream_status("s").retained_rows == 1
+
+
+def test_cancelling_the_worker_pauses_the_query_that_it_is_on(db, gate, in_huge_commit):
+    db.run("SELECT pg_cancel_backend(pid) FROM stream.worker")
+    db.sync()
+    assert db.status("q").state == "paused"
+    db.run("SELECT stream.resume_query('q')")
+    assert_finishes(db, gate)

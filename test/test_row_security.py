@@ -250,3 +250,30 @@ def test_other_ways_in_show_no_hidden_row(db, ann):
     assert ann.column("SELECT v FROM s TABLESAMPLE stream.window('Rows 1')") == [1]
     assert ann.rows("SELECT FROM stream.streams") == []
     assert ann.rows("SELECT FROM pg_stats WHERE schemaname IN ('stream', 'public')") == []
+
+
+def test_roles_that_read_and_write_all_data_cannot_reach_the_internal_tables(db, ann):
+    db.run(f"GRANT pg_read_all_data, pg_write_all_data TO {ann.user}")
+    db.create_query("q", "SELECT v FROM s")
+    add(db, "s", ann, -1)
+    db.run("ANALYZE")
+    internal = """SELECT oid::regclass::text FROM pg_class
+                  WHERE relnamespace = 'stream'::regnamespace AND relkind = 'r'"""
+    for table in db.column(internal):
+        assert ann.rows(f"SELECT FROM {table}") == []
+        assert ann.run(f"DELETE FROM {table}").rowcount == 0
+    assert "row-level security" in refused(ann, "INSERT INTO stream.log DEFAULT VALUES")
+    assert ann.rows("SELECT FROM pg_stats WHERE schemaname = 'stream'") == []
+    assert ann.emitted("q") == [{"v": -1}]
+
+
+def test_partitioned_table_has_its_own_policies(db, ann):
+    db.run(f"""
+        CREATE TABLE parted (v int, who name) PARTITION BY LIST (who);
+        CREATE TABLE part PARTITION OF parted DEFAULT;
+        ALTER TABLE parted ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON parted USING (who = current_user);
+        GRANT SELECT, TRIGGER ON parted TO {ann.user}""")
+    ann.create_query("q", "SELECT v FROM parted")
+    add(db, "part", ann, 1, -1)
+    assert ann.column("TABLE q") == [1]

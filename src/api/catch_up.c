@@ -87,7 +87,6 @@ catch_up_of(const QueryDefinition *definition)
 	status_read(definition->query, &status);
 
 	Activity activity = activity_read();
-	Task task = activity.query == definition->query ? activity.task : TASK_NONE;
 	bool is_loaded = status.nsteps > 0 && status.version == definition->version;
 	int64 position = is_loaded ? status.position : progress_get(definition).position;
 	CatchUp count = {phase_of(&status, is_loaded), "rows"};
@@ -95,10 +94,10 @@ catch_up_of(const QueryDefinition *definition)
 	foreach(cell, definition->forfeited ? NIL : definition->log_ids)
 		count_input(&count, lfirst_oid(cell),
 					is_loaded && !status.has_caught_up ? status.loaded_at : position, position);
-	if (task == TASK_LOADING)
+	if (activity.task == TASK_LOADING && activity.query == definition->query)
 		count = (CatchUp){"loading", "bytes", activity.done, bytes_to_load(definition),
 						  count.backlog_bytes};
-	else if (task == TASK_PROCESSING)
+	else if (activity.task == TASK_PROCESSING && activity.query == status.leader)
 		count.done += activity.done;
 	/* Rows that had waited for the query's clock are counted again when they enter. */
 	count.done = Min(count.done, count.total);

@@ -84,6 +84,10 @@ writes_to(const QueryDefinition *writer, Oid relation)
 void
 refuse_cycles(const QueryDefinition *definition)
 {
+	/* Nothing reads a new query yet. */
+	if (definition->version == 1 && !OidIsValid(definition->into_table))
+		return;
+
 	List *others = definition_list();
 	List *sources = list_copy(definition->inputs);
 	ListCell *cell;

@@ -106,7 +106,6 @@ typedef struct QueryPlan
 	List *inputs;
 	List *frozen; /* what must keep its shape: plain views, and relations read as whole rows */
 	List *accesses;
-	Oid owner;	   /* the role that it was planned for */
 	List *secured; /* see row_security.c */
 	PolicyHashes policies;
 	TimeKind time_kind;

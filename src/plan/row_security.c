@@ -209,7 +209,7 @@ attach_policies(const Planner *planner, Query *query, int number)
 	bool has_sublinks;
 
 	secured->relation = entry->relid;
-	secured->role = OidIsValid(role) ? role : plan->owner;
+	secured->role = OidIsValid(role) ? role : GetUserId();
 	secured->state = policy_state(secured->relation, secured->role);
 	plan->secured = lappend(plan->secured, secured);
 	if (secured->state == 0)
@@ -280,24 +280,20 @@ plan_depend_on_policies(const QueryPlan *plan, const ObjectAddress *rule)
 	}
 }
 
+/* The current role must be the one that made the plan. */
 bool
 policies_have_changed(const QueryPlan *plan)
 {
-	bool changed = false;
-	Oid caller;
-	int security;
 	ListCell *cell;
 
-	GetUserIdAndSecContext(&caller, &security);
-	SetUserIdAndSecContext(plan->owner, security | SECURITY_LOCAL_USERID_CHANGE);
 	foreach(cell, plan->secured)
 	{
 		Secured *secured = lfirst(cell);
 
-		changed |= secured->state != policy_state(secured->relation, secured->role);
+		if (secured->state != policy_state(secured->relation, secured->role))
+			return true;
 	}
-	SetUserIdAndSecContext(caller, security);
-	return changed;
+	return false;
 }
 
 void

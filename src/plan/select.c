@@ -260,7 +260,6 @@ plan_query(Query *stored, ParseState *pstate, List *relations)
 
 	plan->time_type = TIMESTAMPTZOID;
 	plan->time_unit = 1;
-	plan->owner = GetUserId();
 	if (pstate == NULL)
 		number_window_markers(stored);
 
