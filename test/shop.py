@@ -73,7 +73,15 @@ QUERIES = {
     "paused": ("SELECT IStream(count(*)) FROM orders", dict(retention="1 day")),
 }
 QUERIES = {"clicked": ("SELECT n, size FROM orders WHERE n % 5 = 0", {}), **QUERIES}
-TABLES = ["totals_mirror", "named_log", "grand_log", "sampled_mirror", "items", "stream.errors", "stream.late_rows"]
+TABLES = [
+    "totals_mirror",
+    "named_log",
+    "grand_log",
+    "sampled_mirror",
+    "items",
+    "stream.errors",
+    "stream.late_rows",
+]
 STREAMS = ["orders", "clicks", '"Zone B".unread']
 
 

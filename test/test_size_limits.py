@@ -72,6 +72,13 @@ def test_number_of_inputs(db):
     assert db.column("TABLE q") == [1]
 
 
+def test_chain_of_unions_is_one_step(db):
+    db.create_query("q", " UNION ALL ".join(f"SELECT v + {n} FROM s [Rows 1]" for n in range(300)))
+    db.run("INSERT INTO s VALUES (1), (0)")
+    assert db.column("TABLE q ORDER BY 1") == list(range(300))
+    assert db.value("SELECT count(*) FROM stream.operators WHERE kind LIKE 'union%'") == 1
+
+
 def test_many_columns_of_one_name(db):
     db.create_query("q", f"SELECT {numbers(1500, 'v')}, 7 AS v_3 FROM s [Rows 1]")
     db.run("INSERT INTO s VALUES (1)")

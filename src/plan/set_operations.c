@@ -117,6 +117,19 @@ result_names(const Planner *planner, const SetOperationStmt *operation)
 	return list_concat(names, planner->domain.columns);
 }
 
+/* A chain of UNION ALL is one step, so that a row does not pass through each of its links. */
+static List *
+union_operands(List *operands, Node *operand, const SetOperationStmt *operation)
+{
+	SetOperationStmt *link = (SetOperationStmt *) operand;
+
+	check_stack_depth();
+	if (link != operation && (!IsA(operand, SetOperationStmt) || link->op != SETOP_UNION ||
+							  !link->all || !equal(link->colTypes, operation->colTypes)))
+		return lappend(operands, operand);
+	return union_operands(union_operands(operands, link->larg, operation), link->rarg, operation);
+}
+
 static Stage
 plan_operation(const Planner *planner, Query *query, SetOperationStmt *operation)
 {
@@ -125,14 +138,17 @@ plan_operation(const Planner *planner, Query *query, SetOperationStmt *operation
 	List *columns =
 		is_union ? names
 				 : lappend(list_copy(names), placeholder_like(planner, makeBoolConst(true, false)));
+	List *operands = is_union ? union_operands(NIL, (Node *) operation, operation)
+							  : list_make2(operation->larg, operation->rarg);
+	ListCell *cell;
 
 	check_stack_depth();
+	foreach(cell, operands)
+		lfirst(cell) =
+			plan_operand(planner, query, lfirst(cell), operation->colTypes,
+						 is_union ? NULL : makeBoolConst(foreach_current_index(cell) > 0, false));
 
-	Step *first = plan_operand(planner, query, operation->larg, operation->colTypes,
-							   is_union ? NULL : makeBoolConst(false, false));
-	Step *second = plan_operand(planner, query, operation->rarg, operation->colTypes,
-								is_union ? NULL : makeBoolConst(true, false));
-	Stage stage = add_union(planner, list_make2(first, second), columns);
+	Stage stage = add_union(planner, operands, columns);
 
 	if (!operation->all)
 		stage = add_distinct(planner, stage, columns);
