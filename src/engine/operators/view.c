@@ -74,11 +74,19 @@ load_rows(View *view, TupleTableSlot *slot, Archive *archive)
 	while (archive_field(archive, copies), copies > 0)
 	{
 		ExecStoreMinimalTuple(archive_tuple(archive, slot, NULL), slot, true);
-		batch_append_slot(batch, slot);
-		batch->weights[0] = copies;
-		apply(view, batch);
-		batch_reset(batch);
+
+		int row = batch_append_slot(batch, slot);
+
+		batch_own_values(batch, row);
+		batch->weights[row] = copies;
+		if (batch_is_full(batch))
+		{
+			apply(view, batch);
+			batch_reset(batch);
+		}
 	}
+	apply(view, batch);
+	batch_reset(batch);
 }
 
 static void
