@@ -87,7 +87,7 @@ def test_recovery_does_not_repeat_slow_work(db):
 
 def test_writer_that_follows_a_prepared_transaction_commits_durably():
     """With the worker stalled, it falls to the writer to deal with that transaction."""
-    settings = SETTINGS | {"wal_writer_delay": "10s"}
+    settings = SETTINGS | QUICK | {"wal_writer_delay": "10s"}
     with Cluster(settings) as cluster, contextlib.closing(Session(cluster)) as db:
         db.run("CREATE EXTENSION stream_ext; CREATE TABLE s (v int) USING stream")
         gate = Gate(db)

@@ -26,7 +26,7 @@ class Model:
     """Takes each writer's committed batches in order. Its size does not grow with their number."""
 
     def __init__(self):
-        self.rows = 0
+        self.rows = self.batches = 0
         self._by_writer = defaultdict(lambda: (0, 0))
         self._by_key = Counter()
         self._windows = defaultdict(lambda: deque(maxlen=WINDOW_ROWS))
@@ -38,6 +38,7 @@ class Model:
         self._by_key.update(key for _, _, key in rows)
         self._windows[batch.writer].extend(rows)
         self.rows += batch.size
+        self.batches += 1
 
     def totals(self):
         return Counter((writer, *figures) for writer, figures in self._by_writer.items())

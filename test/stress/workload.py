@@ -17,6 +17,7 @@ from .model import KEYS, WINDOW_ROWS, Batch, Model
 
 SETTINGS = {"max_prepared_transactions": "1"}
 INJECTED = "injected fault"
+TUMBLE = 4  # batches
 SPILLING_ROWS = 2100  # more than a writer holds back until its commit
 
 TABLES = f"""
@@ -39,6 +40,8 @@ QUERIES = {
     # In event time, the slower writers' rows are all late.
     "event_copied": "SELECT * FROM e",
     "event_totals": TOTALS.format("event_copied"),
+    "tumbling": f"SELECT RStream(count(*)) FROM e [Range {TUMBLE} Slide {TUMBLE}]",
+    "skipping": "SELECT count(*) FROM s WHERE 10 / (n - 1) >= 0",
     "latest": f"SELECT * FROM {LATEST}",
     "pairs": f"SELECT k, count(*) FROM {LATEST} a JOIN s [Partition By writer Rows 1] b USING (k)"
     " GROUP BY k",
@@ -52,7 +55,7 @@ QUERIES = {
 }
 MIRRORED = ["totals", "copied_totals", "event_totals", "latest", "by_label"]
 ONE_ROW_A_BATCH = ["expired", "matched", "labelled"]
-APPENDED = ["copied", "disagreements", *ONE_ROW_A_BATCH]
+APPENDED = ["copied", "disagreements", "tumbling", *ONE_ROW_A_BATCH]
 NOTIFYING = ["totals", "labelled"]
 
 RECREATE = f"""
@@ -79,6 +82,7 @@ class Workload:
         # Up to the last check:
         self._last_seq = dict.fromkeys(NOTIFYING, 0)
         self._notified_totals = Counter()
+        self._tumbled_rows = 0
 
         db.run(TABLES)
         for name, query in QUERIES.items():
@@ -87,7 +91,9 @@ class Workload:
                 options = {"retention": message_retention, "notify": "changes"}
             if name in MIRRORED + APPENDED:
                 options["into_table"] = f"{name}_table"
-            db.create_query(name, query, **options)
+            db.create_query(
+                name, query, **options, on_error="skip" if name == "skipping" else "pause"
+            )
         self.recreate_query()
 
     def recreate_query(self):
@@ -207,7 +213,9 @@ class Workload:
         commit_prepared(db.conn)
         db.sync()
         wait_until(lambda: not db.rows("TABLE fresh"), "the time windows are empty")
-        db.run("SELECT stream.advance('e', %s::bigint)", next(self._numbers))
+        end = next(self._numbers) + TUMBLE
+        self._numbers = itertools.count(end + 1)
+        db.run("SELECT stream.advance('e', %s::bigint)", end)
         db.sync()
         trouble = "SELECT name::text, error FROM stream.queries WHERE state <> 'running'"
         assert db.rows(f"{trouble} OR error IS NOT NULL") == []
@@ -220,6 +228,7 @@ class Workload:
             assert_same(query, db.bag(f"DELETE FROM {query}_table RETURNING *"), once_each)
         assert db.rows("TABLE disagreements_table") == []
         self._check_relations()
+        self._check_rows_set_aside()
         self._check_messages(once_each)
 
     def _committed_batches(self):
@@ -244,6 +253,14 @@ class Workload:
         expected |= {f"{name}_table": expected[name] for name in [*MIRRORED, "newcomer"]}
         for relation, rows in expected.items():
             assert_same(relation, self.db.bag(f"TABLE {relation}"), rows)
+
+    def _check_rows_set_aside(self):
+        """A row that is late or raises an error is counted as that, once."""
+        db, model = self.db, self.model
+        self._tumbled_rows += sum(db.column("DELETE FROM tumbling_table RETURNING count"))
+        assert self._tumbled_rows + db.status("tumbling").rows_late == model.rows
+        assert db.status("skipping").rows_skipped == model.batches
+        assert db.value("TABLE skipping") == model.rows - model.batches
 
     def _check_messages(self, once_each):
         rows = [message["row"] for message in self._new_messages("labelled")]
