@@ -367,3 +367,38 @@ def test_random_queries_go_on_after_a_restore(db, seed):
     runner = RestoringRunner(db, Scenario(seed, chosen_families()))
     runner.run()
     assert runner.checks >= 3
+
+
+@pytest.mark.parametrize("changed", [False, True], ids=["same policy", "changed policy"])
+def test_query_under_row_security_is_restored_under_it(db, new_user, new_copy, changed):
+    ann = new_user()
+    db.run(f"""
+        CREATE TABLE s (gone int, v int, who name) USING stream;
+        ALTER TABLE s DROP gone, ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON s USING (who = current_user);
+        GRANT SELECT ON s TO {ann.user}""")
+    ann.create_query("total", "SELECT sum(v) FROM s")
+    rows = f"INSERT INTO s VALUES (1, '{ann.user}'), (10, 'other')"
+    db.run(rows)
+    db.checkpoint()
+    if changed:
+        db.run("ALTER POLICY own ON s USING (who <> current_user)")
+    copy = new_copy()
+    run_script(copy, dump(db))
+    copy.run(rows)
+    if changed:
+        assert "row security has changed" in refused(copy, "TABLE total")
+    else:
+        assert copy.value("TABLE total") == 2
+
+
+def test_refresh_is_no_way_round_the_trigger_privilege(db, new_user, new_copy):
+    ann = new_user()
+    db.run(f"CREATE TABLE t (v int); GRANT SELECT ON t TO {ann.user}")
+    db.create_query("q", "TABLE t")
+    db.run(f"ALTER TABLE q OWNER TO {ann.user}")
+    copy = new_copy()
+    run_script(copy, dump(db, "--schema-only"))
+    assert "TRIGGER" in refused(copy.another(ann.user), "REFRESH MATERIALIZED VIEW q")
+    copy.run("REFRESH MATERIALIZED VIEW q; INSERT INTO t VALUES (1)")
+    assert copy.column("TABLE q") == [1]

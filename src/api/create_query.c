@@ -243,7 +243,7 @@ SQL_FUNCTION(stream_create_query)
 
 	cql_end(cql);
 	plan_check_access(plan, GetUserId());
-	plan_check_captures(plan);
+	plan_check_captures(plan, GetUserId());
 	if (plan->keeps_input)
 		ereport(NOTICE, (errmsg("this query keeps its input rows for ever"),
 						 errhint("Give the stream a window, or use RStream with [Now].")));

@@ -158,6 +158,7 @@ start_afresh(Oid query)
 	check_query_count();
 	begin_start(&start, query, label_read(query));
 	plan_check_access(start.plan, GetUserId());
+	plan_check_captures(start.plan, start.caller.user);
 	take_fields(&start);
 	definition->attempt = definition->version = 1;
 	definition->unlogged = definition->paused = definition->forfeited = false;

@@ -119,7 +119,7 @@ extern QueryPlan *plan_query(Query *stored, ParseState *pstate, List *relations)
 extern uint32 view_rights(Oid view);
 extern bool plan_rights_have_changed(const QueryPlan *plan);
 extern void plan_check_access(const QueryPlan *plan, Oid owner);
-extern void plan_check_captures(const QueryPlan *plan);
+extern void plan_check_captures(const QueryPlan *plan, Oid role);
 extern void plan_check_policies(const QueryPlan *plan, const QueryDefinition *definition);
 extern void plan_depend_on_policies(const QueryPlan *plan, const ObjectAddress *rule);
 extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span,

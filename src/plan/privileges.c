@@ -5,7 +5,6 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "common/hashfn.h"
-#include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -64,7 +63,7 @@ plan_check_access(const QueryPlan *plan, Oid owner)
 
 /* Following a table locks it, slows its writers and can make them fail: SELECT is too little. */
 void
-plan_check_captures(const QueryPlan *plan)
+plan_check_captures(const QueryPlan *plan, Oid role)
 {
 	ListCell *cell;
 
@@ -73,7 +72,7 @@ plan_check_captures(const QueryPlan *plan)
 		PlanInput *input = lfirst(cell);
 
 		if (input->kind == INPUT_TABLE &&
-			pg_class_aclcheck(input->relation, GetUserId(), ACL_TRIGGER) != ACLCHECK_OK)
+			pg_class_aclcheck(input->relation, role, ACL_TRIGGER) != ACLCHECK_OK)
 			ereport(ERROR, (errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 							errmsg("permission denied to follow the changes of table %s",
 								   qualified_name(input->relation)),
