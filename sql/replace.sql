@@ -17,11 +17,11 @@ SELECT stream.sync();
 SELECT seq, message->'row' AS row FROM stream.read('large');
 SELECT * FROM mirror;
 
--- Other columns, another kind, and a query that is read
+-- Other columns, another kind, and a relation that is read
 SELECT stream.create_query('large', 'SELECT k FROM s', replace => true);
 SELECT stream.create_query('large', 'SELECT v FROM s [Rows 1]', replace => true);
-SELECT stream.create_query('reader', 'SELECT v FROM large [Rows 1]');
-SELECT stream.create_query('large', 'SELECT v FROM s', replace => true);
+SELECT stream.create_query('reader', 'SELECT k FROM totals');
+SELECT stream.create_query('totals', 'SELECT k, sum(v) FROM s GROUP BY k', replace => true);
 SELECT stream.drop_query('reader');
 
 -- Once history is trimmed, the sums cannot be rebuilt.

@@ -60,6 +60,7 @@ CREATE TABLE stream.definitions (
     inputs regclass[] NOT NULL,
     log_ids oid[] NOT NULL,
     streams regclass[] NOT NULL,
+    spellings oid[] NOT NULL,
     frozen regclass[] NOT NULL,
     complete_since text,
     source text NOT NULL
@@ -145,6 +146,13 @@ AS 'MODULE_PATHNAME', 'stream_image_of' LANGUAGE c IMMUTABLE STRICT;
 -- The planner adds it to queries for a publication's tables.
 CREATE FUNCTION stream.is_publishable(oid) RETURNS boolean
 AS 'MODULE_PATHNAME', 'stream_is_publishable' LANGUAGE c STABLE STRICT PARALLEL SAFE;
+
+-- These return a value that is about to be read as the type, unless it has a time such as "now".
+CREATE FUNCTION stream.checked_text(anyelement, regtype, typmod int) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'stream_checked_text' LANGUAGE c IMMUTABLE STRICT;
+
+CREATE FUNCTION stream.checked_json(anyelement, regtype, typmod int) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'stream_checked_json' LANGUAGE c IMMUTABLE STRICT;
 
 -- The trigger on a table that a query reads.
 CREATE FUNCTION stream.capture() RETURNS trigger

@@ -38,6 +38,7 @@
 #define relation_set_new_filenode relation_set_new_filelocator
 #define pg_class_ownercheck(oid, role) object_ownercheck(RelationRelationId, oid, role)
 #define pg_database_ownercheck(oid, role) object_ownercheck(DatabaseRelationId, oid, role)
+#define pg_type_aclcheck(oid, role, mode) object_aclcheck(TypeRelationId, oid, role, mode)
 #define pg_proc_aclcheck(oid, role, mode) object_aclcheck(ProcedureRelationId, oid, role, mode)
 #define flatten_join_alias_vars(query, node) flatten_join_alias_vars(NULL, query, node)
 
@@ -53,6 +54,7 @@ typedef RTEPermissionInfo Permissions;
 
 /* Makes a column above an outer join equal() to the same column below it. */
 #define forget_nulling_joins(var) ((var)->varnullingrels = NULL)
+#define is_json_constructor(node) IsA(node, JsonConstructorExpr)
 #else
 typedef bool TU_UpdateIndexes;
 typedef RangeTblEntry Permissions;
@@ -61,6 +63,7 @@ typedef RangeTblEntry Permissions;
 #define parser_permissions(item) ((item)->p_rte)
 #define check_parser_permissions(pstate) ExecCheckRTPerms((pstate)->p_rtable, true)
 #define forget_nulling_joins(var) ((void) 0)
+#define is_json_constructor(node) false
 #endif
 
 #if PG_VERSION_NUM >= 170000
@@ -78,6 +81,7 @@ typedef RangeTblEntry Permissions;
 	.compare_function = dshash_memcmp, .hash_function = dshash_memhash,                            \
 	.copy_function = dshash_memcpy
 #define is_set_expression(command) ((command)->subtype == AT_SetExpression)
+#define is_json_query(node) IsA(node, JsonExpr)
 
 /* 1 for infinity, -1 for -infinity, else 0. */
 #define interval_infinity(interval) (INTERVAL_IS_NOEND(interval) - INTERVAL_IS_NOBEGIN(interval))
@@ -92,6 +96,7 @@ typedef RangeTblEntry Permissions;
 #define ANALYZED_BLOCKS BlockNumber block, BufferAccessStrategy strategy
 #define DSHASH_BYTE_KEYS .compare_function = dshash_memcmp, .hash_function = dshash_memhash
 #define is_set_expression(command) false
+#define is_json_query(node) false
 #define interval_infinity(interval) 0
 #define disable_transaction_timeout() ((void) 0)
 #endif

@@ -96,6 +96,7 @@ _PG_init(void)
 	planner_hooks_install();
 	view_access_install();
 	utility_hook_install();
+	spelling_guards_install();
 	guards_install();
 	publications_install();
 	launcher_register();

@@ -8,6 +8,7 @@
 
 extern void utility_hook_install(void);
 extern void guards_install(void);
+extern void spelling_guards_install(void);
 extern void guards_allow_rewrite(bool allow);
 extern void guards_check_tightened_domain(Oid domain);
 
@@ -18,7 +19,13 @@ extern void check_query_count(void);
 extern void connect_inputs(QueryDefinition *definition, const QueryPlan *plan, List *log_ids);
 extern char *start_from_history(QueryDefinition *definition, const QueryPlan *plan, bool replay,
 								int elevel);
+extern void depend_on_spellings(const QueryPlan *plan, const ObjectAddress *rule);
 extern void refuse_cycles(const QueryDefinition *definition);
+extern void refuse_cycles_in_text(const QueryDefinition *definition, const QueryPlan *plan,
+								  ParseState *pstate);
+extern void add_query_columns(Relation query, Query *select);
+extern void check_readers(const QueryDefinition *previous, const QueryDefinition *definition,
+						  bool replay);
 extern Relation replace_select(const QueryDefinition *previous, Query *select,
 							   const QueryPlan *plan, bool force);
 extern void check_into_table(const QueryDefinition *definition);

@@ -3,6 +3,7 @@
 
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "commands/createas.h"
@@ -178,27 +179,41 @@ check_query_count(void)
 static void
 inherit(QueryDefinition *definition, const QueryDefinition *previous, FunctionCallInfo fcinfo)
 {
-	bool names_table = !PG_ARGISNULL(ARG_INTO_TABLE);
-
-	if ((names_table && RangeVarGetRelid(relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)), NoLock,
-										 true) != previous->into_table) ||
-		(names_table && !OidIsValid(previous->into_table)) ||
-		(!PG_ARGISNULL(ARG_NOTIFY) &&
-		 namestrcmp(&definition->channel, NameStr(previous->channel)) != 0))
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			 errmsg("replacing a continuous query cannot change its outputs"),
-			 errhint("Leave out into_table and notify, or drop the query and create it again.")));
 	if (!PG_GETARG_BOOL(ARG_FORCE))
 		refuse_if_forfeited(previous);
 	definition->query = previous->query;
 	definition->version = previous->version + 1;
 	definition->attempt = previous->attempt + 1;
 	definition->into_table = previous->into_table;
-	if (PG_ARGISNULL(ARG_NOTIFY))
-		definition->notify_rows = previous->notify_rows;
+	if (!PG_ARGISNULL(ARG_NOTIFY))
+		return;
+	definition->notify_rows = previous->notify_rows;
 	definition->channel = previous->channel;
+}
+
+/* An empty name takes an output away from a query that is replaced. */
+static bool
+removes_output(FunctionCallInfo fcinfo, Argument argument, const QueryDefinition *previous)
+{
+	return previous != NULL && VARSIZE_ANY_EXHDR(PG_GETARG_TEXT_PP(argument)) == 0;
+}
+
+/* A table that stays must have the columns that a replacement adds. */
+static void
+settle_into_table(Relation query, QueryDefinition *definition, const QueryDefinition *previous,
+				  FunctionCallInfo fcinfo)
+{
+	if (PG_ARGISNULL(ARG_INTO_TABLE))
+	{
+		if (OidIsValid(definition->into_table))
+			check_into_table(definition);
+		return;
+	}
+	deleteDependencyRecordsForSpecific(RelationRelationId, definition->query, DEPENDENCY_NORMAL,
+									   RelationRelationId, definition->into_table);
+	definition->into_table = InvalidOid;
+	if (!removes_output(fcinfo, ARG_INTO_TABLE, previous))
+		prepare_into_table(query, definition, relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)));
 }
 
 /* Whoever replaces a query, the worker will plan it under its owner's row security. */
@@ -231,7 +246,7 @@ SQL_FUNCTION(stream_create_query)
 		.settings = query_settings_capture(NULL)};
 	QueryDefinition *previous = check_name(name, PG_GETARG_BOOL(ARG_REPLACE));
 
-	if (!PG_ARGISNULL(ARG_NOTIFY))
+	if (!PG_ARGISNULL(ARG_NOTIFY) && !removes_output(fcinfo, ARG_NOTIFY, previous))
 		set_channel(&definition, text_to_cstring(PG_GETARG_TEXT_PP(ARG_NOTIFY)));
 	if (previous != NULL)
 		inherit(&definition, previous, fcinfo);
@@ -241,7 +256,6 @@ SQL_FUNCTION(stream_create_query)
 	Cql *cql = cql_begin(source);
 	QueryPlan *plan = plan_for_owner(&definition, cql);
 
-	cql_end(cql);
 	plan_check_access(plan, GetUserId());
 	plan_check_captures(plan, GetUserId());
 	if (plan->keeps_input)
@@ -256,9 +270,11 @@ SQL_FUNCTION(stream_create_query)
 	definition.query = RelationGetRelid(relation);
 	definition.seed = string_hash(RelationGetRelationName(relation), NAMEDATALEN);
 	connect_inputs(&definition, plan, NIL);
-	if (previous == NULL && !PG_ARGISNULL(ARG_INTO_TABLE))
-		prepare_into_table(relation, &definition, relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)));
-	refuse_cycles(&definition);
+	settle_into_table(relation, &definition, previous, fcinfo);
+	refuse_cycles_in_text(&definition, plan, cql->pstate);
+	cql_end(cql);
+	if (previous != NULL)
+		check_readers(previous, &definition, PG_GETARG_BOOL(ARG_REPLAY));
 	mirror_watch(&definition);
 
 	char *complete_since =

@@ -10,6 +10,7 @@
 #include "catalog/objectaddress.h"
 #include "catalog/pg_extension.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_rewrite.h"
 #include "catalog/pg_trigger.h"
@@ -142,11 +143,13 @@ check_dropped_column(Oid relid, int attnum)
 	table_close(stream, NoLock);
 }
 
-/* A query's state is that of the view's old definition. */
+/* A query's state is that of the view's old definition. replace.c sees to queries. */
 static void
 check_new_rule(const FormData_pg_rewrite *rule)
 {
-	List *readers = rule->ev_type - '0' == CMD_SELECT ? readers_of(rule->ev_class) : NIL;
+	List *readers = rule->ev_type - '0' == CMD_SELECT && !is_query(rule->ev_class)
+						? readers_of(rule->ev_class)
+						: NIL;
 
 	if (readers != NIL)
 		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
@@ -228,11 +231,32 @@ queries_using(Oid catalog, Oid object)
 	return queries;
 }
 
+/* Also by way of operators, aggregates and the bodies of SQL functions. */
+static List *
+queries_calling(Oid function)
+{
+	List *functions = list_make1_oid(function);
+	List *queries = NIL;
+	ListCell *cell;
+
+	for (int i = 0; i < list_length(functions); i++)
+	{
+		Oid called = list_nth_oid(functions, i);
+
+		queries = list_concat(queries, queries_using(ProcedureRelationId, called));
+		foreach(cell, dependents_of(ProcedureRelationId, called, OperatorRelationId))
+			queries = list_concat(queries, queries_using(OperatorRelationId, lfirst_oid(cell)));
+		functions = list_concat_unique_oid(
+			functions, dependents_of(ProcedureRelationId, called, ProcedureRelationId));
+	}
+	return queries;
+}
+
 /* A row must leave a window with the values that it entered with. */
 static void
 check_replaced_function(Oid function)
 {
-	Oid query = first_running(queries_using(ProcedureRelationId, function));
+	Oid query = first_running(queries_calling(function));
 
 	if (OidIsValid(query))
 		ereport(ERROR,

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/tupmacs.h"
+#include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -9,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "plan/time_input.h"
 
 SQL_FUNCTION(stream_marker)
 {
@@ -90,4 +92,31 @@ SQL_FUNCTION(stream_image_in)
 	check_stack_depth();
 	getTypeInputInfo(type, &input, &parameter);
 	return image_of(type, OidInputFunctionCall(input, rest + bytes, parameter, -1));
+}
+
+static char *
+first_argument_as_text(FunctionCallInfo fcinfo)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(get_fn_expr_argtype(fcinfo->flinfo, 0), &output, &is_varlena);
+	return OidOutputFunctionCall(output, PG_GETARG_DATUM(0));
+}
+
+SQL_FUNCTION(stream_checked_text)
+{
+	check_times_in_text(first_argument_as_text(fcinfo), PG_GETARG_OID(1), PG_GETARG_INT32(2));
+	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
+}
+
+SQL_FUNCTION(stream_checked_json)
+{
+	Datum json =
+		get_fn_expr_argtype(fcinfo->flinfo, 0) == JSONBOID
+			? PG_GETARG_DATUM(0)
+			: DirectFunctionCall1(jsonb_in, CStringGetDatum(first_argument_as_text(fcinfo)));
+
+	check_times_in_json(&DatumGetJsonbP(json)->root, PG_GETARG_OID(1), PG_GETARG_INT32(2));
+	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
 }

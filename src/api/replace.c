@@ -6,7 +6,6 @@
 #include "commands/tablecmds.h"
 #include "commands/view.h"
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -18,26 +17,80 @@
 #include "catalog/triggers.h"
 #include "log/log.h"
 #include "log/writer.h"
+#include "worker/checkpoint.h"
 
 #define RECREATE_HINT "Call stream.drop_query() and create it again."
 
-static bool
-has_columns(Query *select, TupleDesc desc)
+/* Its retained output, its grants and its readers are all in terms of its columns. */
+static void
+check_columns(Query *select, TupleDesc desc)
 {
+	TupleDesc new_desc = ExecCleanTypeFromTL(select->targetList);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute old = TupleDescAttr(desc, i);
+		Form_pg_attribute new = i < new_desc->natts ? TupleDescAttr(new_desc, i) : NULL;
+
+		if (new == NULL || namestrcmp(&old->attname, NameStr(new->attname)) != 0 ||
+			old->atttypid != new->atttypid || old->atttypmod != new->atttypmod ||
+			old->attcollation != new->attcollation)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				 errmsg("replacing a continuous query cannot %s its column \"%s\"",
+						new == NULL ? "drop" : "change", NameStr(old->attname)),
+				 errdetail(
+					 "Columns keep their places, names, types and collations. New ones go at the end."),
+				 errhint(RECREATE_HINT)));
+	}
+}
+
+/* Its clock is the least of theirs. Only a table is logged under another OID than its own. */
+static List *
+timed_inputs(const QueryDefinition *definition)
+{
+	return list_difference_oid(definition->inputs,
+							   list_difference_oid(definition->inputs, definition->log_ids));
+}
+
+/* Why readers could not take the new output as a sequel of the old; or NULL. */
+static const char *
+obstacle_for_readers(const QueryDefinition *previous, const QueryDefinition *definition,
+					 bool replay)
+{
+	if (!definition->yields_stream)
+		return "It is a relation, and that query holds its old rows.";
+	if (list_difference_oid(timed_inputs(previous), timed_inputs(definition)) != NIL ||
+		list_difference_oid(timed_inputs(definition), timed_inputs(previous)) != NIL)
+		return "It would read other streams or queries, and so have another clock.";
+	if (replay)
+		return "Replaying its history would take its clock back.";
+	if (progress_get(previous).beyond > 0)
+		return "It stopped after a part of one commit's output, which it would emit again.";
+	return NULL;
+}
+
+/* Readers of a derived stream go on by its sequence numbers, and notice no change. */
+void
+check_readers(const QueryDefinition *previous, const QueryDefinition *definition, bool replay)
+{
+	const char *obstacle = obstacle_for_readers(previous, definition, replay);
 	ListCell *cell;
 
-	foreach(cell, select->targetList)
+	foreach(cell, definitions_reading(previous->query))
 	{
-		TargetEntry *target = lfirst(cell);
-		Form_pg_attribute column = TupleDescAttr(desc, target->resno - 1);
+		QueryDefinition *reader = lfirst(cell);
 
-		if (!target->resjunk &&
-			(target->resno > desc->natts || namestrcmp(&column->attname, target->resname) != 0 ||
-			 column->atttypid != exprType((Node *) target->expr) ||
-			 column->attcollation != exprCollation((Node *) target->expr)))
-			return false;
+		if (obstacle != NULL || !checkpoint_exists(reader))
+			ereport(ERROR,
+					(errcode(ERRCODE_OBJECT_IN_USE),
+					 errmsg("cannot replace a continuous query that %s reads",
+							qualified_name(reader->query)),
+					 errdetail("%s", obstacle ? obstacle : "That query has not started yet."),
+					 obstacle ? errhint("Drop that query first.")
+							  : errhint("Let it start: commit, and call stream.sync().")));
 	}
-	return ExecCleanTargetListLength(select->targetList) == desc->natts;
 }
 
 /* The new definition starts from its tables as they are now, and would skip these changes. */
@@ -62,31 +115,23 @@ refuse_unseen_changes(const QueryDefinition *previous)
 	log_close(&log);
 }
 
-/* Its retained output, its grants and its into_table are all in terms of its columns. */
 Relation
 replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *plan, bool force)
 {
 	Relation relation = table_open(previous->query, NoLock);
-	List *readers = definitions_reading(previous->query);
 
-	if (!has_columns(select, RelationGetDescr(relation)) ||
-		plan->root->is_stream != previous->yields_stream || plan->time_type != previous->time_type)
-		ereport(
-			ERROR,
-			(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
-			 errmsg(
-				 "replacing a continuous query cannot change its columns, its kind or its time type"),
-			 errhint(RECREATE_HINT)));
-	if (readers != NIL)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_IN_USE),
-						errmsg("cannot replace a continuous query that %s reads",
-							   qualified_name(((QueryDefinition *) linitial(readers))->query)),
-						errhint("Drop that query first.")));
+	check_columns(select, RelationGetDescr(relation));
+	if (plan->root->is_stream != previous->yields_stream || plan->time_type != previous->time_type)
+		ereport(ERROR,
+				(errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+				 errmsg("replacing a continuous query cannot change its kind or its time type"),
+				 errhint(RECREATE_HINT)));
 	CheckTableNotInUse(relation, "stream.create_query()");
 	triggers_drop(previous->query);
 	if (!force)
 		refuse_unseen_changes(previous);
 	definition_delete(previous->query);
+	add_query_columns(relation, select);
 	StoreViewQuery(previous->query, copyObject(select), true);
 	CommandCounterIncrement();
 	return relation;

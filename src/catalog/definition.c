@@ -61,7 +61,8 @@ definition_copy(const QueryDefinition *definition)
 {
 	QueryDefinition *copy =
 		memcpy(palloc(sizeof(QueryDefinition)), definition, sizeof(QueryDefinition));
-	List **lists[] = {&copy->key, &copy->inputs, &copy->log_ids, &copy->streams, &copy->frozen};
+	List **lists[] = {&copy->key,	  &copy->inputs,	&copy->log_ids,
+					  &copy->streams, &copy->spellings, &copy->frozen};
 
 	for (int i = 0; i < lengthof(lists); i++)
 		*lists[i] = list_copy(*lists[i]);
@@ -78,6 +79,7 @@ definition_insert(const QueryDefinition *definition, const char *complete_since,
 						list_to_array(definition->inputs, REGCLASSOID),
 						list_to_array(definition->log_ids, OIDOID),
 						list_to_array(definition->streams, REGCLASSOID),
+						list_to_array(definition->spellings, OIDOID),
 						list_to_array(definition->frozen, REGCLASSOID),
 						complete_since ? CStringGetTextDatum(complete_since) : 0,
 						CStringGetTextDatum(source)};
@@ -121,6 +123,7 @@ from_tuple(HeapTuple tuple, TupleDesc desc)
 	definition->inputs = list_in_column(tuple, desc, "inputs");
 	definition->log_ids = list_in_column(tuple, desc, "log_ids");
 	definition->streams = list_in_column(tuple, desc, "streams");
+	definition->spellings = list_in_column(tuple, desc, "spellings");
 	definition->frozen = list_in_column(tuple, desc, "frozen");
 	definition->settings =
 		DatumGetArrayTypePCopy(heap_getattr(tuple, SPI_fnumber(desc, "settings"), desc, &isnull));

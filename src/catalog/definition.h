@@ -56,10 +56,11 @@ typedef struct QueryDefinition
 	bool has_key; /* with no columns, there is one row at most */
 	List *key;	  /* positions, from 0 */
 	ArrayType *settings;
-	List *inputs;  /* streams, tables and queries, in the plan's order */
-	List *log_ids; /* for each, what its entries are under */
-	List *streams; /* all that it depends on, also through other queries */
-	List *frozen;  /* what must keep its shape: plain views, and relations read as whole rows */
+	List *inputs;	 /* streams, tables and queries, in the plan's order */
+	List *log_ids;	 /* for each, what its entries are under */
+	List *streams;	 /* all that it depends on, also through other queries */
+	List *frozen;	 /* what must keep its shape: plain views, and relations read as whole rows */
+	List *spellings; /* see plan/conversions.c */
 
 	bool is_read; /* by another query. Only the worker knows this. */
 } QueryDefinition;

@@ -16,6 +16,13 @@
 #define FIXED_SIZE (offsetof(Progress, mirror_filled) + sizeof(bool))
 #define COLUMN_ERROR 13
 
+/* The cursor of an absent output is past all rows, so one that is added gets only those to come. */
+static void
+settle_cursor(int64 *cursor, bool has_output, int64 last_seq)
+{
+	*cursor = has_output ? Min(*cursor, last_seq) : PG_INT64_MAX;
+}
+
 /* A query has no row until it has output, an error or a checkpoint. It outlives a replacement. */
 Progress
 progress_as_of(const QueryDefinition *definition, Snapshot snapshot)
@@ -41,6 +48,8 @@ progress_as_of(const QueryDefinition *definition, Snapshot snapshot)
 		progress.cleared_seq = progress.last_seq;
 		progress.mirror_filled = false;
 	}
+	settle_cursor(&progress.table_seq, OidIsValid(definition->into_table), progress.last_seq);
+	settle_cursor(&progress.channel_seq, definition_notifies(definition), progress.last_seq);
 	return progress;
 }
 

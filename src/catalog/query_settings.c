@@ -17,7 +17,7 @@ static const char *const stored_settings[] = {
 	"TimeZone",		"timezone_abbreviations",	  "DateStyle",	 "IntervalStyle",
 	"bytea_output", "extra_float_digits",		  "lc_monetary", "lc_numeric",
 	"lc_time",		"default_text_search_config", "array_nulls", "xmlbinary",
-	"xmloption"};
+	"xmloption",	"quote_all_identifiers"};
 
 /* The schemas now in the path, by name, so that no later one can slip in. */
 static char *

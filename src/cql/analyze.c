@@ -17,6 +17,7 @@
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
 #include "cql/analyze.h"
+#include "cql/qualified_columns.h"
 
 #define MAX_QUERY_BYTES (1024 * 1024)
 
@@ -144,6 +145,7 @@ cql_begin(const char *source)
 
 	cql->pstate = make_parsestate(NULL);
 	cql->pstate->p_sourcetext = cql->translation->sql.data;
+	cql->pstate->p_pre_columnref_hook = resolve_qualified_column;
 	cql->query = transformTopLevelStmt(cql->pstate, raw);
 	return cql;
 }

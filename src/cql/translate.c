@@ -321,7 +321,9 @@ translate_from_item(Translator *translator, int first, int limit)
 	translate_body(translator, item.body);
 	if (!windowed && (item.alias != 0 || !wraps_query(tokens, first)))
 		return item.body.end;
-	write_alias(translator, &item);
+	/* A relation keeps its own name, which a column can qualify with the schema. */
+	if (item.alias != 0 || token_is(tokens, item.body.end - 1, ")"))
+		write_alias(translator, &item);
 	if (item.alias_columns != 0)
 		copy(translator, item.alias_columns, token_after(tokens, item.alias_columns));
 	if (windowed)

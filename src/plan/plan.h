@@ -84,6 +84,7 @@ typedef struct PlanInput
 {
 	InputKind kind;
 	Oid relation;
+	int location; /* of its first mention */
 	TimeKind time_kind;
 	AttrNumber time_column; /* of a stream in event time */
 	List *columns;			/* the attribute numbers that its source gives */
@@ -104,7 +105,8 @@ typedef struct QueryPlan
 	List *steps; /* each after its inputs; the last gives the result */
 	Step *root;
 	List *inputs;
-	List *frozen; /* what must keep its shape: plain views, and relations read as whole rows */
+	List *frozen;	 /* what must keep its shape: plain views, and relations read as whole rows */
+	List *spellings; /* the types and text search objects that it reads or writes text by */
 	List *accesses;
 	List *secured; /* see row_security.c */
 	PolicyHashes policies;

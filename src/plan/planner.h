@@ -15,8 +15,10 @@ typedef struct Stage
 typedef struct Survey
 {
 	int placeholders;
-	List *window_markers; /* by location, with ... */
-	List *window_columns; /* ... a target that is used of each */
+	List *hidden_relations; /* read through views, with ... */
+	List *hidden_locations; /* ... the place that names the view */
+	List *window_markers;	/* by location, with ... */
+	List *window_columns;	/* ... a target that is used of each */
 } Survey;
 
 typedef struct Planner
@@ -72,7 +74,14 @@ extern void refuse_instant(const Planner *planner, Node *node);
 extern void refuse_stored_records(const Planner *planner, const Query *query);
 extern void refuse_unsupported(const Planner *planner, Query *query);
 
-/* references.c */
+/* conversions.c */
+extern void guard_conversions(const Planner *planner, Query *query);
+
+/* privileges.c */
+extern void refuse_child_tables(Oid relation, ParseState *pstate, int location);
+
+/* references.c, view_positions.c */
+extern void place_view_at(const Planner *planner, Query *view, int location);
 extern Query *inline_references(const Planner *planner, Query *query);
 
 /* steps.c */

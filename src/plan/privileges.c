@@ -31,6 +31,18 @@ may_read_columns(Oid relation, List *columns, Oid role)
 	return true;
 }
 
+void
+refuse_child_tables(Oid relation, ParseState *pstate, int location)
+{
+	if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE &&
+		find_inheritance_children(relation, NoLock) != NIL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("a continuous query cannot read %s, which has child tables",
+						qualified_name(relation)),
+				 errhint("Read the children themselves."), parser_errposition(pstate, location)));
+}
+
 static void
 check_access(Oid relation, List *columns, Oid role)
 {
@@ -38,12 +50,7 @@ check_access(Oid relation, List *columns, Oid role)
 		!may_read_columns(relation, columns, role))
 		aclcheck_error(ACLCHECK_NO_PRIV, get_relkind_objtype(get_rel_relkind(relation)),
 					   get_rel_name(relation));
-	if (get_rel_relkind(relation) != RELKIND_PARTITIONED_TABLE &&
-		find_inheritance_children(relation, NoLock) != NIL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("a continuous query cannot read %s, which has child tables",
-							   qualified_name(relation)),
-						errhint("Read the children themselves.")));
+	refuse_child_tables(relation, NULL, -1);
 }
 
 /* Takes no lock, so the worker can ask before each batch. */

@@ -65,6 +65,7 @@ view_query(Inliner *inliner, const RangeTblEntry *entry)
 
 	table_close(view, NoLock);
 	AcquireRewriteLocks(query, true, false);
+	place_view_at(inliner->planner, query, entry_location(inliner->planner, entry));
 	*access = (Access){entry->relid, NIL, view_rights(entry->relid), asked->checkAsUser};
 	for (int bit = -1; (bit = bms_next_member(asked->selectedCols, bit)) >= 0;)
 		access->columns = lappend_int(access->columns, bit + FirstLowInvalidHeapAttributeNumber);

@@ -56,6 +56,9 @@ entry_location(const Planner *planner, const RangeTblEntry *entry)
 			equal(name->alias, entry->alias))
 			return name->location;
 	}
+	foreach(cell, planner->survey->hidden_relations)
+		if (lfirst_oid(cell) == entry->relid)
+			return list_nth_int(planner->survey->hidden_locations, foreach_current_index(cell));
 	return -1;
 }
 

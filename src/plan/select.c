@@ -266,6 +266,7 @@ plan_query(Query *stored, ParseState *pstate, List *relations)
 	Query *query = inline_references(&planner, stored);
 
 	refuse_unsupported(&planner, query);
+	guard_conversions(&planner, query);
 	plan->root = as_stream_if_growing(
 		&planner, plan_select(&planner, query, all_targets(query), NO_OPERATOR));
 	if (plan->inputs == NIL)

@@ -104,7 +104,9 @@ input_for(const Planner *planner, Oid relid, int location)
 	Relation relation = table_open(relid, AccessShareLock);
 	PlanInput *input = palloc0(sizeof(PlanInput));
 
+	refuse_child_tables(relid, planner->pstate, location);
 	input->relation = relid;
+	input->location = location;
 	input->source = palloc0(sizeof(Step));
 	input->source->kind = STEP_SOURCE;
 	input->source->desc = CreateTemplateTupleDesc(0);
