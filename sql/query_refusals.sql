@@ -40,8 +40,6 @@ SELECT stream.create_query('viewed', 'SELECT twice(v) FROM s [Now] JOIN small US
 CREATE OR REPLACE VIEW small AS SELECT k FROM plain WHERE k < 20;
 CREATE OR REPLACE FUNCTION twice(int) RETURNS int IMMUTABLE RETURN 3 * $1;
 ALTER TABLE plain SET UNLOGGED;
-SELECT stream.create_query('second', 'SELECT count(*) FROM first');
-TRUNCATE s;
 
 SET client_min_messages = warning;
 DROP TABLE s, ticks, events, plain, copy, parted, scratch, parent CASCADE;

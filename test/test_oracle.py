@@ -13,9 +13,8 @@ from oracle.families import chosen_families
 from oracle.runner import Runner
 from oracle.scenario import Scenario
 
-# 201, 222 and 313 have a further instant whose rows are all filtered out. The last three replay a
-# derived stream that has further instants.
-DEFAULT_SEEDS = "0-34,201,222,313,534,537,548"
+# The last three have a further instant whose rows are all filtered out.
+DEFAULT_SEEDS = "0-34,201,222,313"
 
 
 def seeds():

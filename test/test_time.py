@@ -98,3 +98,13 @@ def test_jump_of_ten_years_walks_through_no_empty_windows(db):
         ("2020-01-01 00:00:01", 1),
         ("2020-01-01 00:00:02", 0),
     ]
+
+
+def test_table_that_changes_and_changes_back_makes_an_instant(db, frozen):
+    db.run("CREATE TABLE s (ts int) USING stream WITH (time_column = ts); CREATE TABLE t (v int)")
+    db.create_query("q", "SELECT RStream(Instant(), count(*)) FROM s [Rows 1 Where ts < 5], t")
+    for statement in ["INSERT INTO s VALUES (1), (7)", "INSERT INTO t VALUES (1)", "DELETE FROM t"]:
+        db.run(statement)
+    db.run("SELECT stream.advance('s', 9)")
+    db.sync()
+    assert db.rows("TABLE q") == [(1, 0), (7, 0)]

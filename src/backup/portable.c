@@ -58,6 +58,7 @@ payload_of(LogKind kind)
 		case LOG_TRUNCATION:
 		case LOG_BASE:
 		case LOG_CLOCK:
+		case LOG_REOPENING:
 		case LOG_DAMAGE:
 		case LOG_START:
 			break;

@@ -105,26 +105,9 @@ refuse_if_published(Relation stream)
 						 "Leave 'truncate' out of that publication's \"publish\" option.");
 }
 
-/* It turns the clock back, which a query can follow only if nothing else depends on its clock. */
 static void
 truncate_stream(Relation stream)
 {
-	Oid relid = RelationGetRelid(stream);
-	ListCell *cell;
-
-	foreach(cell, definition_list())
-	{
-		QueryDefinition *definition = lfirst(cell);
-		ListCell *input;
-
-		foreach(input, list_member_oid(definition->streams, relid) ? definition->inputs : NIL)
-			if (lfirst_oid(input) != relid && stream_relkind(lfirst_oid(input)))
-				refuse_on_stream(
-					relid, "TRUNCATE",
-					psprintf("Query %s reads it with another stream or through a query. "
-							 "Drop that first.",
-							 qualified_name(definition->query)));
-	}
 	refuse_if_published(stream);
 	writer_truncate(stream);
 }

@@ -5,6 +5,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "log/access_method.h"
 #include "log/event_time.h"
@@ -101,6 +102,27 @@ check_event_time(Relation stream, const StreamOptions *options, Datum value, boo
 		options->max_jump == 0 || truncated ? limit : check_jump(stream, options, time, own_clock);
 
 	return Min(limit, jump_limit);
+}
+
+/* A query has one clock, and keeps no rows by which to take back one stream's part in its state. */
+void
+refuse_partial_truncation(List *truncated)
+{
+	ListCell *cell;
+
+	PushActiveSnapshot(GetLatestSnapshot());
+	foreach(cell, definition_list())
+	{
+		QueryDefinition *definition = lfirst(cell);
+		List *others = list_difference_oid(definition->streams, truncated);
+
+		if (others != NIL && list_length(others) < list_length(definition->streams))
+			refuse_on_stream(
+				linitial_oid(list_difference_oid(definition->streams, others)), "TRUNCATE",
+				psprintf("Query %s reads it with stream %s. Truncate both in one transaction.",
+						 qualified_name(definition->query), qualified_name(linitial_oid(others))));
+	}
+	PopActiveSnapshot();
 }
 
 void

@@ -36,7 +36,8 @@ typedef enum LogKind
 
 	/*
 	 * In event time, a query's clock after the ticket in the key. "spill" is its last seq, and
-	 * "lead" the clock's limit.
+	 * "lead" the clock's limit. In any time, one that truncates says that the query was cleared at
+	 * "clock", which gave its last "row_count" rows.
 	 */
 	LOG_CLOCK = 'm',
 

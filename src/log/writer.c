@@ -456,6 +456,19 @@ writers_with_writes(void)
 	return active;
 }
 
+static void
+check_truncations(List *active)
+{
+	List *truncated = NIL;
+	ListCell *cell;
+
+	foreach(cell, active)
+		if (((Writer *) lfirst(cell))->now.truncated)
+			truncated = lappend_oid(truncated, ((Writer *) lfirst(cell))->stream);
+	if (truncated != NIL)
+		refuse_partial_truncation(truncated);
+}
+
 /* Locks are taken before the ticket, as waiting with a ticket would hold up the worker. */
 static void
 write_commits(void)
@@ -466,6 +479,7 @@ write_commits(void)
 
 	if (active == NIL)
 		return;
+	check_truncations(active);
 	foreach(cell, active)
 	{
 		bool unlogged = ((Writer *) lfirst(cell))->unlogged;
@@ -498,6 +512,7 @@ prepare_commits(void)
 {
 	ListCell *cell;
 
+	check_truncations(writers);
 	foreach(cell, writers_with_writes())
 	{
 		Writer *writer = lfirst(cell);

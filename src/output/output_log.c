@@ -46,6 +46,25 @@ output_flush(OutputWriter *writer)
 	batch_reset(writer->pending);
 }
 
+/* That of the last row received, which may have been in the log already. */
+static int64
+current_seq(const OutputWriter *writer)
+{
+	return writer->last_seq - writer->skip;
+}
+
+static void
+append_mark(OutputWriter *writer, LogEntry mark)
+{
+	Log log = log_open(false, RowExclusiveLock, NULL);
+
+	mark.relation = writer->query;
+	mark.part = writer->marks++;
+	mark.spill = current_seq(writer);
+	log_append(&log, &mark, NULL);
+	log_close(&log);
+}
+
 static bool
 clocks_are_equal(const StreamClock *a, const StreamClock *b)
 {
@@ -57,23 +76,16 @@ clocks_are_equal(const StreamClock *a, const StreamClock *b)
 void
 output_mark_clock(OutputWriter *writer, int64 ticket, StreamClock clock)
 {
-	if (writer->muted ||
-		(writer->marked_seq == writer->last_seq && clocks_are_equal(&writer->marked_clock, &clock)))
+	if (writer->muted || (writer->marked_seq == current_seq(writer) &&
+						  clocks_are_equal(&writer->marked_clock, &clock)))
 		return;
 
-	Log log = log_open(false, RowExclusiveLock, NULL);
-	LogEntry mark = {writer->query,
-					 LOG_CLOCK,
-					 .key = ticket,
-					 .part = writer->marks++,
-					 .spill = writer->last_seq,
-					 .lead = clock.limit};
+	LogEntry mark = {.kind = LOG_CLOCK, .key = ticket, .lead = clock.limit};
 
 	stream_clock_store(&clock, &mark);
-	log_append(&log, &mark, NULL);
-	log_close(&log);
+	append_mark(writer, mark);
 	writer->marked_clock = clock;
-	writer->marked_seq = writer->last_seq;
+	writer->marked_seq = current_seq(writer);
 }
 
 StreamClock
@@ -89,16 +101,24 @@ output_marked_clock(const LogEntry *mark)
 void
 output_mark_reopening(OutputWriter *writer, int64 ticket, int64 time)
 {
-	if (writer->muted || time == TIME_BEGINNING)
-		return;
+	if (!writer->muted && time != TIME_BEGINNING)
+		append_mark(writer, (LogEntry){.kind = LOG_REOPENING, .key = ticket, .clock = time});
+}
 
-	Log log = log_open(false, RowExclusiveLock, NULL);
+/* Called before and after the rows that a truncation gives. */
+void
+output_note_clearing(OutputWriter *writer, int64 ticket, int64 time, bool marks)
+{
+	int64 before = writer->cleared_seq;
 
-	log_append(&log,
-			   &(LogEntry){writer->query, LOG_REOPENING, .key = ticket, .part = writer->marks++,
-						   .spill = writer->last_seq - writer->skip, .clock = time},
-			   NULL);
-	log_close(&log);
+	writer->cleared_seq = current_seq(writer);
+	writer->marked_seq = -1;
+	if (marks && !writer->muted)
+		append_mark(writer, (LogEntry){.kind = LOG_CLOCK,
+									   .flags = LOG_TRUNCATES,
+									   .key = ticket,
+									   .row_count = writer->cleared_seq - before,
+									   .clock = time});
 }
 
 /* When its clock has been reset. */

@@ -14,7 +14,8 @@ typedef struct OutputWriter
 	int64 written_at; /* the ticket from which their retention runs */
 	StreamClock marked_clock;
 	int64 marked_seq;
-	int64 marks; /* in this transaction */
+	int64 cleared_seq; /* the last row from before its clock was reset */
+	int64 marks;	   /* in this transaction */
 } OutputWriter;
 
 typedef struct OutputReader
@@ -32,6 +33,7 @@ extern void output_receive(const Batch *batch, void *arg);
 extern void output_mark_clock(OutputWriter *writer, int64 ticket, StreamClock clock);
 extern StreamClock output_marked_clock(const LogEntry *mark);
 extern void output_mark_reopening(OutputWriter *writer, int64 ticket, int64 time);
+extern void output_note_clearing(OutputWriter *writer, int64 ticket, int64 time, bool marks);
 extern void output_forget_reopenings(Oid query);
 extern void output_flush(OutputWriter *writer);
 

@@ -114,6 +114,19 @@ mark_reopening(void *arg, int64 ticket, int64 time)
 			output_mark_reopening(&((Pipeline *) lfirst(cell))->output, ticket, time);
 }
 
+static void
+mark_clearing(void *arg, int64 ticket, int64 time, bool is_done)
+{
+	ListCell *cell;
+
+	foreach(cell, ((Watch *) arg)->cohort->members)
+	{
+		Pipeline *member = lfirst(cell);
+
+		output_note_clearing(&member->output, ticket, time, is_done && member->definition->is_read);
+	}
+}
+
 /* A query that goes carefully runs alone. */
 static bool
 watch_instant(void *arg)
@@ -156,7 +169,8 @@ cohort_run(Cohort *cohort, Stride *stride)
 	const Pipeline *leader = cohort_leader(cohort);
 	const QueryDefinition *definition = leader->definition;
 	Feed *feed = cohort->feed;
-	FeedRun run = {.through = stride->through, .arg = &(Watch){cohort, stride}};
+	FeedRun run = {
+		.through = stride->through, .on_clearing = mark_clearing, .arg = &(Watch){cohort, stride}};
 	Caller caller = become_query_owner(definition);
 	ListCell *cell;
 

@@ -16,7 +16,7 @@ typedef struct FeedState
 	int64 active_at; /* the last instant at which anything happened */
 } FeedState;
 
-/* The callbacks are optional. */
+/* All but the last callback are optional. */
 typedef struct FeedRun
 {
 	int64 through; /* a ticket */
@@ -32,6 +32,9 @@ typedef struct FeedRun
 
 	/* When a further instant opens. */
 	void (*on_reopening)(void *arg, int64 ticket, int64 time);
+
+	/* Before and after a truncation empties the windows, at this time. */
+	void (*on_clearing)(void *arg, int64 ticket, int64 time, bool is_done);
 	void *arg;
 } FeedRun;
 

@@ -1,6 +1,7 @@
+/* A query's clock, as it follows from those of its inputs. */
 #include "postgres.h"
 
-#include "worker/feed_clock.h"
+#include "worker/feed_internal.h"
 
 /* The least clock among the inputs in event time; TIME_NEVER if there are none. */
 static Clock
@@ -14,8 +15,8 @@ event_clock(const Feed *feed)
 	return least;
 }
 
-static bool
-follows_arrival(const Feed *feed)
+bool
+feed_follows_arrival(const Feed *feed)
 {
 	foreach_input(input, feed)
 		if (input->plan->time_kind == TIME_ARRIVAL)
@@ -29,7 +30,8 @@ feed_clock(const Feed *feed)
 {
 	Clock events = event_clock(feed);
 	Clock arrivals = {feed->ticket, !feed->in_commit};
-	Clock least = clock_is_earlier(arrivals, events) && follows_arrival(feed) ? arrivals : events;
+	Clock least =
+		clock_is_earlier(arrivals, events) && feed_follows_arrival(feed) ? arrivals : events;
 
 	least.closed &= !feed->holds_open;
 	return least;
@@ -83,7 +85,7 @@ due_time(const Feed *feed)
 static int64
 ticket_reaching(const Feed *feed, int64 time)
 {
-	int64 ticket = follows_arrival(feed) ? time : TIME_BEGINNING;
+	int64 ticket = feed_follows_arrival(feed) ? time : TIME_BEGINNING;
 
 	if (time == TIME_NEVER)
 		return TIME_NEVER;
@@ -115,7 +117,7 @@ int64
 feed_deadline(const Feed *feed)
 {
 	int64 idle = next_idle_ticket(feed);
-	int64 due = follows_arrival(feed) || feed_follows_server(feed)
+	int64 due = feed_follows_arrival(feed) || feed_follows_server(feed)
 					? ticket_reaching(feed, due_time(feed))
 					: TIME_NEVER;
 

@@ -22,11 +22,16 @@ push_initial_rows(Input *input)
 	admission_discard_batch(&input->admission);
 }
 
+/* If a query that is an input too has got past a truncation, the stream starts there. */
 static void
-load_stream(Input *input)
+load_stream(Input *input, int64 upstream_position)
 {
 	Log log = log_open(input->unlogged, AccessShareLock, GetActiveSnapshot());
+	int64 truncation;
 
+	while ((truncation = log_first_key(&log, input->log_id, LOG_TRUNCATION,
+									   input->state.position + 2)) <= upstream_position)
+		input->state.position = truncation - 1;
 	admission_start(&input->admission, &log, input->log_id, input->state.position);
 	log_close(&log);
 }
@@ -143,8 +148,12 @@ load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress
 				 const Upstream *upstreams)
 {
 	Feed *feed = pipeline->cohort->feed;
+	int64 upstream_position = 0;
 	bool found;
 
+	for (int i = 0; i < feed->ninputs; i++)
+		if (feed->inputs[i].plan->kind == INPUT_QUERY)
+			upstream_position = Max(upstream_position, upstreams[i].progress->position);
 	checkpoint_read_start(definition, 0, &found);
 	if (!found)
 		start_afresh(feed, definition, progress);
@@ -164,6 +173,6 @@ load_first_state(Pipeline *pipeline, const QueryDefinition *definition, Progress
 			progress_store(progress);
 		}
 		else
-			load_stream(input);
+			load_stream(input, upstream_position);
 	}
 }

@@ -68,4 +68,18 @@ input_has_event_time(const Input *input)
 	return input->plan->time_kind == TIME_EVENT;
 }
 
+static inline bool
+input_has_entry(const Input *input, int64 ticket)
+{
+	return input->entry != NULL && input->entry->key == ticket;
+}
+
+/* The truncation that a stream's history starts with has nothing to clear. */
+static inline bool
+input_truncates(const Input *input, int64 ticket)
+{
+	return input_has_entry(input, ticket) && (input->entry->flags & LOG_TRUNCATES) &&
+		   (input->plan->kind == INPUT_QUERY || ticket != input->state.position + 1);
+}
+
 #endif

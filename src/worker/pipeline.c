@@ -288,7 +288,7 @@ record_output(Pipeline *pipeline)
 	progress->last_seq = output->last_seq;
 	if (feed->was_cleared)
 	{
-		progress->cleared_seq = progress->last_seq;
+		progress->cleared_seq = output->cleared_seq;
 		output_forget_reopenings(progress->query);
 	}
 	if (feed->abandoned)

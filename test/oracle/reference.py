@@ -180,9 +180,15 @@ class Reference:
 
     def _is_instant(self, before, moment):
         contents = self._contents[moment]
-        return contents != self._contents[before] or any(
-            held and source.window and source.window.is_boundary(moment.instant)
-            for source, held in zip(self._sources, contents, strict=True)
+        admitted = self._timeline.rows[before.admitted : moment.admitted]
+        changes_table = any(row.input == data.TABLE for row in admitted)  # even if it changes back
+        return (
+            changes_table
+            or contents != self._contents[before]
+            or any(
+                held and source.window and source.window.is_boundary(moment.instant)
+                for source, held in zip(self._sources, contents, strict=True)
+            )
         )
 
     def _changes(self, before, moment):

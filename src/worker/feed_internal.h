@@ -1,6 +1,6 @@
-/* A query's clock, as it follows from those of its inputs. For the feed's own use. */
-#ifndef STREAM_FEED_CLOCK_H
-#define STREAM_FEED_CLOCK_H
+/* What the files of the feed share. */
+#ifndef STREAM_FEED_INTERNAL_H
+#define STREAM_FEED_INTERNAL_H
 
 #include "worker/feed.h"
 
@@ -9,6 +9,14 @@
 	for (Input *input = (feed)->inputs; input < (feed)->inputs + (feed)->ninputs; input++)
 // NOLINTEND(bugprone-macro-parentheses)
 
+/* In feed_push.c */
+extern void feed_open_instant(Feed *feed, int64 time);
+extern void feed_send_batch(Feed *feed, Input *input);
+extern void feed_settle(Feed *feed);
+extern void feed_clear(Feed *feed);
+
+/* In feed_clock.c */
+extern bool feed_follows_arrival(const Feed *feed);
 extern Clock feed_clock(const Feed *feed);
 extern int64 feed_next_timed_event(const Feed *feed);
 
