@@ -104,15 +104,69 @@ def test_dumpall(own_db):
         shop.assert_same(shop.carry_on(copy), shop.carry_on(own_db))
 
 
+def test_dump_of_a_standby(own_db):
+    db = own_db
+    db.run("CREATE TABLE s (n int) USING stream WITH (retention = '0')")
+    db.run("CREATE UNLOGGED TABLE u (n int) USING stream")
+    db.create_query("total", "SELECT sum(n) FROM s")
+    db.create_query("fleeting", "SELECT count(*) FROM u")
+    db.run("INSERT INTO s VALUES (1); INSERT INTO u VALUES (1)")
+    db.checkpoint()
+    db.cluster.stop()
+    (db.cluster.datadir / "standby.signal").touch()
+    db.cluster.start()
+    path = dump(db, "--no-unlogged-table-data")
+    db.cluster.run("pg_ctl", "promote", f"--pgdata={db.cluster.datadir}")
+    db.reconnect()
+    db.run("CREATE DATABASE copy")
+    copy = db.another(dbname="copy")
+    run_script(copy, path)
+    copy.run("INSERT INTO s VALUES (2); INSERT INTO u VALUES (1)")
+    assert copy.rows("SELECT * FROM total, fleeting") == [(3, 1)]
+
+
+def test_prepared_transactions_that_have_committed_and_have_no_ticket():
+    with (
+        Cluster({"max_prepared_transactions": "2"}) as cluster,
+        contextlib.closing(Session(cluster)) as db,
+    ):
+        db.run("CREATE EXTENSION stream_ext; CREATE TABLE t (n int)")
+        db.run("CREATE TABLE s (n int) USING stream")
+        db.create_query("q", "SELECT IStream(sum(n), (SELECT count(*) FROM t)) FROM s")
+        db.run("INSERT INTO s VALUES (1)")
+        for name, n in [("first", 10), ("second", 100)]:
+            db.run(f"BEGIN; INSERT INTO s VALUES ({n}); INSERT INTO t VALUES ({n})")
+            db.run(f"PREPARE TRANSACTION '{name}'")
+        db.sync()
+        # Giving them tickets takes a lock on both logs.
+        holder = db.another()
+        holder.run("BEGIN; LOCK stream.unlogged_log IN SHARE MODE")
+        for name in ("first", "second"):
+            session = db.another()
+            session.start(session.run, f"COMMIT PREPARED '{name}'")
+            db.wait_until_blocked(session.pid, "Lock")
+        path = dump(db)
+        holder.run("COMMIT")
+        assert '"ticket"' in path.read_text()
+        db.run("CREATE DATABASE copy")
+        copy = db.another(dbname="copy")
+        run_script(copy, path)
+        copy.sync()
+        assert [tuple(row.values()) for row in copy.emitted("q")] == [(1, 0), (11, 1), (111, 2)]
+
+
 def test_restore_to_another_encoding(db, new_copy):
     db.run("CREATE TABLE s (word text) USING stream WITH (retention = '0')")
     db.create_query("words", "SELECT word, count(*) FROM s [Rows 2] GROUP BY word")
+    db.run("CREATE TABLE t AS SELECT 'über' AS word")
+    db.create_query("known", "SELECT count(*) FROM s JOIN t USING (word)")
     db.run("INSERT INTO s VALUES ('café'), ('über')")
     db.checkpoint()
     copy = new_copy(options="TEMPLATE template0 ENCODING 'LATIN1' LOCALE 'C'")
     run_script(copy, dump(db))
     copy.run("INSERT INTO s VALUES ('über')")
     assert copy.rows("TABLE words") == [("über", 2)]
+    assert copy.value("TABLE known") == 2
 
 
 def test_dump_under_load_is_consistent(db, new_copy):
@@ -224,6 +278,49 @@ def test_rows_written_during_a_restore_are_not_lost(db, counted, new_copy):
     copy.run("TRUNCATE s")
     restore(copy, path, "--section=post-data")
     assert copy.value("TABLE total") == 3
+
+
+@pytest.mark.parametrize("mishap", ["left out", "changed"])
+def test_state_is_not_kept_over_a_table_with_other_rows(db, new_copy, mishap):
+    db.run("CREATE TABLE t (n int); INSERT INTO t VALUES (1), (2)")
+    db.run("CREATE TABLE s (n int) USING stream WITH (retention = '0')")
+    db.create_query("q", "SELECT sum(n) FROM t")
+    db.create_query("unharmed", "SELECT sum(n) FROM s")
+    db.run("INSERT INTO s VALUES (1)")
+    db.checkpoint()
+    path = dump(db, "-Fc", *(["--exclude-table-data=t"] if mishap == "left out" else []))
+    copy = new_copy()
+    restore(copy, path, "--section=pre-data", "--section=data")
+    copy.run("UPDATE t SET n = 10 WHERE n = 1")
+    with pytest.raises(RuntimeError, match="input public.t is not as it was in the dump"):
+        restore(copy, path, "--section=post-data")
+    assert copy.value("TABLE unharmed") == 1
+    copy.run("DELETE FROM stream.staged WHERE relation = 'public.q'; REFRESH MATERIALIZED VIEW q")
+    assert copy.value("TABLE q") == copy.value("SELECT sum(n) FROM t")
+
+
+def test_queries_that_depend_on_what_comes_after_the_data(db, new_copy):
+    """One depends on a primary key, and the other on a policy."""
+    db.run(
+        "CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES (1, 'a'), (2, 'b')"
+    )
+    db.run("CREATE TABLE s (id int) USING stream WITH (retention = '0')")
+    db.create_query("q", "SELECT name, count(*) FROM s JOIN t USING (id) GROUP BY t.id")
+    reader = f"reader_{next(serial)}"
+    db.run(f"""
+        CREATE ROLE {reader}; GRANT SELECT, TRIGGER ON s, t TO {reader};
+        GRANT CREATE ON SCHEMA public TO {reader};
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY; CREATE POLICY only_b ON t USING (name = 'b');
+        SET ROLE {reader};
+        SELECT stream.create_query('secured', 'SELECT count(*) FROM s JOIN t USING (id)');
+        RESET ROLE""")
+    db.run("INSERT INTO s VALUES (1), (2), (2)")
+    db.checkpoint()
+    copy = new_copy()
+    assert restore(copy, dump(db, "-Fc"), "--jobs=2") == ""
+    copy.run("INSERT INTO s VALUES (1), (2)")
+    assert sorted(copy.rows("TABLE q")) == [("a", 2), ("b", 3)]
+    assert copy.value("TABLE secured") == 3
 
 
 def test_schema_only_gives_queries_that_start_at_refresh(db, counted, new_copy):

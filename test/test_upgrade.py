@@ -53,7 +53,15 @@ def newer_bindir():
     return Path(output_of(*command, PG_MAJOR=os.environ["UPGRADE_TO"]).decode().strip())
 
 
-def test_pg_upgrade(own_db, expected):
+@pytest.mark.skipif("UPGRADE_TO" not in os.environ, reason="needs UPGRADE_TO")
+def test_dump_restores_to_a_later_server(own_db, expected):
+    shop.open_shop(own_db)
+    with Cluster(bindir=newer_bindir()) as new, contextlib.closing(Session(new)) as db:
+        run_script(db, dump(own_db))
+        shop.assert_same(shop.carry_on(db), expected)
+
+
+def test_pg_upgrade_to_another_server(own_db, expected):
     old = own_db.cluster
     shop.open_shop(own_db)
     own_db.run("CREATE MATERIALIZED VIEW unstarted USING stream AS TABLE clicks WITH NO DATA")

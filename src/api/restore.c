@@ -22,6 +22,7 @@
 #include "utils/varlena.h"
 
 #include "api/api.h"
+#include "backup/fingerprint.h"
 #include "backup/staged.h"
 #include "catalog/change.h"
 #include "catalog/internal.h"
@@ -47,6 +48,7 @@ typedef struct Start
 /* The dump's streams and queries. */
 typedef struct Restore
 {
+	Oid refreshed;
 	List *waiting;	/* Staged */
 	List *restored; /* OIDs */
 } Restore;
@@ -182,22 +184,34 @@ find_staged(List *list, Oid relation)
 
 static bool restore_relation(Restore *restore, Oid relation);
 
-/* A query's state is in terms of its inputs' logs. */
-static bool
-restore_inputs(Restore *restore, const Staged *staged, List *names, List **inputs)
+static void
+refuse_state(const Staged *staged, const char *input)
 {
-	ListCell *cell;
+	ereport(ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("the state of continuous query %s cannot be restored", staged->name),
+			 errdetail("Its input %s is not as it was in the dump.", input),
+			 errhint("To start it from its inputs' rows, run DELETE FROM stream.staged WHERE "
+					 "relation = %s, and then REFRESH again.",
+					 quote_literal_cstr(staged->name))));
+}
 
-	foreach(cell, names)
+/* A query's state is in terms of its inputs' logs, and of its tables' rows. */
+static bool
+restore_inputs(Restore *restore, const Staged *staged, List *texts, List **inputs)
+{
+	for (int i = 0; i + 1 < list_length(texts); i += 2)
 	{
-		Oid input = RangeVarGetRelid(relation_name(lfirst(cell)), NoLock, true);
+		const char *name = list_nth(texts, i);
+		const char *fingerprint = list_nth(texts, i + 1);
+		Oid input = RangeVarGetRelid(relation_name(name), NoLock, true);
 
 		*inputs = lappend_oid(*inputs, input);
-		if (!OidIsValid(input) || (stream_relkind(input) && !restore_relation(restore, input)))
+		if (!OidIsValid(input) || (stream_relkind(input) && !restore_relation(restore, input)) ||
+			(fingerprint != NULL && !fingerprint_matches(input, fingerprint)))
 		{
-			ereport(WARNING,
-					(errmsg("continuous query %s starts again from its inputs' rows", staged->name),
-					 errdetail("The state of %s has not been restored.", (char *) lfirst(cell))));
+			if (staged->relation == restore->refreshed)
+				refuse_state(staged, name);
 			return false;
 		}
 	}
@@ -211,8 +225,7 @@ restore_query(Restore *restore, const Staged *staged)
 	List *inputs = NIL;
 	Start start;
 
-	if (definition_find(staged->relation) != NULL ||
-		!restore_inputs(restore, staged, first.data.texts, &inputs))
+	if (!restore_inputs(restore, staged, first.data.texts, &inputs))
 		return false;
 	begin_start(&start, staged->relation, first.fields);
 	connect_inputs(&start.definition, start.plan, NIL);
@@ -242,12 +255,21 @@ restore_relation(Restore *restore, Oid relation)
 	if (staged == NULL)
 		return list_member_oid(restore->restored, relation);
 	restore->waiting = list_delete_ptr(restore->waiting, staged);
-	if (fields_text(staged->summary, "rows") != NULL
-			? is_stream(relation) && staged_restore_stream(staged)
-			: is_query(relation) && restore_query(restore, staged))
+
+	bool of_stream = fields_text(staged->summary, "rows") != NULL;
+	bool restored = of_stream && is_stream(relation) && staged_restore_stream(staged);
+
+	if (!of_stream && is_query(relation) && definition_find(relation) == NULL)
+	{
+		/* The items stay, for its own REFRESH to report. */
+		if (!restore_query(restore, staged))
+			return false;
+		restored = true;
+	}
+	if (restored)
 		restore->restored = lappend_oid(restore->restored, relation);
 	staged_discard(staged);
-	return list_member_oid(restore->restored, relation);
+	return restored;
 }
 
 /*
@@ -257,7 +279,7 @@ restore_relation(Restore *restore, Oid relation)
 static void
 restore_staged(Oid query)
 {
-	Restore restore = {staged_list()};
+	Restore restore = {query, staged_list()};
 
 	if (restore.waiting != NIL && superuser_arg(GetAuthenticatedUserId()))
 	{
@@ -356,13 +378,6 @@ restore_follow_statement(Node *statement)
 		grant->objtype == OBJECT_TABLE && is_dump_table(linitial(grant->objects)))
 		foreach(cell, stream_relations(RELKIND_MATVIEW, NULL))
 			reconnect(lfirst_oid(cell));
-
-	/* Labels hold the names of into_tables. */
 	if ((IsA(statement, RenameStmt) || IsA(statement, AlterObjectSchemaStmt)) && is_installed())
-	{
-		CommandCounterIncrement();
-		foreach(cell, definition_list())
-			if (OidIsValid(((QueryDefinition *) lfirst(cell))->into_table))
-				label_store(((QueryDefinition *) lfirst(cell))->query);
-	}
+		labels_follow_renames();
 }

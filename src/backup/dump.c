@@ -3,6 +3,7 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/xlog.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -14,12 +15,13 @@
 #include "utils/snapmgr.h"
 
 #include "backup/dump.h"
+#include "backup/fingerprint.h"
 #include "catalog/definition.h"
 #include "catalog/internal.h"
+#include "catalog/partitions.h"
 #include "catalog/record.h"
 #include "catalog/record_json.h"
 #include "compat.h"
-#include "log/history.h"
 #include "log/prepared.h"
 #include "log/sequencer.h"
 
@@ -115,18 +117,33 @@ put_logs(Dump *dump, Oid log_id, Oid relid, int input)
 	table_close(relation, NoLock);
 }
 
-static void
-put_stream(Dump *dump, Oid relid, bool is_read)
+/* As the stream's own COPY will find them. */
+static int64
+count_rows(Oid relid)
 {
 	Relation stream = table_open(relid, AccessShareLock);
-	int64 rows = history_as_of(relid, GetActiveSnapshot()).rows;
-	int64 hash = is_read ? 0 : portable_hash_of_rows(stream, GetActiveSnapshot());
+	TableScanDesc scan = table_beginscan(stream, GetActiveSnapshot(), 0, NULL);
+	TupleTableSlot *slot = table_slot_create(stream, NULL);
+	int64 rows = 0;
 
-	dump->relation = relid;
-	put_logs(dump, relid, relid, -1);
-	put_summary(dump, psprintf(", \"rows\": \"" INT64_FORMAT "\"%s", rows,
-							   is_read ? "" : psprintf(", \"hash\": \"" INT64_FORMAT "\"", hash)));
+	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
+		rows++;
+	ExecDropSingleTupleTableSlot(slot);
+	table_endscan(scan);
 	table_close(stream, NoLock);
+	return rows;
+}
+
+static void
+put_stream(Dump *dump, Oid stream, bool is_read)
+{
+	char *fields = psprintf(", \"rows\": \"" INT64_FORMAT "\"", count_rows(stream));
+
+	dump->relation = stream;
+	put_logs(dump, stream, stream, -1);
+	put_summary(dump, is_read ? fields
+							  : psprintf("%s, \"fingerprint\": \"%s\"", fields,
+										 fingerprint_as_of(stream, GetActiveSnapshot())));
 }
 
 static void
@@ -143,14 +160,21 @@ put_record(Dump *dump, ItemKind kind, const char *table_name, Oid query, List *t
 static void
 put_query(Dump *dump, const QueryDefinition *definition)
 {
-	List *names = NIL;
+	List *inputs = NIL;
 	ListCell *input;
 	ListCell *log_id;
 
 	dump->relation = definition->query;
 	foreach(input, definition->inputs)
-		names = lappend(names, qualified_name(lfirst_oid(input)));
-	put_record(dump, ITEM_DEFINITION, "definitions", definition->query, names);
+	{
+		Oid relid = lfirst_oid(input);
+		bool can_scan =
+			!stream_relkind(relid) && !(has_unlogged_rows(relid) && RecoveryInProgress());
+
+		inputs = lappend(lappend(inputs, qualified_name(relid)),
+						 can_scan ? fingerprint_as_of(relid, GetActiveSnapshot()) : NULL);
+	}
+	put_record(dump, ITEM_DEFINITION, "definitions", definition->query, inputs);
 	put_record(dump, ITEM_PROGRESS, "progress", definition->query, NIL);
 	put_logs(dump, definition->query, definition->query, -1);
 	forboth(input, definition->inputs, log_id, definition->log_ids)

@@ -13,10 +13,10 @@
 
 typedef enum ItemKind
 {
-	/* With "format" and "items". A stream's has "rows", and "hash" if no query reads it. */
+	/* With "format" and "items". A stream's has "rows", and "fingerprint" if no query reads it. */
 	ITEM_SUMMARY = 's',
 
-	/* A query's first item. Its texts name the inputs. */
+	/* A query's first item. Its texts are each input's name, and a table's fingerprint. */
 	ITEM_DEFINITION = 'd',
 	ITEM_PROGRESS = 'p',
 

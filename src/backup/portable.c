@@ -1,13 +1,9 @@
 #include "postgres.h"
 
-#include "access/tableam.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/rel.h"
 
 #include "backup/portable.h"
 #include "engine/archive.h"
@@ -395,37 +391,4 @@ portable_to_entry(char kind, Portable portable, TupleDesc dumped, TupleDesc desc
 	if (payload_of(kind) == PAYLOAD_STATE)
 		return take_state(&texts, portable.bytes);
 	return pack_by_name(take_rows(&texts, rest, dumped), desc, chunk_headers(rest));
-}
-
-/* The same in a database that has the same rows, however they were committed. */
-int64
-portable_hash_of_rows(Relation stream, Snapshot snapshot)
-{
-	TupleDesc desc = RelationGetDescr(stream);
-	TableScanDesc scan = table_beginscan(stream, snapshot, 0, NULL);
-	TupleTableSlot *slot = table_slot_create(stream, NULL);
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "stream row hash", ALLOCSET_DEFAULT_SIZES);
-	Texts texts = {0};
-	uint64 hash = 0;
-
-	while (table_scan_getnextslot(scan, ForwardScanDirection, slot))
-	{
-		for (int i = 0; i < desc->natts; i++)
-		{
-			if (TupleDescAttr(desc, i)->attisdropped || slot->tts_isnull[i])
-				continue;
-
-			ValueType *type = type_with_oid(&texts, TupleDescAttr(desc, i)->atttypid);
-			MemoryContext caller = MemoryContextSwitchTo(scratch);
-			const char *text = OutputFunctionCall(&type->output, slot->tts_values[i]);
-
-			hash = hash_bytes_extended((const unsigned char *) text, (int) strlen(text), hash);
-			MemoryContextSwitchTo(caller);
-		}
-		MemoryContextReset(scratch);
-	}
-	ExecDropSingleTupleTableSlot(slot);
-	table_endscan(scan);
-	return (int64) hash;
 }

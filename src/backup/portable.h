@@ -5,8 +5,7 @@
 #ifndef STREAM_PORTABLE_H
 #define STREAM_PORTABLE_H
 
-#include "utils/relcache.h"
-#include "utils/snapshot.h"
+#include "nodes/pg_list.h"
 
 #include "engine/chunk.h"
 
@@ -25,7 +24,5 @@ extern TupleDesc portable_to_columns(Portable portable);
 
 extern Portable portable_of_entry(char kind, void *data, TupleDesc desc);
 extern void *portable_to_entry(char kind, Portable portable, TupleDesc dumped, TupleDesc desc);
-
-extern int64 portable_hash_of_rows(Relation stream, Snapshot snapshot);
 
 #endif

@@ -24,6 +24,7 @@
 #include "utils/snapmgr.h"
 #include "utils/varlena.h"
 
+#include "backup/fingerprint.h"
 #include "backup/staged.h"
 #include "catalog/change.h"
 #include "catalog/internal.h"
@@ -329,7 +330,7 @@ staged_restore_stream(const Staged *staged)
 	int64 dumped = fields_integer(staged->summary, "rows");
 
 	if (has_running_reader(staged->relation) ||
-		(received != dumped && fields_text(staged->summary, "hash") != NULL))
+		(received != dumped && fields_text(staged->summary, "fingerprint") != NULL))
 		return false;
 	if (received != dumped && received != 0)
 		ereport(ERROR,
@@ -342,26 +343,9 @@ staged_restore_stream(const Staged *staged)
 	return true;
 }
 
-static bool
-has_dumped_rows(const Staged *staged)
-{
-	Relation stream = table_open(staged->relation, NoLock);
-	int settings = portable_settings_apply();
-
-	CommandCounterIncrement();
-
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	int64 hash = portable_hash_of_rows(stream, snapshot);
-
-	UnregisterSnapshot(snapshot);
-	AtEOXact_GUC(false, settings);
-	table_close(stream, NoLock);
-	return hash == fields_integer(staged->summary, "hash");
-}
-
 /*
  * A dump with no queries has no REFRESH to say that all its data has come. So this runs when a
- * stream's items have, and in the worker after commits, and knows the rows by their hash. It
+ * stream's items have, and in the worker after commits, and knows the rows by their fingerprint. It
  * also discards the items of what is in use.
  */
 void
@@ -378,7 +362,7 @@ staged_restore_unread_streams(void)
 		bool in_use =
 			has_running_reader(staged->relation) || definition_find(staged->relation) != NULL;
 
-		if (!in_use && fields_text(staged->summary, "hash") == NULL)
+		if (!in_use && fields_text(staged->summary, "fingerprint") == NULL)
 			continue;
 		if (!in_use && is_stream(staged->relation))
 		{
@@ -387,7 +371,8 @@ staged_restore_unread_streams(void)
 
 			if (surplus < 0)
 				continue;
-			if (surplus == 0 && has_dumped_rows(staged))
+			if (surplus == 0 &&
+				fingerprint_matches(staged->relation, fields_text(staged->summary, "fingerprint")))
 				replace_rows(staged);
 		}
 		staged_discard(staged);
@@ -425,7 +410,7 @@ SQL_FUNCTION(stream_stage)
 	delete_item(table, number, TextDatumGetCString(column_of(tuple, table, ITEM_COLUMN_RELATION)));
 	CatalogTupleInsert(table, tuple);
 	table_close(table, NoLock);
-	if (number == 0 && fields_text(fields, "hash") != NULL)
+	if (number == 0 && fields_text(fields, "fingerprint") != NULL)
 		staged_restore_unread_streams();
 	if (number == 0)
 		catalog_change_note(InvalidOid);

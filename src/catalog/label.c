@@ -5,6 +5,7 @@
 #include "catalog/pg_class.h"
 #include "commands/seclabel.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 
 #include "catalog/definition.h"
 #include "catalog/internal.h"
@@ -49,11 +50,8 @@ label_store(Oid query)
 	Relation table = internal_table_open("definitions", AccessShareLock);
 	const char *fields = record_to_json(table, record_find(table, query, NULL));
 	const char *label = psprintf("{\"format\": \"%d\", %s", LABEL_FORMAT, fields + 1);
-	ObjectAddress object = {RelationRelationId, query, 0};
-	const char *previous = GetSecurityLabel(&object, EXTENSION_NAME);
 
-	if (previous == NULL || strcmp(previous, label) != 0)
-		SetSecurityLabel(&object, EXTENSION_NAME, label);
+	SetSecurityLabel(&(ObjectAddress){RelationRelationId, query, 0}, EXTENSION_NAME, label);
 	table_close(table, AccessShareLock);
 	CommandCounterIncrement();
 }
@@ -66,4 +64,25 @@ label_read(Oid query)
 		GetSecurityLabel(&(ObjectAddress){RelationRelationId, query, 0}, EXTENSION_NAME);
 
 	return label != NULL ? parse_label(label) : NULL;
+}
+
+/* They hold the names of into_tables. */
+void
+labels_follow_renames(void)
+{
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	foreach(cell, definition_list())
+	{
+		const QueryDefinition *definition = lfirst(cell);
+		Jsonb *label = label_read(definition->query);
+		const char *name = label != NULL ? fields_text(label, "into_table") : NULL;
+
+		if (name == NULL || strcmp(name, qualified_name(definition->into_table)) == 0)
+			continue;
+		LockRelationOid(definition->query, ShareUpdateExclusiveLock);
+		if (is_query(definition->query))
+			label_store(definition->query);
+	}
 }

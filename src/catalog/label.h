@@ -6,6 +6,7 @@
 
 extern void label_install(void);
 extern void label_store(Oid query);
+extern void labels_follow_renames(void);
 extern Jsonb *label_read(Oid query);
 
 #endif

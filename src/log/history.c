@@ -73,9 +73,11 @@ history_clock(Log *log, Oid stream, TimeScale *scale, int64 position)
 	return clock;
 }
 
+/* As committed now, whatever the transaction's snapshot. */
 History
-history_as_of(Oid stream, Snapshot snapshot)
+history_summarize(Oid stream)
 {
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Log log = log_open(is_unlogged(stream), AccessShareLock, snapshot);
 	TimeScale *scale = time_scale_create(list_make1_oid(stream));
 	History history = {.start = history_start(&log, stream)};
@@ -94,19 +96,9 @@ history_as_of(Oid stream, Snapshot snapshot)
 	}
 	log_scan_end(&scan);
 	log_close(&log);
+	UnregisterSnapshot(snapshot);
 	stream_clock_follow(&clock, scale, sequencer_now());
 	history.clock = clock.now.time;
-	return history;
-}
-
-/* As committed now, whatever the transaction's snapshot. */
-History
-history_summarize(Oid stream)
-{
-	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	History history = history_as_of(stream, snapshot);
-
-	UnregisterSnapshot(snapshot);
 	return history;
 }
 

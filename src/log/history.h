@@ -24,7 +24,6 @@ typedef struct History
 extern HistoryStart history_start(Log *log, Oid stream);
 extern int64 history_first_key(Log *log, Oid stream);
 extern StreamClock history_clock(Log *log, Oid stream, TimeScale *scale, int64 position);
-extern History history_as_of(Oid stream, Snapshot snapshot);
 extern History history_summarize(Oid stream);
 extern bool history_uses_max_delay(Oid stream);
 extern void history_hold(Oid stream);
