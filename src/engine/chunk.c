@@ -16,11 +16,14 @@
 #define CHUNK_VERSION 1
 #define BY_REFERENCE 0xFF
 
+/* Far more than any writer packs. Rows that are all alike take no room, so size is no bound. */
+#define MAX_ROWS (16 * 1024 * 1024)
+
 typedef struct PackedColumn
 {
 	int16 attnum; /* or the negated flag of a row header */
 	uint8 width;  /* bytes for each row, or BY_REFERENCE */
-	bool has_nulls;
+	uint8 has_nulls;
 	uint32 offset;
 } PackedColumn;
 
@@ -110,6 +113,13 @@ choose_width(Source *source, int rows)
 		least < greatest ? pg_leftmost_one_pos64((uint64) greatest - (uint64) least) / 8 + 1 : 0;
 }
 
+/* Distances are moved a whole word at a time, so the last one needs room for a word. */
+static Size
+integers_size(int rows, int width)
+{
+	return sizeof(int64) + (width > 0 ? (Size) (rows - 1) * width + sizeof(uint64) : 0);
+}
+
 /* Settles the column's encoding and returns its end. */
 static Size
 lay_out(Source *source, int rows, Size offset)
@@ -124,11 +134,7 @@ lay_out(Source *source, int rows, Size offset)
 		return MAXALIGN(write_references(source, rows, NULL, offset));
 	}
 	choose_width(source, rows);
-	offset += sizeof(int64);
-	/* Distances are moved a whole word at a time, so the last one needs room for a word. */
-	if (source->packed.width > 0)
-		offset += (Size) (rows - 1) * source->packed.width + sizeof(uint64);
-	return MAXALIGN(offset);
+	return MAXALIGN(offset + integers_size(rows, source->packed.width));
 }
 
 static void
@@ -176,6 +182,8 @@ chunk_pack(const Batch *batch, int headers)
 	Source *sources = palloc0(sizeof(Source) * (batch->desc->natts + 3));
 	int count = 0;
 
+	if (batch->rows > MAX_ROWS)
+		elog(ERROR, "too many rows for a stream chunk: %d", batch->rows);
 	for (int flag = CHUNK_RANKS; flag > 0; flag >>= 1)
 		if (headers & flag)
 			sources[count++] =
@@ -210,10 +218,22 @@ chunk_pack(const Batch *batch, int headers)
 	return chunk;
 }
 
+static void
+require_sound(bool condition)
+{
+	if (unlikely(!condition))
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("stream chunk is malformed")));
+}
+
+/* Every reader starts here, so it also checks the header. */
 int
 chunk_rows(const Chunk *chunk)
 {
+	require_sound(chunk != NULL && VARSIZE(chunk) >= offsetof(Chunk, columns));
 	check_format("stream chunk", chunk->version, CHUNK_VERSION);
+	require_sound(chunk->rows <= MAX_ROWS &&
+				  VARSIZE(chunk) >=
+					  offsetof(Chunk, columns) + chunk->ncolumns * sizeof(PackedColumn));
 	return (int) chunk->rows;
 }
 
@@ -245,16 +265,23 @@ find_column(const Chunk *chunk, int attnum)
 static Size
 data_offset(const Chunk *chunk, const PackedColumn *column)
 {
-	return column->offset + (column->has_nulls ? bitmap_size((int) chunk->rows) : 0);
+	Size offset = column->offset + (column->has_nulls ? bitmap_size((int) chunk->rows) : 0);
+
+	require_sound(offset == MAXALIGN(offset) && offset <= VARSIZE(chunk));
+	return offset;
 }
 
 static void
 read_integers(const Chunk *chunk, const PackedColumn *column, int64 *values)
 {
-	const char *data = (const char *) chunk + data_offset(chunk, column);
-	int64 least = *(const int64 *) data;
+	Size offset = data_offset(chunk, column);
 	int width = column->width;
 	int rows = (int) chunk->rows;
+
+	require_sound(width <= sizeof(uint64) && offset + integers_size(rows, width) <= VARSIZE(chunk));
+
+	const char *data = (const char *) chunk + offset;
+	int64 least = *(const int64 *) data;
 
 	if (width == 0)
 	{
@@ -274,12 +301,35 @@ read_integers(const Chunk *chunk, const PackedColumn *column, int64 *values)
 	}
 }
 
+/* Of the value at "data", which must be whole within "room" bytes, and not toasted. */
+static inline Size
+value_size(Form_pg_attribute attribute, const char *data, int64 room)
+{
+	int64 size = attribute->attlen;
+
+	require_sound(room > 0);
+	if (size == -1 && VARATT_IS_SHORT(data))
+		size = VARSIZE_SHORT(data); /* 0 for a toast pointer */
+	else if (size == -1)
+	{
+		require_sound(room >= VARHDRSZ && data == (const char *) INTALIGN(data) &&
+					  !VARATT_IS_COMPRESSED(data) && VARSIZE(data) >= VARHDRSZ);
+		size = VARSIZE(data);
+	}
+	else if (size == -2)
+		size = (int64) strnlen(data, room) + 1;
+	require_sound(size > 0 && size <= room);
+	return size;
+}
+
 static void
 read_column(const Chunk *chunk, const PackedColumn *column, Form_pg_attribute attribute,
 			Column target)
 {
 	const char *base = (const char *) chunk;
 	int rows = (int) chunk->rows;
+	Size offset = data_offset(chunk, column);
+	Size end = VARSIZE(chunk);
 
 	if (attribute->attbyval != (column->width != BY_REFERENCE))
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
@@ -292,17 +342,15 @@ read_column(const Chunk *chunk, const PackedColumn *column, Form_pg_attribute at
 		read_integers(chunk, column, (int64 *) target.values);
 		return;
 	}
-
-	Size offset = data_offset(chunk, column);
-
 	for (int row = 0; row < rows; row++)
 	{
 		target.values[row] = 0;
 		if (target.nulls[row])
 			continue;
+		require_sound(offset < end);
 		offset = att_align_pointer(offset, attribute->attalign, attribute->attlen, base + offset);
 		target.values[row] = PointerGetDatum(base + offset);
-		offset = att_addlength_pointer(offset, attribute->attlen, base + offset);
+		offset += value_size(attribute, base + offset, (int64) (end - offset));
 	}
 }
 

@@ -8,6 +8,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
+#include "port/pg_crc32c.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -22,7 +23,7 @@
 #define COLUMN_RELATION 1
 #define COLUMN_KIND 2
 #define COLUMN_KEY 4
-#define COLUMN_DATA 14
+#define COLUMN_DATA 15
 
 /* The OIDs of the logged and the unlogged table, one of which every commit needs. */
 static Oid known_tables[2];
@@ -60,6 +61,19 @@ log_close(Log *log)
 	table_close(log->table, NoLock);
 }
 
+/* Values are used in place, so a damaged one could crash whatever reads it. */
+static uint32
+checksum_of(const void *data)
+{
+	pg_crc32c crc;
+
+	if (data == NULL)
+		return 0;
+	INIT_CRC32C(crc);
+	COMP_CRC32C(crc, VARDATA_ANY(data), VARSIZE_ANY_EXHDR(data));
+	return crc;
+}
+
 /* "data" is a varlena value, or NULL. */
 void
 log_append(Log *log, const LogEntry *entry, const void *data)
@@ -69,6 +83,7 @@ log_append(Log *log, const LogEntry *entry, const void *data)
 	Datum keys[] = {ObjectIdGetDatum(entry->relation), CharGetDatum(entry->kind),
 					Int64GetDatum(entry->key), Int64GetDatum(entry->part)};
 
+	((LogEntry *) GETSTRUCT(tuple))->checksum = checksum_of(data);
 	/* CatalogTupleInsert() would set up the index anew, at a cost that small commits feel. */
 	heap_insert(log->table, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
 	index_insert(log->index, keys, (bool[lengthof(keys)]){false}, &tuple->t_self, log->table,
@@ -133,8 +148,15 @@ log_data(const LogScan *scan)
 	bool isnull;
 	Datum data =
 		heap_getattr(scan->tuple, COLUMN_DATA, RelationGetDescr(scan->log->table), &isnull);
+	void *copy = isnull ? NULL : PG_DETOAST_DATUM_COPY(data);
+	const LogEntry *entry = (const LogEntry *) GETSTRUCT(scan->tuple);
 
-	return isnull ? NULL : PG_DETOAST_DATUM_COPY(data);
+	if (checksum_of(copy) != entry->checksum)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATA_CORRUPTED), errmsg("an entry of the stream log is damaged"),
+				 errdetail("The checksum is wrong for relation %u, kind '%c', key %lld.",
+						   entry->relation, entry->kind, (long long) entry->key)));
+	return copy;
 }
 
 void

@@ -83,6 +83,7 @@ typedef struct LogEntry
 	int64 idle;		  /* the stream's option when it was written */
 	int64 lead;		  /* how far its greatest timestamp is ahead of "clock" */
 	int64 max_delay;  /* the option, or 0 */
+	uint32 checksum;  /* of the data; log_append() sets it */
 } LogEntry;
 
 /* The work that an entry is, in bytes. Rows that pack into nothing are still work. */
