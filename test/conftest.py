@@ -249,7 +249,7 @@ def new_database(admin):
 
     written = log.read_bytes()[log_start:].decode(errors="replace")
     print(written[-8000:])  # pytest shows it if the test failed
-    crashes = re.findall(r".*was terminated by signal.*", written)
+    crashes = re.findall(r"(?m)^.*was terminated by signal.*", written)
     if crashes:
         admin.reconnect()
     for dbname in names:
