@@ -28,6 +28,15 @@
 
 static const char unshared_mark[] = "one block for each chunk";
 
+/* UBSan would look in /proc/self/environ, which the server overwrites with its process title. */
+extern const char *__ubsan_default_options(void);
+
+const char *
+__ubsan_default_options(void)
+{
+	return getenv("UBSAN_OPTIONS");
+}
+
 WRAP(MemoryContext, AllocSetContextCreateInternal, MemoryContext parent, const char *name,
 	 Size least, Size first, Size most)
 {

@@ -165,6 +165,7 @@ def damage(rng, chunk):
 def the_chunk(db, columns, values):
     """Makes a stream with one chunk in the log, and returns that."""
     db.run(f"""
+        SET synchronous_commit = off;
         CREATE TABLE s (t int, {columns}) USING stream WITH (time_column = t);
         INSERT INTO s SELECT i, {values} FROM generate_series(1, 9) i""")
     return db.value("SELECT data FROM stream.log")

@@ -47,6 +47,12 @@ typedef struct Source
 } Source;
 
 static Size
+data_start(int ncolumns)
+{
+	return MAXALIGN(offsetof(Chunk, columns) + ncolumns * sizeof(PackedColumn));
+}
+
+static Size
 bitmap_size(int rows)
 {
 	return MAXALIGN(BITMAPLEN(rows));
@@ -195,7 +201,7 @@ chunk_pack(const Batch *batch, int headers)
 										.values = (int64 *) batch->columns[i].values,
 										.nulls = batch->columns[i].nulls};
 
-	Size size = MAXALIGN(offsetof(Chunk, columns) + count * sizeof(PackedColumn));
+	Size size = data_start(count);
 
 	for (int i = 0; i < count; i++)
 		size = lay_out(&sources[i], batch->rows, size);
@@ -231,9 +237,9 @@ chunk_rows(const Chunk *chunk)
 {
 	require_sound(chunk != NULL && VARSIZE(chunk) >= offsetof(Chunk, columns));
 	check_format("stream chunk", chunk->version, CHUNK_VERSION);
-	require_sound(chunk->rows <= MAX_ROWS &&
-				  VARSIZE(chunk) >=
-					  offsetof(Chunk, columns) + chunk->ncolumns * sizeof(PackedColumn));
+	require_sound(chunk->rows <= MAX_ROWS && VARSIZE(chunk) >= data_start(chunk->ncolumns));
+	require_sound(chunk->ncolumns > 0 ? chunk->columns[0].offset == data_start(chunk->ncolumns)
+									  : VARSIZE(chunk) == data_start(0));
 	return (int) chunk->rows;
 }
 
@@ -364,7 +370,8 @@ chunk_unpack(const Chunk *chunk, Batch *batch, const AttrNumber *attnums)
 	int rows = chunk_rows(chunk);
 	int first = batch->rows;
 
-	batch_reserve(batch, first + rows);
+	/* Even a chunk with no rows leaves the batch with its arrays. */
+	batch_reserve(batch, Max(first + rows, 1));
 	for (int i = 0; i < batch->desc->natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(batch->desc, i);

@@ -252,6 +252,17 @@ chunk_scan(LogScan *entries)
 	return scan;
 }
 
+/* An entry with no rows has no data, so readers count on a row in each chunk. */
+static Chunk *
+filled_chunk(const LogScan *scan)
+{
+	Chunk *chunk = log_data(scan);
+
+	if (chunk != NULL && chunk_rows(chunk) == 0)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("stream chunk is empty")));
+	return chunk;
+}
+
 /* A copy of the next chunk, or NULL at the end. */
 Chunk *
 chunk_scan_next(ChunkScan *scan)
@@ -262,9 +273,9 @@ chunk_scan_next(ChunkScan *scan)
 		return NULL;
 	while (scan->parts.scan != NULL && (part = log_next(&scan->parts)) != NULL)
 		if (part->part >= scan->first_part)
-			return log_data(&scan->parts);
+			return filled_chunk(&scan->parts);
 	chunk_scan_end(scan);
-	return log_data(scan->entries);
+	return filled_chunk(scan->entries);
 }
 
 void
