@@ -5,6 +5,7 @@ import itertools
 import json
 import re
 import select
+import struct
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,16 @@ def refused(db, sql):
     with pytest.raises(psycopg.Error) as caught:
         db.run(sql)
     return full_text(caught.value)
+
+
+def log_checksum(data):
+    """What stream.log holds beside the data: CRC-32C with no final inversion, as a signed integer."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return struct.unpack("i", struct.pack("I", crc))[0]
 
 
 class Session:

@@ -6,11 +6,12 @@ FUZZ_SEEDS picks the seeds, as in "7" or "100-199".
 import os
 import random
 import re
-import struct
 
 import psycopg
 import pytest
 from psycopg import sql
+
+from conftest import log_checksum
 
 first, _, last = os.environ.get("FUZZ_SEEDS", "0").partition("-")
 each_seed = pytest.mark.parametrize("seed", range(int(first), int(last or first) + 1))
@@ -132,16 +133,6 @@ def test_one_off_windows(db, inputs, seed):
     assert 500 < answers.count(None) < 1400
 
 
-def checksum(data):
-    """CRC-32C with no final inversion, as a signed integer."""
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    return struct.unpack("i", struct.pack("I", crc))[0]
-
-
 def damage(rng, chunk):
     """Favours the start, where the header and the directory of columns are."""
     damaged = bytearray(chunk)
@@ -210,9 +201,9 @@ def test_chunk_parser_keeps_within_a_chunk_whose_checksum_fits(db, seed):
         """nullif(i, 2) * 1e15, nullif(i, 3)::text::bytea,
            CASE i WHEN 5 THEN repeat('x', 130)::bytea END, md5(i::text)::uuid, 7""",
     )
-    assert db.value("SELECT checksum FROM stream.log") == checksum(chunk)
+    assert db.value("SELECT checksum FROM stream.log") == log_checksum(chunk)
     answers = []
     for damaged in (damage(rng, chunk) for _ in range(700)):
-        db.run("UPDATE stream.log SET data = %s, checksum = %s", damaged, checksum(damaged))
+        db.run("UPDATE stream.log SET data = %s, checksum = %s", damaged, log_checksum(damaged))
         answers.append(attempt(db, rng.choice(READS)))
     assert 100 < answers.count(None) < 650

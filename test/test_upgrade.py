@@ -15,7 +15,7 @@ import pytest
 
 import shop
 from cluster import Cluster
-from conftest import Session, refused, wait_until
+from conftest import Session, log_checksum, refused, wait_until
 from test_dump import dump, run_script
 
 CHECKOUT = Path(__file__).parents[1]
@@ -171,7 +171,10 @@ def test_unknown_format_stops_the_query(db, what, kind):
     db.checkpoint()
     db.run("INSERT INTO s VALUES (2)")
     db.sync()
-    db.run("UPDATE stream.log SET data = set_byte(data, 0, 99) WHERE kind = %s", kind)
+    for old in db.column("SELECT data FROM stream.log WHERE kind = %s", kind):
+        new = bytes([99]) + old[1:]
+        put = "UPDATE stream.log SET data = %s, checksum = %s WHERE data = %s"
+        db.run(put, new, log_checksum(new), old)
     db.restart_worker()
     db.sync()
     assert db.status("q").error == f"{what} has unknown format version 99"
