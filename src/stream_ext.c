@@ -10,6 +10,7 @@
 #include "catalog/label.h"
 #include "catalog/shared.h"
 #include "compat.h"
+#include "log/commit.h"
 #include "log/log.h"
 #include "log/missing_values.h"
 #include "log/writer.h"
@@ -93,6 +94,7 @@ _PG_init(void)
 	log_install();
 	missing_values_install();
 	writer_install();
+	commit_install();
 	planner_hooks_install();
 	view_access_install();
 	utility_hook_install();

@@ -93,6 +93,7 @@ def network(db):
         ],
         [
             "VACUUM FULL",
+            "REFRESH MATERIALIZED VIEW q; REFRESH MATERIALIZED VIEW CONCURRENTLY d",
             "VACUUM (FREEZE, ANALYZE)",
             "CLUSTER t USING t_pkey",
             "CLUSTER stream.log USING log_pkey",
@@ -130,8 +131,6 @@ def test_commands_that_would_break_a_query_are_refused(db, network):
             "ALTER MATERIALIZED VIEW q SET ACCESS METHOD heap",
             "is not supported on continuous query",
         ),
-        ("REFRESH MATERIALIZED VIEW q", "continuous query"),
-        ("REFRESH MATERIALIZED VIEW CONCURRENTLY d", "cannot refresh"),
         ("REFRESH MATERIALIZED VIEW q WITH NO DATA", "continuous query"),
         ("DROP TABLE t", "other objects depend on it"),
         ("DROP TABLE mirror", "other objects depend on it"),
@@ -162,6 +161,15 @@ def test_cascade_takes_the_queries_and_all_they_stored(db, network, command, lef
     assert not db.rows("""
         SELECT DISTINCT relation FROM stream.log
         EXCEPT SELECT oid FROM pg_class EXCEPT SELECT unnest(log_ids) FROM stream.definitions""")
+
+
+def test_generated_column_keeps_its_expression(db):
+    if db.conn.info.server_version < 170000:
+        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
+    db.run("CREATE TABLE t (v int, twice int GENERATED ALWAYS AS (2 * v) STORED)")
+    db.create_query("q", "SELECT twice FROM t")
+    change = "ALTER TABLE t ALTER twice SET EXPRESSION AS (3 * v)"
+    assert "while continuous query public.q reads it" in refused(db, change)
 
 
 def test_new_owners(db, network, new_user):

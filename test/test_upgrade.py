@@ -80,6 +80,10 @@ def test_pg_upgrade_to_another_server(own_db, expected):
         new.start()
         with contextlib.closing(Session(new)) as db:
             assert "depend on it" in refused(db, "DROP TABLE named_log")
+            db.run("BEGIN; CREATE PUBLICATION everything FOR ALL TABLES")
+            assert db.column("SELECT DISTINCT schemaname FROM pg_publication_tables") == ["public"]
+            assert db.value("SELECT relrewrite = oid FROM pg_class WHERE relname = 'progress'")
+            db.run("ROLLBACK")
             assert "REFRESH" in refused(db, "SELECT stream.pause_query('unstarted')")
             shop.assert_same(shop.carry_on(db), expected)
 

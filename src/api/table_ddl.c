@@ -212,6 +212,25 @@ finish_move(Oid partition, Move move)
 	check_outputs(partition);
 }
 
+/* It changes the rows' values, and no trigger fires. */
+static void
+refuse_new_expression(Oid table)
+{
+	ListCell *cell;
+	ListCell *input;
+
+	foreach(cell, definition_list())
+		foreach(input, ((QueryDefinition *) lfirst(cell))->inputs)
+			if (tables_overlap(lfirst_oid(input), table))
+				ereport(ERROR,
+						(errcode(ERRCODE_OBJECT_IN_USE),
+						 errmsg("cannot change a generated column of %s while continuous query %s "
+								"reads it",
+								qualified_name(table),
+								qualified_name(((QueryDefinition *) lfirst(cell))->query)),
+						 errhint("Drop the query first.")));
+}
+
 static void
 finish_alter(const AlterTableStmt *alter)
 {
@@ -225,6 +244,8 @@ finish_alter(const AlterTableStmt *alter)
 			alter->objtype == OBJECT_TABLE)
 			finish_move(RangeVarGetRelid(((PartitionCmd *) command->def)->name, NoLock, true),
 						MOVE_ATTACHED_OR_DETACHED);
+		else if (is_set_expression(command))
+			refuse_new_expression(RangeVarGetRelid(alter->relation, NoLock, true));
 		else if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType ||
 				 command->subtype == AT_SetUnLogged || command->subtype == AT_AddIdentity ||
 				 command->subtype == AT_SetIdentity)

@@ -72,8 +72,9 @@ internal_table_open(const char *name, LOCKMODE lock)
 bool
 is_installed(void)
 {
-	return OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !creating_extension &&
-		   !IsBinaryUpgrade;
+	return OidIsValid(get_am_oid(ACCESS_METHOD_NAME, true)) && !IsBinaryUpgrade &&
+		   !(creating_extension &&
+			 CurrentExtensionObject == get_extension_oid(EXTENSION_NAME, true));
 }
 
 bool

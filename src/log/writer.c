@@ -6,19 +6,15 @@
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "replication/logicalworker.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/change.h"
 #include "catalog/fault.h"
-#include "catalog/internal.h"
 #include "engine/timeline.h"
 #include "log/backpressure.h"
 #include "log/event_time.h"
 #include "log/log.h"
-#include "log/prepared.h"
 #include "log/sequencer.h"
 #include "log/writer.h"
 
@@ -444,106 +440,42 @@ describe_commit(const Writer *writer, const Chunk *chunk)
 					  .max_delay = writes->max_delay};
 }
 
-static List *
-writers_with_writes(void)
+/* With "spill", all their rows are put in parts, and they have no chunks. */
+List *
+writer_pending_commits(bool spill)
 {
-	List *active = NIL;
+	List *commits = NIL;
 	ListCell *cell;
 
 	foreach(cell, writers)
-		if (has_writes(&((Writer *) lfirst(cell))->now))
-			active = lappend(active, lfirst(cell));
-	return active;
-}
-
-static void
-check_truncations(List *active)
-{
-	List *truncated = NIL;
-	ListCell *cell;
-
-	foreach(cell, active)
-		if (((Writer *) lfirst(cell))->now.truncated)
-			truncated = lappend_oid(truncated, ((Writer *) lfirst(cell))->stream);
-	if (truncated != NIL)
-		refuse_partial_truncation(truncated);
-}
-
-/* Locks are taken before the ticket, as waiting with a ticket would hold up the worker. */
-static void
-write_commits(void)
-{
-	List *active = writers_with_writes();
-	Log logs[2] = {0}; /* logged and unlogged */
-	ListCell *cell;
-
-	if (active == NIL)
-		return;
-	check_truncations(active);
-	foreach(cell, active)
-	{
-		bool unlogged = ((Writer *) lfirst(cell))->unlogged;
-
-		if (logs[unlogged].table == NULL)
-			logs[unlogged] = log_open(unlogged, RowExclusiveLock, NULL);
-	}
-	/* Without an ID, this would pass for a transaction that has nothing of its own to flush. */
-	GetTopTransactionId();
-	if (prepared_may_exist())
-		prepared_sequence();
-
-	int64 ticket = sequencer_take_ticket();
-
-	foreach(cell, active)
-	{
-		const Writer *writer = lfirst(cell);
-		Chunk *chunk = pack_buffer(writer);
-
-		sequencer_append_commit(&logs[writer->unlogged], describe_commit(writer, chunk), chunk,
-								ticket);
-	}
-	for (int i = 0; i < lengthof(logs); i++)
-		if (logs[i].table != NULL)
-			log_close(&logs[i]);
-}
-
-static void
-prepare_commits(void)
-{
-	ListCell *cell;
-
-	check_truncations(writers);
-	foreach(cell, writers_with_writes())
 	{
 		Writer *writer = lfirst(cell);
 
-		spill_buffer(writer);
-		prepared_hold_commit(describe_commit(writer, NULL), writer->unlogged);
+		if (!has_writes(&writer->now))
+			continue;
+		if (spill)
+			spill_buffer(writer);
+
+		PendingCommit *commit = palloc(sizeof(PendingCommit));
+		Chunk *chunk = pack_buffer(writer);
+
+		*commit = (PendingCommit){describe_commit(writer, chunk), chunk, writer->unlogged};
+		commits = lappend(commits, commit);
 	}
-	prepared_hold_catalog_change();
+	return commits;
 }
 
-/* The worker must know of a new query before it can take the rows committed with that. */
-static void
-finish(bool committed)
+bool
+writer_is_in_use(void)
 {
-	catalog_change_finish(committed);
-	sequencer_return_ticket(committed);
+	return writers != NIL;
+}
+
+/* The memory goes with the transaction's. */
+void
+writer_end_transaction(void)
+{
 	writers = NIL;
-}
-
-static void
-on_transaction_event(XactEvent event, void *arg)
-{
-	/* A subscription's worker commits prepared transactions without a statement. */
-	if (event == XACT_EVENT_PRE_COMMIT && writers == NIL && IsLogicalWorker())
-		prepared_after_commit();
-	else if (event == XACT_EVENT_PRE_COMMIT && writers != NIL && is_installed())
-		write_commits();
-	else if (event == XACT_EVENT_PRE_PREPARE && is_installed())
-		prepare_commits();
-	else if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT || event == XACT_EVENT_PREPARE)
-		finish(event == XACT_EVENT_COMMIT);
 }
 
 static void
@@ -589,6 +521,5 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId own, SubTransaction
 void
 writer_install(void)
 {
-	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }

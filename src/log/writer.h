@@ -5,7 +5,7 @@
 #include "executor/tuptable.h"
 #include "utils/relcache.h"
 
-#include "engine/chunk.h"
+#include "log/log.h"
 
 /* The rows, numbered within the transaction, from "first_row" on were written by one command. */
 typedef struct CommandRun
@@ -26,6 +26,14 @@ typedef struct OwnWrites
 	int nruns;
 } OwnWrites;
 
+/* What the transaction's commit will add to the log for one stream or table. */
+typedef struct PendingCommit
+{
+	LogEntry entry; /* with no ticket */
+	Chunk *chunk;	/* or NULL */
+	bool unlogged;
+} PendingCommit;
+
 extern void writer_install(void);
 extern void writer_insert(Relation stream, TupleTableSlot **slots, int count, CommandId command);
 extern void writer_log_changes(Oid capture, const Batch *changes);
@@ -35,5 +43,9 @@ extern void writer_truncate(Relation stream);
 extern void writer_forget(Oid stream);
 extern bool writer_has_written(Oid stream);
 extern OwnWrites writer_own_writes(Oid stream);
+
+extern bool writer_is_in_use(void);
+extern List *writer_pending_commits(bool spill);
+extern void writer_end_transaction(void);
 
 #endif
