@@ -63,7 +63,8 @@ def test_streams_and_joined_tables_take_the_copy_and_the_changes(sides):
         CREATE PUBLICATION pub FOR ALL TABLES""")
     target.run("""
         CREATE EXTENSION stream_ext;
-        CREATE TABLE s (v int, k int) USING stream; CREATE TABLE t (k int PRIMARY KEY, name text)""")
+        CREATE TABLE s (v int, k int) USING stream;
+        CREATE TABLE t (k int PRIMARY KEY, name text)""")
     target.create_query("q", "SELECT name, sum(v) FROM s JOIN t USING (k) GROUP BY name")
     subscribe(source, target, "two_phase = true")
     wait_for_rows(target, "TABLE q", [("a", 5000)])
