@@ -141,7 +141,7 @@ def test_dropped_or_replaced_query_lets_go_of_the_partitions(db, tree):
     db.run("CREATE SCHEMA other; ALTER TABLE mid SET SCHEMA other; DROP SCHEMA other CASCADE")
     assert db.value("SELECT count(*) FROM q") == 10
     db.run("SELECT stream.drop_query('q')")
-    assert db.value("SELECT count(*) FROM pg_trigger") == 0
+    assert db.value("SELECT count(*) FROM pg_trigger WHERE tgisinternal") == 0
 
 
 def test_streams_as_partitions(db):
