@@ -53,7 +53,7 @@ def test_exploding_join_pauses_alone(db, configure):
     [
         ("ALTER TABLE t ALTER k TYPE tsvector USING k::tsvector", "cannot alter type"),
         ("ALTER TABLE t DROP k", "other objects depend on it"),
-        ("ALTER TABLE t ADD w text", "reads its whole rows"),
+        ("ALTER TABLE t ADD w text", "cannot add a column"),
         ("ALTER TABLE t DISABLE TRIGGER ALL", "cannot switch the triggers"),
         ("ALTER TABLE t ENABLE TRIGGER ALL", "cannot switch the triggers"),
     ],
@@ -67,6 +67,7 @@ def test_table_cannot_change_behind_a_query(db, command, complaint):
 def test_query_follows_a_views_change_of_rights(db, new_user):
     user = new_user()
     db.run(f"CREATE TABLE t (i int); CREATE VIEW v AS TABLE t; GRANT SELECT ON v TO {user.user}")
+    db.run(f"GRANT TRIGGER ON t TO {user.user}")
     user.create_query("q", "SELECT i FROM v")
     db.sync()
     db.run("ALTER VIEW v SET (security_invoker = true); INSERT INTO t VALUES (42)")
