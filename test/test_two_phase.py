@@ -184,11 +184,12 @@ def test_failure_between_the_commit_and_its_ticket(db, point, action):
     db.sync()
     prepare(db, "INSERT INTO s VALUES (1)")
     db.run("SELECT stream.inject_fault(%s, %s)", point, action)
+    bystander = db.another()  # the server is restarting once it has ended this session too
 
     def disconnected():
         with contextlib.suppress(psycopg.OperationalError):
-            db.run("SELECT")
-        return db.conn.closed
+            bystander.run("SELECT")
+        return bystander.conn.closed
 
     with contextlib.suppress(psycopg.OperationalError):
         db.run("COMMIT PREPARED 'p'")
