@@ -42,7 +42,10 @@ def random_operator(rng, select):
 
 
 def random_query(rng, name, families, sources):
-    select = rng.choice(FAMILIES[rng.choice(families)])(rng, sources)
+    return query_over(rng, name, rng.choice(FAMILIES[rng.choice(families)])(rng, sources))
+
+
+def query_over(rng, name, select):
     operator = random_operator(rng, select)
     with_instant = bool(operator) and not (select.compound or select.names) and rng.random() < 0.6
     texts = [source.cql for source in select.sources]

@@ -1,10 +1,10 @@
 """A seed's queries, commits, faults and checks, all decided before anything runs."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import data
-from .families import FAMILIES, random_query
+from .families import FAMILIES, query_over, random_query
 from .networks import FEEDER_COLUMNS
 from .queries import VIEW_ROWS, Query, Sources
 from .timekinds import DAY, SECOND, random_time_kind, to_datetime, to_ticks
@@ -12,6 +12,7 @@ from .timeline import BEGINNING, Event, Progress, QueryTimeline, Timeline
 
 TIME_COLUMN_TYPES = [None, "timestamptz", "int", None, "timestamp", "bigint", "timestamptz"]
 FIRST_QUERIES = 30
+TWIN_SHARE = 0.25
 EVENT_COUNT = 45
 STREAMS = ["s", "s2"]
 FOR_EVER = "10000 days"
@@ -75,6 +76,7 @@ class Scenario:
         self.recorded = dict.fromkeys(STREAMS, 0)  # how many admitted rows the events have
         self.rows = []  # every row written, rolled back or not; the first value is its id
         self.queries = []
+        self.twins = []  # of some queries: the same SELECT, so that they share steps
         self.paused = []
         self.steps = []
         self.server_clock = self.time.start if self.time.arrival else to_ticks("2100-01-01")
@@ -318,6 +320,14 @@ class Scenario:
         query.replay = replay and not reads_view and not table_has_changed
         query.created_after = len(self.events)
         self.queries.append(query)
+        self.register(query)
+        twin_rng = random.Random(f"{self.seed} {query.name}")
+        if twin_rng.random() < TWIN_SHARE:
+            twin = query_over(twin_rng, f"{query.name}_twin", query.select)
+            self.twins.append(replace(twin, replay=query.replay, created_after=len(self.events)))
+            self.register(self.twins[-1])
+
+    def register(self, query):
         self.sql(
             f"SELECT stream.create_query('{query.name}', $${query.cql}$$,"
             f" into_table => {data.literal(query.into_table)},"
@@ -453,7 +463,7 @@ class Scenario:
 
     def check(self):
         self.resume_all()
-        self.steps.append(Check(list(self.queries), len(self.events)))
+        self.steps.append(Check([*self.queries, *self.twins], len(self.events)))
 
     EVENTS = {
         autocommit: 32,
