@@ -201,8 +201,7 @@ add_keys(Router *router, Probe *probe, int target)
 	probe->key = key_create(router->row.cells->desc, compared, KEY_BY_OPERATOR);
 	if (list_length(own) == list_length(hashed))
 		probe->hashes = join_side_hashes(inputs[router->start].side, own);
-	else
-		probe->hashed = key_create(router->row.cells->desc, hashed, KEY_BY_OPERATOR);
+	probe->hashed = key_create(router->row.cells->desc, hashed, KEY_BY_OPERATOR);
 }
 
 /* Takes from "pending" the positions of the conditions whose inputs have been reached. */

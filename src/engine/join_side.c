@@ -12,6 +12,7 @@
 #include "engine/graph.h"
 #include "engine/hash_index.h"
 #include "engine/join_side.h"
+#include "engine/key_numbers.h"
 #include "engine/packed_rows.h"
 
 #define SHORT_RING 8
@@ -48,6 +49,8 @@ struct JoinIndex
 	Size offset; /* of its links */
 	HashIndex rings;
 	Band *band; /* or NULL */
+	Key *key;
+	KeyNumbers *numbers; /* or NULL; each row is one use */
 
 	uint32 first; /* these three are the state of a search */
 	uint32 next;
@@ -136,8 +139,20 @@ join_side_index(JoinSide *side, List *columns, List *limits, ExprContext *contex
 		packed_rows_extend(&side->rows, sizeof(Links) + (limits != NIL ? sizeof(BandLinks) : 0))};
 	hash_index_init(&index->rings);
 	index->band = limits != NIL ? band_create(limits, context) : NULL;
+	index->key = key_create(side->row->desc, columns, KEY_BY_OPERATOR);
+	index->numbers = key_numbers_create(index->key);
 	side->indexes = lappend(side->indexes, index);
 	return index;
+}
+
+/* That of the side's row, which gains so many uses. */
+static inline uint32
+ring_hash(const JoinIndex *index, int place, int64 uses)
+{
+	if (likely(index->numbers == NULL))
+		return index->hashes[place];
+	return index->hashes[place] +
+		   key_numbers_use_row(index->numbers, index->key, index->side->row, 0, uses);
 }
 
 /* "first" is 0 for a new ring. */
@@ -228,7 +243,7 @@ static uint32
 find_row(const JoinSide *side, int place, HashSlot **slot)
 {
 	const JoinIndex *index = linitial(side->indexes);
-	const HashSlot *ring = hash_index_find(&index->rings, index->hashes[place]);
+	const HashSlot *ring = hash_index_find(&index->rings, ring_hash(index, place, 0));
 
 	if (ring == NULL)
 		return 0;
@@ -255,7 +270,7 @@ add_row(JoinSide *side, int place)
 	if (side->count++ == 0)
 		side->oldest = number;
 	foreach(cell, side->indexes)
-		add_to_index(lfirst(cell), ((JoinIndex *) lfirst(cell))->hashes[place], number);
+		add_to_index(lfirst(cell), ring_hash(lfirst(cell), place, 1), number);
 	return number;
 }
 
@@ -265,7 +280,7 @@ remove_row(JoinSide *side, int place, uint32 number)
 	ListCell *cell;
 
 	foreach(cell, side->indexes)
-		remove_from_index(lfirst(cell), ((JoinIndex *) lfirst(cell))->hashes[place], number);
+		remove_from_index(lfirst(cell), ring_hash(lfirst(cell), place, -1), number);
 	side->oldest = unlink_row(side, ARRIVAL, side->oldest, number);
 	side->count--;
 	packed_rows_remove(&side->rows, number);
@@ -341,8 +356,11 @@ join_side_expect(JoinSide *side, const Batch *batch, int from, int count)
 
 /* Returns false if it is clear that there is nothing to read. */
 bool
-join_index_search(JoinIndex *index, uint32 hash)
+join_index_search(JoinIndex *index, uint32 hash, const Key *sought, const Batch *row)
 {
+	if (unlikely(index->numbers != NULL))
+		hash += key_numbers_use_row(index->numbers, sought, row, 0, 0);
+
 	const HashSlot *ring = hash_index_find(&index->rings, hash);
 
 	index->first = index->next = ring != NULL ? ring->record : 0;

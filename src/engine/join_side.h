@@ -7,6 +7,7 @@
 
 #include "engine/archive.h"
 #include "engine/band.h"
+#include "engine/key.h"
 
 /* So many changes are hashed and prefetched together. */
 #define JOIN_STRIDE 32
@@ -37,7 +38,7 @@ extern void join_side_persist(JoinSide *side, Archive *archive);
 
 /* A search reads the rows with a hash, oldest first. It may skip those outside the limits. */
 extern void join_index_prefetch(const JoinIndex *index, const uint32 *hashes, int count);
-extern bool join_index_search(JoinIndex *index, uint32 hash);
+extern bool join_index_search(JoinIndex *index, uint32 hash, const Key *sought, const Batch *row);
 extern JoinCounts *join_index_next(JoinIndex *index);
 
 #endif

@@ -8,7 +8,6 @@
 
 struct KeyNumbers
 {
-	const Key *key;
 	RowOrder *order;
 	RowTree *values; /* their copies are the uses, and their payloads the numbers */
 	uint32 last_number;
@@ -35,7 +34,6 @@ key_numbers_create(const Key *key)
 		if (OidIsValid(clause->sortop))
 			sort_keys = lappend(sort_keys, clause);
 	}
-	numbers->key = key;
 	numbers->order = row_order_create(desc, sort_keys, false, sizeof(uint32));
 	numbers->row = (RowValues){palloc(sizeof(Datum) * key->ncolumns), palloc(key->ncolumns)};
 	return numbers;
@@ -44,7 +42,7 @@ key_numbers_create(const Key *key)
 uint32
 key_numbers_use(KeyNumbers *numbers, RowValues key, int64 uses)
 {
-	if (uses != 0)
+	if (uses > 0)
 		row_tree_add(numbers->order, &numbers->values, key, uses);
 
 	TreeRow *found = row_tree_find(numbers->order, numbers->values, key);
@@ -56,15 +54,20 @@ key_numbers_use(KeyNumbers *numbers, RowValues key, int64 uses)
 
 	while (*number == 0)
 		*number = ++numbers->last_number;
-	return murmurhash32(*number);
+
+	uint32 hash = murmurhash32(*number);
+
+	if (uses < 0)
+		row_tree_add(numbers->order, &numbers->values, key, uses);
+	return hash;
 }
 
 uint32
-key_numbers_use_row(KeyNumbers *numbers, const Batch *batch, int row, int64 uses)
+key_numbers_use_row(KeyNumbers *numbers, const Key *key, const Batch *batch, int row, int64 uses)
 {
-	for (int i = 0; i < numbers->key->ncolumns; i++)
+	for (int i = 0; i < key->ncolumns; i++)
 	{
-		const Column *column = &batch->columns[numbers->key->columns[i].column];
+		const Column *column = &batch->columns[key->columns[i].column];
 
 		numbers->row.values[i] = column->values[row];
 		numbers->row.nulls[i] = column->nulls[row];

@@ -14,9 +14,12 @@ extern KeyNumbers *key_numbers_create(const Key *key);
 
 /*
  * Counts uses of the values, which are the key's columns, or takes them back. Returns what to add
- * to their hash. That stays the same for as long as they have a use.
+ * to their hash. That stays the same from their first use to the taking back of their last.
  */
 extern uint32 key_numbers_use(KeyNumbers *numbers, RowValues key, int64 uses);
-extern uint32 key_numbers_use_row(KeyNumbers *numbers, const Batch *batch, int row, int64 uses);
+
+/* "key" says where in the batch they are. */
+extern uint32 key_numbers_use_row(KeyNumbers *numbers, const Key *key, const Batch *batch, int row,
+								  int64 uses);
 
 #endif

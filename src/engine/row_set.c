@@ -210,7 +210,7 @@ row_set_find(RowSet *set, const Batch *batch, int row)
 	uint32 hash = key_hash_row(set->key, batch, row);
 
 	if (unlikely(set->numbers != NULL))
-		hash += key_numbers_use_row(set->numbers, batch, row, 0);
+		hash += key_numbers_use_row(set->numbers, set->key, batch, row, 0);
 	return probe(set, hash, batch, row);
 }
 
@@ -221,9 +221,10 @@ enter_by_number(RowSet *set, const Batch *batch, int row)
 
 	if (record != NULL)
 		return record;
-	return add_row(
-		set, key_hash_row(set->key, batch, row) + key_numbers_use_row(set->numbers, batch, row, 1),
-		batch, row);
+	return add_row(set,
+				   key_hash_row(set->key, batch, row) +
+					   key_numbers_use_row(set->numbers, set->key, batch, row, 1),
+				   batch, row);
 }
 
 void *

@@ -42,7 +42,7 @@ cancel_pairs(const Key *key, const Batch *batch, int from, int end, int *survivo
 
 	for (int row = from; row < end; row++)
 	{
-		uint32 number = numbers != NULL ? key_numbers_use_row(numbers, batch, row, 1) : 0;
+		uint32 number = numbers != NULL ? key_numbers_use_row(numbers, key, batch, row, 1) : 0;
 		Size position = (key_hash_row(key, batch, row) + number) & mask;
 
 		while (table[position].row != 0 &&

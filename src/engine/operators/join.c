@@ -94,7 +94,7 @@ follow(JoinOperator *join, const Change *change, const Probe *probe, int64 copie
 	int64 matches = 0;
 	JoinCounts *found;
 
-	if (!join_index_search(probe->index, hash))
+	if (!join_index_search(probe->index, hash, probe->hashed, join->row.cells))
 		return 0;
 	while ((found = join_index_next(probe->index)) != NULL)
 	{
