@@ -140,7 +140,12 @@ def test_queries_run_on_while_the_notify_queue_is_full():
             assert db.status("q").state == "running"
             assert re.search("NOTIFY queue|injected", db.status("q").error)
 
-        wait_until(lambda: db.sync() or db.status("q").error is None, "the queue has room")
+        def delivered():
+            db.run("SELECT stream.sync('10 minutes')")  # the server may have 8 GB to delete
+            return db.status("q").error is None
+
+        db.run("RESET statement_timeout")
+        wait_until(delivered, "the queue has room")
         assert listener.drain() == db.messages("q")
 
 
