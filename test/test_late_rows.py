@@ -39,6 +39,21 @@ def test_a_row_is_listed_if_it_missed_a_window(db, frozen, window, missed):
     assert db.status("q").rows_late == len(missed)
 
 
+def test_a_row_that_missed_a_session_is_listed_though_it_starts_another(db, frozen):
+    create(db)
+    db.create_query("q", "SELECT RStream(Instant(), count(*)) FROM s [Partition By k Session 5]")
+    db.run("INSERT INTO s VALUES (10, 1), (16, 2)")
+    db.checkpoint()
+    db.restart_worker()
+    db.run("INSERT INTO s VALUES (14, 1), (15, 1), (14, 3)")
+    db.run("SELECT stream.advance('s', 20)")
+    db.sync()
+    assert (db.rows("TABLE q"), db.column(LISTED, "q")) == (
+        [(15, 1), (16, 0), (19, 1), (20, 2)],
+        [14],
+    )
+
+
 def test_the_count_is_exact_past_the_cap_and_through_crashes(own_db):
     db = own_db
     create(db)

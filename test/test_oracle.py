@@ -13,8 +13,9 @@ from oracle.families import chosen_families
 from oracle.runner import Runner
 from oracle.scenario import Scenario
 
+# 99 has max_delay over timestamptz.
 # The last three have a further instant whose rows are all filtered out.
-DEFAULT_SEEDS = "0-34,201,222,313"
+DEFAULT_SEEDS = "0-34,99,201,222,313"
 
 
 def seeds():

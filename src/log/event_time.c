@@ -13,6 +13,8 @@
 #include "log/sequencer.h"
 #include "log/writer.h"
 
+#define RECENT_COMMITS 1000
+
 void
 check_time_range(Relation stream, Oid time_type, int64 time)
 {
@@ -44,17 +46,26 @@ check_skew(Relation stream, const StreamOptions *options, int64 time)
 	return limit;
 }
 
-/* The committed clock, or a part of it that is enough. The last commit nearly always has that. */
+/* The committed clock, or a time that it has passed and that is enough. A recent commit has one. */
 static int64
 committed_clock(Relation stream, int64 enough)
 {
 	Oid relid = RelationGetRelid(stream);
 	Log log = log_open(is_unlogged(relid), AccessShareLock, SnapshotSelf);
-	LogEntry last;
-	bool found = log_last(&log, relid, LOG_COMMIT, &last);
+	LogScan scan = log_scan(&log, relid, LOG_COMMIT, 0, PG_INT64_MAX);
+	const LogEntry *commit;
+	int64 passed = TIME_BEGINNING;
 
+	for (int i = 0; i < RECENT_COMMITS && passed < enough && (commit = log_previous(&scan)) != NULL;
+		 i++)
+	{
+		passed = commit->clock;
+		if (commit->flags & LOG_TRUNCATES)
+			break;
+	}
+	log_scan_end(&scan);
 	log_close(&log);
-	return found && last.clock >= enough ? last.clock : history_summarize(relid).clock;
+	return passed >= enough ? passed : history_summarize(relid).clock;
 }
 
 /* A stream with no clock yet takes anything. The transaction's earlier rows move one on. */

@@ -141,6 +141,12 @@ log_next(LogScan *scan)
 	return step(scan, ForwardScanDirection);
 }
 
+const LogEntry *
+log_previous(LogScan *scan)
+{
+	return step(scan, BackwardScanDirection);
+}
+
 /* An aligned copy of the current entry's data, or NULL. */
 void *
 log_data(const LogScan *scan)
@@ -190,7 +196,7 @@ bool
 log_last(Log *log, Oid relation, LogKind kind, LogEntry *entry)
 {
 	LogScan scan = log_scan(log, relation, kind, PG_INT64_MIN, PG_INT64_MAX);
-	const LogEntry *last = step(&scan, BackwardScanDirection);
+	const LogEntry *last = log_previous(&scan);
 
 	*entry = last ? *last : (LogEntry){0};
 	log_scan_end(&scan);

@@ -126,6 +126,7 @@ extern void log_append(Log *log, const LogEntry *entry, const void *data);
 extern LogScan log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key);
 extern LogScan log_scan_all(Log *log, Oid relation);
 extern const LogEntry *log_next(LogScan *scan);
+extern const LogEntry *log_previous(LogScan *scan);
 extern void *log_data(const LogScan *scan);
 extern void log_delete_current(LogScan *scan);
 extern void log_scan_end(LogScan *scan);

@@ -26,6 +26,11 @@ typedef struct Partition
 	pairingheap_node by_end;
 	Session shown;
 	dlist_node shown_link;
+
+	/* It lingers for a gap after a session, as a late row may miss that and yet start another. */
+	int64 final_end;
+	bool lingers;
+	dlist_node lingering_link;
 } Partition;
 
 typedef struct SessionWindow
@@ -36,6 +41,7 @@ typedef struct SessionWindow
 	HeldRows rows;
 	pairingheap *running;
 	dlist_head shown; /* these sessions all end at one time */
+	dlist_head lingering;
 	int64 started;
 	int64 closed_time; /* of the instant that closed last */
 } SessionWindow;
@@ -115,8 +121,38 @@ transfer(SessionWindow *window, Session *from, Session *to, int64 instant, int64
 static void
 drop_if_empty(SessionWindow *window, Partition *partition)
 {
-	if (partition->running.nrows == 0 && partition->shown.nrows == 0)
+	if (partition->running.nrows == 0 && partition->shown.nrows == 0 && !partition->lingers)
 		row_set_remove(window->partitions, partition);
+}
+
+static void
+set_lingering(SessionWindow *window, Partition *partition, bool lingers)
+{
+	if (partition->lingers)
+		dlist_delete(&partition->lingering_link);
+	if (lingers)
+		dlist_push_tail(&window->lingering, &partition->lingering_link);
+	partition->lingers = lingers;
+}
+
+static bool
+has_lingered(const SessionWindow *window, const Partition *partition, int64 time)
+{
+	return time_add_span(window->gap.time_type, partition->final_end, window->gap.range) <= time;
+}
+
+static void
+drop_lingering(SessionWindow *window, int64 time)
+{
+	while (!dlist_is_empty(&window->lingering))
+	{
+		Partition *partition = dlist_head_element(Partition, lingering_link, &window->lingering);
+
+		if (!has_lingered(window, partition, time))
+			return;
+		set_lingering(window, partition, false);
+		drop_if_empty(window, partition);
+	}
 }
 
 static void
@@ -129,7 +165,8 @@ retract_shown(SessionWindow *window, int64 instant)
 
 		while (partition->shown.nrows > 0)
 			held_rows_retract(&window->rows, detach_first(&partition->shown), instant);
-		drop_if_empty(window, partition);
+		partition->final_end = partition->shown.ends_at;
+		set_lingering(window, partition, true);
 	}
 }
 
@@ -167,6 +204,7 @@ reach(SessionWindow *window, int64 time)
 		dlist_push_tail(&window->shown, &partition->shown_link);
 		transfer(window, &partition->running, &partition->shown, due, 1);
 	}
+	drop_lingering(window, time);
 }
 
 static void
@@ -213,6 +251,9 @@ admit(SessionWindow *window, const Batch *batch, int row)
 		drop_if_empty(window, partition);
 		return;
 	}
+	if (partition->lingers && stamp < partition->final_end &&
+		!has_lingered(window, partition, instant))
+		report_late_row(&window->op, batch, row);
 
 	HeldRow *held = held_rows_add(&window->rows, batch, row, TIME_NEVER);
 
@@ -265,6 +306,7 @@ session_window_clear(Operator *op, int64 instant)
 	uint32 cursor = 0;
 
 	retract_shown(window, instant);
+	drop_lingering(window, TIME_NEVER);
 	pairingheap_reset(window->running);
 	while ((partition = row_set_next(window->partitions, &cursor)) != NULL)
 	{
@@ -297,6 +339,10 @@ persist_partition(void *payload, Archive *archive, void *arg)
 	Partition *partition = payload;
 
 	archive_field(archive, partition->number);
+	archive_field(archive, partition->final_end);
+	archive_field(archive, partition->lingers);
+	if (archive->loading && partition->lingers)
+		dlist_push_tail(&window->lingering, &partition->lingering_link);
 	persist_session(window, &partition->running, archive);
 	persist_session(window, &partition->shown, archive);
 	if (archive->loading && partition->running.nrows > 0)
@@ -332,6 +378,7 @@ session_window_create(Operator *input, List *key, Lifetime gap)
 	held_rows_init(&window->rows, &window->op);
 	window->running = pairingheap_allocate(compare_ends, NULL);
 	dlist_init(&window->shown);
+	dlist_init(&window->lingering);
 	window->closed_time = TIME_BEGINNING;
 	return &window->op;
 }
