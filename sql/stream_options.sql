@@ -47,6 +47,26 @@ ALTER TABLE zoned SET (retention = 'long');
 ALTER TABLE zoned RESET (colour);
 SELECT idle, max_skew, retention FROM stream.streams WHERE name = 'zoned'::regclass;
 
+-- Over integers, lateness, max_delay and max_jump are whole ticks.
+CREATE TABLE jumpy (n int) USING stream
+WITH (LATENESS = ' 250 ', max_jump = '1 Minute', time_column = n, time_unit = '10 ms');
+SELECT lateness, max_delay, max_jump FROM stream.streams WHERE name = 'jumpy'::regclass;
+ALTER TABLE jumpy SET (lateness = '15 ms');
+ALTER TABLE jumpy SET (lateness = -1);
+ALTER TABLE jumpy SET (lateness = '1 minute');
+ALTER TABLE jumpy SET (lateness = 99999999999999999999);
+ALTER TABLE jumpy SET (max_delay = 0);
+ALTER TABLE jumpy SET (max_jump = '');
+INSERT INTO jumpy VALUES (250);
+INSERT INTO jumpy VALUES (6001);
+
+-- The clock stays a valid time.
+CREATE TABLE ancient (at timestamp) USING stream WITH (time_column = at, lateness = '1 year');
+INSERT INTO ancient VALUES ('4714-12-01 BC');
+SELECT clock FROM stream.streams WHERE name = 'ancient'::regclass;
+ALTER TABLE ancient SET (max_delay = '9000 years');
+DROP TABLE jumpy, ancient;
+
 -- The meaning of time can change only while nothing depends on it.
 INSERT INTO ticks VALUES (1, 100);
 ALTER TABLE ticks SET (time_column = m);

@@ -170,6 +170,24 @@ def test_max_delay_lets_a_stream_that_never_had_a_row_keep_up(db, frozen):
     assert counts == [0, 1, 0, 1, 1]
 
 
+def test_max_delay_in_a_query_with_another_delay_or_arrival_time(db, frozen):
+    create(db, "max_delay = '10 seconds'", "timestamptz")
+    create(db, "max_delay = '20 seconds'", "timestamptz", "slow")
+    db.run("CREATE TABLE arrivals (v text) USING stream")
+    db.create_query("pairs", "SELECT IStream(v) FROM s [Rows 1] JOIN slow [Rows 1] USING (v)")
+    db.create_query("over_pairs", "SELECT count(*) FROM pairs [Range 5 Seconds]")
+    db.create_query("mixed", "SELECT count(*) FROM s [Range 20 Seconds], arrivals [Rows 1]")
+    for name in ("s", "slow"):
+        db.run(f"INSERT INTO {name} VALUES (%s, 'x')", T0)
+    db.run("INSERT INTO arrivals VALUES ('x')")
+    counts = []
+    for seconds in (9, 11, 24, 26, 31):
+        db.set_clock(after(seconds=seconds))
+        db.sync()
+        counts.append((db.value("TABLE over_pairs"), db.value("TABLE mixed")))
+    assert counts == [(1, 0), (1, 1), (1, 1), (0, 1), (0, 0)]
+
+
 def test_max_delay_counts_integer_time_from_the_unix_epoch(db, frozen):
     create(db, "time_unit = '1 ms', max_delay = 250")
     db.set_clock(after(seconds=1))

@@ -41,8 +41,12 @@ def filled(db, s):
     db.run("INSERT INTO s SELECT i, i % 3, i, 'n' || i FROM generate_series(1, 20) i")
 
 
-def test_it_agrees_with_continuous_queries(db, frozen, s):
+@pytest.mark.parametrize(
+    "options", ["lateness = 0", f"lateness = 4, max_delay = {T0.timestamp():.0f}"]
+)
+def test_it_agrees_with_continuous_queries(db, frozen, s, options):
     """With late rows, unsorted commits, heartbeats, idle instants and a truncation."""
+    db.run(f"ALTER TABLE s SET ({options})")
     one_offs = {}
     for i, text in enumerate(WINDOWS):
         cql = f"SELECT x.t, k, v, note FROM s [{text}] x"
@@ -51,7 +55,7 @@ def test_it_agrees_with_continuous_queries(db, frozen, s):
     rng = random.Random(2)
     t = 0
     for step in range(120):
-        t += rng.choice([0, 0, 1, 1, 2, 3])
+        t += rng.choice([0, 0, 1, 1, 2, 3] if step < 60 else [0, 0, 0, 0, 1])
         db.set_clock(T0 + timedelta(seconds=step * 0.6))
         if step == 80:
             db.run("TRUNCATE s")

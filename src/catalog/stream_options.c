@@ -21,6 +21,9 @@
 #include "compat.h"
 #include "engine/timeline.h"
 
+/* A clock this far behind the server's is still a valid timestamp. */
+#define MAX_CLOCK_SPAN (USECS_PER_DAY * 366 * 1000)
+
 typedef enum OptionKind
 {
 	OPTION_COLUMN,
@@ -147,7 +150,7 @@ parse_ticks(const Option *option, const char *text, int64 unit)
 	bool is_bare = end != text && count >= 0 && end[strspn(end, " \t\n")] == '\0';
 	int64 duration = is_bare ? Min(count, MAX_SPAN / unit) * unit : parse_duration(option, text);
 
-	if (duration % unit != 0 && duration < MAX_SPAN)
+	if (duration % unit != 0 && duration <= MAX_CLOCK_SPAN)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("%s is not a whole number of the stream's time_unit", option->name),
 						errhint("Over an integer time column, a bare number counts ticks.")));
@@ -164,6 +167,9 @@ set_duration(StreamOptions *options, const Option *option, const char *text)
 	if (duration < option->least)
 		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 						errmsg("%s must be more than zero", option->name)));
+	if (option->kind == OPTION_TICKS && duration > MAX_CLOCK_SPAN)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("%s must not be more than 1000 years", option->name)));
 	*(int64 *) ((char *) options + option->field) = duration;
 }
 

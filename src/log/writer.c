@@ -34,9 +34,10 @@ typedef struct Writes
 	int64 spilled_bytes;
 	int64 latest;
 	int64 advance_to;
-	int64 lateness; /* in ticks */
+	int64 lateness;	  /* in ticks */
+	int64 first_time; /* that its type has */
 	int64 max_delay;
-	bool retimed; /* those two have changed */
+	bool retimed; /* lateness or max_delay has changed */
 	bool unsorted;
 	bool truncated;
 	int nruns;
@@ -132,6 +133,7 @@ open_stream_writer(Relation stream, const StreamOptions *options)
 	if (options->time_column != InvalidAttrNumber)
 	{
 		writer->now.lateness = stream_ticks(options, options->lateness);
+		writer->now.first_time = options->time_type == INT8OID ? -MAX_TIME : MIN_TIMESTAMP;
 		writer->now.max_delay = options->max_delay;
 	}
 	return writer;
@@ -242,7 +244,7 @@ own_clock(const Writes *writes)
 {
 	if (writes->latest == TIME_BEGINNING)
 		return writes->advance_to;
-	return Max(Max(writes->latest - writes->lateness, -MAX_TIME), writes->advance_to);
+	return Max(Max(writes->latest - writes->lateness, writes->first_time), writes->advance_to);
 }
 
 static void
