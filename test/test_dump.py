@@ -489,7 +489,7 @@ def test_query_under_row_security_is_restored_under_it(db, new_user, new_copy, c
         assert copy.value("TABLE total") == 2
 
 
-def test_refresh_is_no_way_round_the_trigger_privilege(db, new_user, new_copy):
+def test_refresh_is_no_way_round_the_privileges_to_create_a_query(db, new_user, new_copy):
     ann = new_user()
     db.run(f"CREATE TABLE t (v int); GRANT SELECT ON t TO {ann.user}")
     db.create_query("q", "TABLE t")
@@ -497,5 +497,7 @@ def test_refresh_is_no_way_round_the_trigger_privilege(db, new_user, new_copy):
     copy = new_copy()
     run_script(copy, dump(db, "--schema-only"))
     assert "TRIGGER" in refused(copy.another(ann.user), "REFRESH MATERIALIZED VIEW q")
+    copy.run("REVOKE EXECUTE ON FUNCTION stream.create_query FROM PUBLIC")
+    assert "create_query" in refused(copy.another(ann.user), "REFRESH MATERIALIZED VIEW q")
     copy.run("REFRESH MATERIALIZED VIEW q; INSERT INTO t VALUES (1)")
     assert copy.column("TABLE q") == [1]

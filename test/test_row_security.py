@@ -277,3 +277,12 @@ def test_partitioned_table_has_its_own_policies(db, ann):
     ann.create_query("q", "SELECT v FROM parted")
     add(db, "part", ann, 1, -1)
     assert ann.column("TABLE q") == [1]
+
+
+def test_skipped_rows_show_nothing_that_is_hidden(db, ann):
+    db.run("ALTER POLICY own ON s USING (1 / (v + 1) < 0 OR who = current_user)")
+    ann.create_query("q", "SELECT v FROM s", on_error="skip")
+    add(db, "s", ann, -1, 1)
+    assert ann.column("TABLE q") == [1]
+    assert db.column("SELECT row ->> 'who' FROM stream.errors") == ["other"]
+    assert ann.rows("SELECT error, row FROM stream.errors") == [(None, None)]

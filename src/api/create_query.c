@@ -11,7 +11,9 @@
 #include "commands/matview.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
+#include "parser/parse_func.h"
 #include "tcop/utility.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
@@ -166,9 +168,15 @@ make_names_unique(Query *query)
 	}
 }
 
+/* REFRESH can start one too, and must be no way round a REVOKE on stream.create_query(). */
 void
-check_query_count(void)
+check_may_add_query(void)
 {
+	Oid function = LookupFuncName(list_make2(makeString(SCHEMA_NAME), makeString("create_query")),
+								  -1, NULL, false);
+
+	if (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(function));
 	if (list_length(definition_list()) >= max_queries)
 		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 						errmsg("a database can have at most %d continuous queries", max_queries),
@@ -251,7 +259,7 @@ SQL_FUNCTION(stream_create_query)
 	if (previous != NULL)
 		inherit(&definition, previous, fcinfo);
 	else
-		check_query_count();
+		check_may_add_query();
 
 	Cql *cql = cql_begin(source);
 	QueryPlan *plan = plan_for_owner(&definition, cql);

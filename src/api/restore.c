@@ -157,7 +157,7 @@ start_afresh(Oid query)
 	Start start;
 	QueryDefinition *definition = &start.definition;
 
-	check_query_count();
+	check_may_add_query();
 	begin_start(&start, query, label_read(query));
 	plan_check_access(start.plan, GetUserId());
 	plan_check_captures(start.plan, start.caller.user);
