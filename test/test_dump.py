@@ -220,6 +220,22 @@ def test_failed_query_keeps_its_error_and_its_input(db, new_copy):
     assert copy.emitted("q") == [{"share": 3}]
 
 
+def test_ties_fall_the_same_way_when_an_enum_has_new_oids(db, new_copy):
+    db.run("CREATE TYPE e AS ENUM ('b', 'd')")
+    db.run("ALTER TYPE e ADD VALUE 'a' BEFORE 'b'; ALTER TYPE e ADD VALUE 'c' BEFORE 'd'")
+    db.run("CREATE DOMAIN required AS int NOT NULL")
+    db.run("CREATE TABLE s (n int, e e, unused required DEFAULT 0) USING stream")
+    db.create_query("q", "SELECT n, e FROM s [Rows 4] ORDER BY n LIMIT 1", notify="q")
+    db.run("INSERT INTO s VALUES (1, 'd'), (1, 'c'), (1, 'b'), (1, 'a')")
+    db.checkpoint()
+    copy = new_copy()
+    run_script(copy, dump(db))
+    for _ in range(4):
+        for session in (db, copy):
+            session.run("INSERT INTO s VALUES (2, 'a')")
+        assert copy.rows("TABLE q") == db.rows("TABLE q")
+
+
 def test_clock_of_the_copy_is_behind(db, new_copy):
     db.run("CREATE TABLE s (n int) USING stream")
     db.create_query("q", "SELECT IStream(sum(n)) FROM s")

@@ -1,10 +1,34 @@
 #include "postgres.h"
 
+#include "access/transam.h"
+#include "catalog/pg_collation.h"
 #include "nodes/parsenodes.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "engine/key.h"
 #include "engine/row_order.h"
+
+/* A value of a user's type may hold OIDs, whose order changes in a restore. Its own does not. */
+static SortSupport
+tie_breakers_for(TupleDesc desc)
+{
+	SortSupport columns = palloc0(sizeof(SortSupportData) * desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Oid type = getBaseType(TupleDescAttr(desc, i)->atttypid);
+		Oid less = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr;
+
+		if (type < FirstNormalObjectId || !OidIsValid(less))
+			continue;
+		columns[i].ssup_cxt = CurrentMemoryContext;
+		columns[i].ssup_collation = C_COLLATION_OID;
+		PrepareSortSupportFromOrderingOp(less, &columns[i]);
+	}
+	return columns;
+}
 
 RowOrder *
 row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart, Size payload_size)
@@ -19,6 +43,7 @@ row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart, Size payload
 	order->row_size = order->payload_offset + MAXALIGN(payload_size);
 	order->context = CurrentMemoryContext;
 	pg_prng_seed(&order->priorities, 0);
+	order->tie_breakers = tell_peers_apart ? tie_breakers_for(desc) : NULL;
 	order->nkeys = list_length(keys);
 	for (int i = 0; i < order->nkeys; i++)
 	{
@@ -49,15 +74,23 @@ row_order_compare_keys(const RowOrder *order, RowValues a, RowValues b)
 	return result;
 }
 
+static int
+break_tie(const RowOrder *order, int column, Datum a, Datum b)
+{
+	SortSupport by_value = &order->tie_breakers[column];
+	int result = by_value->comparator != NULL ? by_value->comparator(a, b, by_value) : 0;
+
+	return result != 0 ? result : compare_images(TupleDescAttr(order->desc, column), a, b);
+}
+
 int
 row_order_compare(const RowOrder *order, RowValues a, RowValues b)
 {
 	int result = row_order_compare_keys(order, a, b);
 
 	for (int i = 0; order->tell_peers_apart && i < order->desc->natts && result == 0; i++)
-		result = a.nulls[i] || b.nulls[i]
-					 ? a.nulls[i] - b.nulls[i]
-					 : compare_images(TupleDescAttr(order->desc, i), a.values[i], b.values[i]);
+		result = a.nulls[i] || b.nulls[i] ? a.nulls[i] - b.nulls[i]
+										  : break_tie(order, i, a.values[i], b.values[i]);
 	return result;
 }
 

@@ -16,6 +16,7 @@ typedef struct RowOrder
 	Size row_size;
 	MemoryContext context; /* holds the rows */
 	pg_prng_state priorities;
+	SortSupport tie_breakers; /* by column; most have no comparator */
 	int nkeys;
 	SortSupportData keys[FLEXIBLE_ARRAY_MEMBER];
 } RowOrder;
