@@ -137,7 +137,7 @@ def _run_as_server(
     result = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True, **account)
     if check and result.returncode != 0:
         raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
-    return result.stderr
+    return str(result.stderr)
 
 
 def _unwind_on_sigterm() -> None:

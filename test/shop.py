@@ -111,7 +111,7 @@ def trade(db, hour):
 
 
 def open_shop(db, midway=lambda: None):
-    """Leaves trimmed history, checkpoints, commits after those, and a paused query with a backlog."""
+    """Leaves trimmed history, checkpoints, later commits, and a paused query with a backlog."""
     set_hour(db, 0)
     db.run(SCHEMA)
     for name, (query, options) in QUERIES.items():

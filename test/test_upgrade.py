@@ -70,12 +70,18 @@ def test_pg_upgrade_to_another_server(own_db, expected):
         new.stop()
         for cluster in (old, new):  # their defaults differ
             cluster.run("pg_checksums", "--disable", "--no-sync", cluster.datadir, check=False)
-        new.run(
-            "pg_upgrade", "--no-sync", "--retain", f"--old-bindir={old.bindir}",
-            f"--old-datadir={old.datadir}", f"--new-datadir={new.datadir}",
-            *(f"--{side}-options=-c log_min_messages=debug1" for side in ("old", "new")),
-        )  # fmt: skip
-        (log,) = new.datadir.glob("pg_upgrade_output.d/*/log/pg_upgrade_server.log")
+        logs = "pg_upgrade_output.d/*/log"
+        try:
+            new.run(
+                "pg_upgrade", "--no-sync", "--retain", f"--old-bindir={old.bindir}",
+                f"--old-datadir={old.datadir}", f"--new-datadir={new.datadir}",
+                *(f"--{side}-options=-c log_min_messages=debug1" for side in ("old", "new")),
+            )  # fmt: skip
+        except RuntimeError as error:
+            for log in new.datadir.glob(f"{logs}/pg_upgrade_dump_*.log"):
+                error.add_note(log.read_text()[-2000:])
+            raise
+        (log,) = new.datadir.glob(f"{logs}/pg_upgrade_server.log")
         assert "DEBUG:" in log.read_text() and 'worker "stream_ext' not in log.read_text()
         new.start()
         with contextlib.closing(Session(new)) as db:

@@ -23,7 +23,7 @@
 
 #include "api/api.h"
 #include "backup/fingerprint.h"
-#include "backup/staged.h"
+#include "backup/replay.h"
 #include "catalog/change.h"
 #include "catalog/internal.h"
 #include "catalog/label.h"
@@ -234,7 +234,7 @@ restore_query(Restore *restore, const Staged *staged)
 						errmsg("the dump has the state of a query with other inputs"),
 						errhint("Drop the query, and run REFRESH on any other.")));
 	take_fields(&start);
-	staged_restore_query(staged, &start.definition);
+	replay_query(staged, &start.definition);
 	if (!attach_into_table(&start, true))
 	{
 		Progress progress = progress_get(&start.definition);
@@ -257,7 +257,7 @@ restore_relation(Restore *restore, Oid relation)
 	restore->waiting = list_delete_ptr(restore->waiting, staged);
 
 	bool of_stream = fields_text(staged->summary, "rows") != NULL;
-	bool restored = of_stream && is_stream(relation) && staged_restore_stream(staged);
+	bool restored = of_stream && is_stream(relation) && replay_stream(staged);
 
 	if (!of_stream && is_query(relation) && definition_find(relation) == NULL)
 	{

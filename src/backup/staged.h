@@ -3,7 +3,6 @@
 #define STREAM_STAGED_H
 
 #include "backup/dump.h"
-#include "catalog/definition.h"
 
 /* The items of a stream or a query, all of which have come. */
 typedef struct Staged
@@ -13,13 +12,12 @@ typedef struct Staged
 	Jsonb *summary;
 } Staged;
 
+typedef void (*ItemVisitor)(const Staged *staged, int64 number, void *arg);
+
 extern List *staged_list(void);
 extern void staged_lock(void);
 extern DumpItem staged_item(const Staged *staged, int64 number);
+extern void staged_visit(const Staged *staged, int64 first, ItemVisitor visit, void *arg);
 extern void staged_discard(const Staged *staged);
-
-extern void staged_restore_query(const Staged *staged, const QueryDefinition *definition);
-extern bool staged_restore_stream(const Staged *staged);
-extern void staged_restore_unread_streams(void);
 
 #endif

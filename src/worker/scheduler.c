@@ -12,7 +12,7 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "backup/staged.h"
+#include "backup/replay.h"
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/prepared.h"
@@ -121,7 +121,7 @@ static void
 restore_streams_body(void *arg)
 {
 	limit_lock_waits();
-	staged_restore_unread_streams();
+	replay_unread_streams();
 }
 
 static void
