@@ -79,7 +79,7 @@ def test_pg_upgrade_to_another_server(own_db, expected):
             )  # fmt: skip
         except RuntimeError as error:
             for log in new.datadir.glob(f"{logs}/pg_upgrade_dump_*.log"):
-                error.add_note(log.read_text()[-2000:])
+                error.add_note(log.read_text()[-5000:])
             raise
         (log,) = new.datadir.glob(f"{logs}/pg_upgrade_server.log")
         assert "DEBUG:" in log.read_text() and 'worker "stream_ext' not in log.read_text()
