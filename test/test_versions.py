@@ -136,6 +136,39 @@ def test_maintenance_by_another_role_loses_nothing(db, new_user):
     assert (db.rows("TABLE s"), db.rows("TABLE q")) == ([(1, 7)], [(1,)])
 
 
+@since(17)
+def test_partitions_take_the_method_of_their_parent(db):
+    db.run("""
+        CREATE TABLE p (k int, t int) PARTITION BY LIST (k) USING stream;
+        CREATE TABLE one PARTITION OF p FOR VALUES IN (1) WITH (time_column = t);
+        CREATE TABLE two PARTITION OF p FOR VALUES IN (2) USING heap WITH (fillfactor = 50);
+        INSERT INTO p VALUES (1, 5), (2, 6)""")
+    db.create_query("q", "SELECT IStream(k, Instant()) FROM one", replay=True)
+    db.sync()
+    assert db.column("SELECT name::text FROM stream.streams") == ["one"]
+    assert db.rows("TABLE p ORDER BY k") == [(1, 5), (2, 6)]
+    assert db.rows("TABLE q") == [(1, 5)]
+    assert "an index is not supported" in refused(db, "CREATE INDEX ON p (k)")
+    db.run("DROP TABLE one CASCADE; CREATE INDEX ON p (k)")
+
+
+@pytest.mark.parametrize("kind", [case(17, "STORED"), case(18, "VIRTUAL")])
+def test_generated_column_keeps_its_expression_while_it_is_read(db, kind):
+    db.run(f"""
+        CREATE TABLE p (k int, g int GENERATED ALWAYS AS (k) {kind}) PARTITION BY LIST (k);
+        CREATE TABLE t PARTITION OF p DEFAULT""")
+    db.create_query("q", "SELECT sum(g) FROM t")
+    change = "ALTER TABLE {} ALTER g SET EXPRESSION AS (k + 1)"
+    for table in ("p", "t"):
+        assert "while a continuous query reads it" in refused(db, change.format(table))
+    db.run("SELECT stream.drop_query('q')")
+    db.create_query("q", "SELECT sum(g) FROM p")
+    for table in ("p", "t"):
+        assert "while a continuous query reads it" in refused(db, change.format(table))
+    db.run("SELECT stream.drop_query('q')")
+    db.run(change.format("p"))
+
+
 @since(18)
 def test_virtual_columns_are_computed(db):
     db.run("""

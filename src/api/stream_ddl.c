@@ -4,7 +4,9 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
+#include "commands/defrem.h"
 #include "commands/extension.h"
 #include "commands/tablecmds.h"
 #include "nodes/makefuncs.h"
@@ -18,6 +20,7 @@
 #include "catalog/definition.h"
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
+#include "compat.h"
 #include "engine/timeline.h"
 #include "log/access_method.h"
 #include "log/event_time.h"
@@ -37,10 +40,22 @@ created_relation(RangeVar *name)
 	return get_relname_relid(name->relname, RangeVarGetCreationNamespace(name));
 }
 
+/* Since version 17 a partitioned table can name the method of its partitions. */
+static const char *
+method_to_create(const CreateStmt *create)
+{
+	if (create->accessMethod != NULL || create->partbound == NULL)
+		return create->accessMethod;
+
+	Oid parent = RangeVarGetRelid(linitial(create->inhRelations), NoLock, true);
+
+	return get_am_name(relation_method(parent));
+}
+
 static void
 begin_create(StreamDdl *ddl, CreateStmt *original)
 {
-	if (!names_stream_method(original->accessMethod) || original->partspec != NULL)
+	if (!names_stream_method(method_to_create(original)) || original->partspec != NULL)
 		return;
 
 	CreateStmt *create = copyObject(original);
@@ -83,9 +98,37 @@ check_type_change(Oid relid, const char *column)
 	table_close(stream, NoLock);
 }
 
+/* It changes the values in rows, and fires no trigger that could tell a query. */
+static void
+check_set_expression(AlterTableStmt *alter)
+{
+	ListCell *cell;
+
+	foreach(cell, alter->cmds)
+		if (is_set_expression(lfirst_node(AlterTableCmd, cell)))
+			break;
+	if (cell == NULL || !is_installed())
+		return;
+
+	Oid relid = AlterTableLookupRelation(alter, AccessExclusiveLock);
+
+	if (!OidIsValid(relid))
+		return;
+	foreach(cell, list_concat(find_all_inheritors(relid, AccessExclusiveLock, NULL),
+							  get_partition_ancestors(relid)))
+		if (definitions_reading(lfirst_oid(cell)) != NIL)
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_OBJECT_IN_USE),
+				 errmsg("cannot change a generated column of %s while a continuous query reads it",
+						qualified_name(lfirst_oid(cell))),
+				 errhint("Drop the query first.")));
+}
+
 static void
 begin_alter(StreamDdl *ddl, AlterTableStmt *original)
 {
+	check_set_expression(original);
 	if (!is_stream(RangeVarGetRelid(original->relation, NoLock, true)))
 		return;
 

@@ -105,7 +105,14 @@ stream_relkind(Oid relid)
 {
 	FormData_pg_class class = class_of(relid);
 
-	return is_stream_method(class.relam) ? class.relkind : '\0';
+	return RELKIND_HAS_STORAGE(class.relkind) && is_stream_method(class.relam) ? class.relkind
+																			   : '\0';
+}
+
+Oid
+relation_method(Oid relid)
+{
+	return class_of(relid).relam;
 }
 
 bool

@@ -17,6 +17,7 @@ extern Relation internal_table_open(const char *name, LOCKMODE lock);
 extern bool is_installed(void);
 extern bool is_stream_method(Oid access_method);
 extern char stream_relkind(Oid relid);
+extern Oid relation_method(Oid relid);
 extern bool is_stream(Oid relid);
 extern bool is_query(Oid relid);
 extern bool is_internal(Oid relid);
