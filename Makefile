@@ -21,12 +21,12 @@ override with_llvm = no
 PG_CONFIG ?= $(firstword $(wildcard /usr/lib/postgresql/15/bin/pg_config) pg_config)
 
 # These install what they lack, so they must work before there is a PGXS to include.
-SELF_CONTAINED = test demo bench soak lint format
+SELF_CONTAINED = test sanitize demo bench soak lint format
 
 ifneq ($(filter-out $(SELF_CONTAINED),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 ifeq ($(wildcard $(PGXS)),)
-$(error PGXS not found: install postgresql-server-dev-15, or set PG_CONFIG)
+$(error PGXS not found: install the server's development package, or set PG_CONFIG)
 endif
 include $(PGXS)
 -include $(OBJS:.o=.d)
@@ -37,6 +37,9 @@ endif
 
 test:
 	@scripts/with-server python3 scripts/run_tests.py
+
+sanitize:
+	@SANITIZE=1 scripts/with-server python3 scripts/run_tests.py pg_regress pytest
 
 demo:
 	@scripts/with-server python3 docs/examples/congestion.py
