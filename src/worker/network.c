@@ -23,35 +23,44 @@ network_release(void)
 	runners = NIL;
 }
 
-static Runner *
-runner_in(List *list, Oid query)
+/* What a reload knows of one query or input. */
+typedef struct Place
 {
-	ListCell *cell;
+	Oid relation;
+	const QueryDefinition *definition;
+	Runner *runner;
+	bool is_read;
+	bool is_ordered;
+} Place;
 
-	foreach(cell, list)
-		if (((Runner *) lfirst(cell))->definition->query == query)
-			return lfirst(cell);
-	return NULL;
+static Place *
+place_of(HTAB *places, Oid relation)
+{
+	bool found;
+	Place *place = hash_search(places, &relation, HASH_ENTER, &found);
+
+	if (!found)
+		*place = (Place){relation};
+	return place;
 }
 
 /* A replaced query goes on from where its old definition stopped. */
 static void
-retire_runners(List *definitions)
+retire_runners(HTAB *places)
 {
 	ListCell *cell;
-	ListCell *other;
 
 	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
-		QueryDefinition *current = NULL;
+		Place *place = place_of(places, runner->definition->query);
 
-		foreach(other, definitions)
-			if (((QueryDefinition *) lfirst(other))->query == runner->definition->query)
-				current = lfirst(other);
-		if (current != NULL && current->version == runner->definition->version)
+		if (place->definition != NULL && place->definition->version == runner->definition->version)
+		{
+			place->runner = runner;
 			continue;
-		if (current != NULL)
+		}
+		if (place->definition != NULL)
 			progress_store(&runner->progress);
 		runners = foreach_delete_current(runners, cell);
 		runner_destroy(runner);
@@ -59,15 +68,19 @@ retire_runners(List *definitions)
 }
 
 static void
-place_after_inputs(Runner *runner, List **ordered)
+place_after_inputs(HTAB *places, Runner *runner, List **ordered)
 {
-	if (list_member_ptr(*ordered, runner))
+	Place *place = place_of(places, runner->definition->query);
+
+	if (place->is_ordered)
 		return;
+	place->is_ordered = true;
 	for (int i = 0; i < list_length(runner->definition->inputs); i++)
 	{
-		runner->upstreams[i] = runner_in(runners, list_nth_oid(runner->definition->inputs, i));
+		runner->upstreams[i] =
+			place_of(places, list_nth_oid(runner->definition->inputs, i))->runner;
 		if (runner->upstreams[i] != NULL)
-			place_after_inputs(runner->upstreams[i], ordered);
+			place_after_inputs(places, runner->upstreams[i], ordered);
 	}
 	*ordered = lappend(*ordered, runner);
 }
@@ -75,34 +88,42 @@ place_after_inputs(Runner *runner, List **ordered)
 static void
 reload_body(void *arg)
 {
+	HASHCTL shape = {
+		.keysize = sizeof(Oid), .entrysize = sizeof(Place), .hcxt = CurrentMemoryContext};
+	HTAB *places = hash_create("stream network", 16, &shape, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	List *definitions = definition_list();
-	List *read = NIL;
 	List *ordered = NIL;
 	ListCell *cell;
 	ListCell *next;
 
-	retire_runners(definitions);
-	foreach(cell, definitions)
-		read = list_concat_unique_oid(read, ((QueryDefinition *) lfirst(cell))->inputs);
 	foreach(cell, definitions)
 	{
 		QueryDefinition *definition = lfirst(cell);
-		Runner *runner = runner_in(runners, definition->query);
 
-		definition->is_read = list_member_oid(read, definition->query);
-		if (runner == NULL)
+		place_of(places, definition->query)->definition = definition;
+		foreach(next, definition->inputs)
+			place_of(places, lfirst_oid(next))->is_read = true;
+	}
+	retire_runners(places);
+	foreach(cell, definitions)
+	{
+		QueryDefinition *definition = lfirst(cell);
+		Place *place = place_of(places, definition->query);
+
+		definition->is_read = place->is_read;
+		if (place->runner == NULL)
 		{
-			runner = runner_create(definition);
+			place->runner = runner_create(definition);
 
 			MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-			runners = lappend(runners, runner);
+			runners = lappend(runners, place->runner);
 			MemoryContextSwitchTo(caller);
 		}
-		runner_redefine(runner, definition);
+		runner_redefine(place->runner, definition);
 	}
 	foreach(cell, runners)
-		place_after_inputs(lfirst(cell), &ordered);
+		place_after_inputs(places, lfirst(cell), &ordered);
 	forboth(cell, runners, next, ordered)
 		lfirst(cell) = lfirst(next);
 }
