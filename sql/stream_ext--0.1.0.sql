@@ -54,7 +54,6 @@ CREATE TABLE stream.definitions (
     yields_stream boolean NOT NULL,
     notify_rows boolean NOT NULL,
     paused boolean NOT NULL,
-    forfeited boolean NOT NULL,
     channel name NOT NULL,
     key_columns integer[],
     settings text[] NOT NULL,

@@ -189,32 +189,15 @@ def fill(db):
 @pytest.mark.parametrize(
     "obstacle", ["SELECT stream.pause_query('q')", "ALTER TABLE log ADD CHECK (false)"]
 )
-def test_mere_reader_cannot_make_writers_fail(db, frozen, configure, owner, obstacle):
+def test_streams_owner_can_be_rid_of_a_query_that_holds_up_writers(
+    db, configure, owner, new_user, obstacle
+):
     configure("stream.max_retained", "64kB")
+    writer = new_user()
+    db.run(f"ALTER TABLE s OWNER TO {writer.user}")
     owner.create_query("q", "SELECT v FROM s", into_table="log")
     owner.run(obstacle)
-    fill(db)
-    assert owner.status("q").state == "failed"
-    assert "stream.max_retained" in owner.status("q").error
-    assert "no longer kept" in refused(owner, "SELECT stream.resume_query('q')")
-    db.set_clock("2025-01-01")
-    db.checkpoint()
-    assert db.stream_status("s").retained_rows == 0
-
-    replace = "SELECT stream.create_query('q', 'SELECT v FROM s', replace => true, force => {})"
-    assert "force" in refused(owner, replace.format(False))
-    owner.run(replace.format(True))
-    assert owner.status("q").state == "running"
-
-
-def test_trigger_privilege_lets_a_query_hold_up_writers(db, configure, owner):
-    configure("stream.max_retained", "64kB")
-    db.run(f"GRANT TRIGGER ON s TO {owner.user}")
-    owner.create_query("q", "SELECT v FROM s")
-    owner.run("SELECT stream.pause_query('q')")
-    with pytest.raises(psycopg.errors.ConfigurationLimitExceeded):
-        fill(db)
-    db.run(f"REVOKE TRIGGER ON s FROM {owner.user}")
-    db.sync()
-    fill(db)
-    assert owner.status("q").state == "failed"
+    with pytest.raises(psycopg.errors.ConfigurationLimitExceeded, match="public.q"):
+        fill(writer)
+    writer.run("SELECT stream.drop_query('q')")
+    fill(writer)

@@ -91,7 +91,7 @@ catch_up_of(const QueryDefinition *definition)
 	int64 position = is_loaded ? status.position : progress_get(definition).position;
 	CatchUp count = {phase_of(&status, is_loaded), "rows"};
 
-	foreach(cell, definition->forfeited ? NIL : definition->log_ids)
+	foreach(cell, definition->log_ids)
 		count_input(&count, lfirst_oid(cell),
 					is_loaded && !status.has_caught_up ? status.loaded_at : position, position);
 	if (activity.task == TASK_LOADING && activity.query == definition->query)

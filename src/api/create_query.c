@@ -187,8 +187,6 @@ check_may_add_query(void)
 static void
 inherit(QueryDefinition *definition, const QueryDefinition *previous, FunctionCallInfo fcinfo)
 {
-	if (!PG_GETARG_BOOL(ARG_FORCE))
-		refuse_if_forfeited(previous);
 	definition->query = previous->query;
 	definition->version = previous->version + 1;
 	definition->attempt = previous->attempt + 1;

@@ -127,12 +127,7 @@ SQL_FUNCTION(stream_query_status)
 
 	const char *error = status_output_error(&status);
 
-	if (definition->forfeited)
-	{
-		state = "failed";
-		error = FORFEITED_MESSAGE;
-	}
-	else if (progress_is_stopped(&progress, definition))
+	if (progress_is_stopped(&progress, definition))
 	{
 		state = progress.failed ? "failed" : "paused";
 		/* It can quote the rows. */

@@ -92,7 +92,6 @@ SQL_FUNCTION(stream_resume_query)
 
 		definition->skips_through = Max(definition->skips_through, now);
 	}
-	refuse_if_forfeited(definition);
 	definition->paused = false;
 	definition->attempt++;
 	definition_update(definition);

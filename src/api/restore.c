@@ -163,7 +163,7 @@ start_afresh(Oid query)
 	plan_check_captures(start.plan, start.caller.user);
 	take_fields(&start);
 	definition->attempt = definition->version = 1;
-	definition->unlogged = definition->paused = definition->forfeited = false;
+	definition->unlogged = definition->paused = false;
 	definition->retention = Max(0, Min(definition->retention, MAX_SPAN));
 	connect_inputs(definition, start.plan, NIL);
 	attach_into_table(&start, false);

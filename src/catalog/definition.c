@@ -158,17 +158,6 @@ definition_get(Oid query)
 	return definition;
 }
 
-void
-refuse_if_forfeited(const QueryDefinition *definition)
-{
-	if (definition->forfeited)
-		ereport(ERROR,
-				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				 errmsg("continuous query %s has failed: " FORFEITED_MESSAGE,
-						qualified_name(definition->query)),
-				 errhint("Drop it, or create it again with replace => true and force => true.")));
-}
-
 /* In order of OID. */
 List *
 definition_list_as_of(Snapshot snapshot)

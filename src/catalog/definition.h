@@ -10,9 +10,6 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-#define FORFEITED_MESSAGE                                                                          \
-	"its input passed stream.max_retained while it was stopped, and is no longer kept"
-
 typedef enum TimeKind
 {
 	TIME_NONE, /* tables have no time of their own */
@@ -49,7 +46,6 @@ typedef struct QueryDefinition
 	bool yields_stream;
 	bool notify_rows;
 	bool paused;
-	bool forfeited;	  /* paused for good, as its input is no longer kept: see worker/kept.c */
 	NameData channel; /* or empty */
 
 	/* The fields above are stored as they stand. */
@@ -73,7 +69,6 @@ extern void definition_update(const QueryDefinition *definition);
 extern void definition_delete(Oid query);
 extern QueryDefinition *definition_find(Oid query);
 extern QueryDefinition *definition_get(Oid query);
-extern void refuse_if_forfeited(const QueryDefinition *definition);
 extern List *definition_list(void);
 extern List *definition_list_as_of(Snapshot snapshot);
 extern List *array_to_list(ArrayType *array);

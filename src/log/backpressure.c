@@ -20,9 +20,8 @@ refuse_if_overflowing(Oid stream)
 		QueryStatus *status = lfirst(cell);
 		QueryDefinition *definition = status->overflowing ? definition_find(status->query) : NULL;
 
-		if (definition != NULL && !definition->forfeited &&
-			(list_member_oid(definition->streams, stream) ||
-			 list_member_oid(definition->log_ids, stream)))
+		if (definition != NULL && (list_member_oid(definition->streams, stream) ||
+								   list_member_oid(definition->log_ids, stream)))
 			ereport(ERROR,
 					(errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 					 errmsg("the rows kept for continuous query %s have passed stream.max_retained",

@@ -86,7 +86,6 @@ check_halt(Oid view, const QueryStatus *status)
 	QueryDefinition *definition = definition_get(view);
 	Progress progress = progress_get(definition);
 
-	refuse_if_forfeited(definition);
 	if (progress_is_stopped(&progress, definition))
 		ereport(
 			ERROR,

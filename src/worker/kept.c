@@ -1,14 +1,8 @@
-/*
- * Measures what piles up in the log for a query that is halted or cannot deliver. Past the limit,
- * either its inputs refuse changes or, if its owner has no right to cause that, it loses its claim.
- */
+/* Measures what piles up in the log for a query that is halted or cannot deliver. */
 #include "postgres.h"
 
-#include "storage/lmgr.h"
-#include "utils/acl.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/change.h"
 #include "catalog/internal.h"
 #include "settings.h"
 #include "worker/checkpoint.h"
@@ -34,40 +28,6 @@ count_entries(Kept *kept, Oid relation, LogKind kind, int64 from)
 	log_scan_end(&scan);
 	log_close(&log);
 	return kept->bytes;
-}
-
-static bool
-may_hold_up_writers(const QueryDefinition *definition)
-{
-	Oid owner = relation_owner(definition->query);
-	ListCell *cell;
-
-	foreach(cell, list_concat_copy(definition->streams, definition->inputs))
-	{
-		bool missing = false;
-
-		if (!is_query(lfirst_oid(cell)) &&
-			pg_class_aclcheck_ext(lfirst_oid(cell), owner, ACL_TRIGGER, &missing) != ACLCHECK_OK)
-			return false;
-	}
-	return true;
-}
-
-/* If the query is being resumed, replaced or dropped, a later round decides. */
-static void
-forfeit(const QueryDefinition *known)
-{
-	QueryDefinition *definition = ConditionalLockRelationOid(known->query, ShareUpdateExclusiveLock)
-									  ? definition_find(known->query)
-									  : NULL;
-
-	if (definition == NULL || definition->forfeited || definition->attempt != known->attempt)
-		return;
-	definition->paused = definition->forfeited = true;
-	definition_update(definition);
-	catalog_change_note(InvalidOid);
-	ereport(LOG, (errmsg("continuous query %s has failed: " FORFEITED_MESSAGE,
-						 qualified_name(definition->query))));
 }
 
 static bool
@@ -98,11 +58,7 @@ count_kept(void *arg)
 									 checkpoint_read_start(definition, i, NULL).seq)
 					 : count_entries(&runner->kept[i], log_id, LOG_COMMIT, progress->position);
 	}
-	if (bytes <= KILOBYTES(max_retained_kb))
-		return;
-	runner->overflowing = may_hold_up_writers(definition);
-	if (!runner->overflowing)
-		forfeit(definition);
+	runner->overflowing = bytes > KILOBYTES(max_retained_kb);
 }
 
 void

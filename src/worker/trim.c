@@ -86,8 +86,7 @@ find_users(Trimmer *trimmer)
 			Reader *reader = palloc(sizeof(Reader));
 
 			*reader = (Reader){definition, i};
-			if (!definition->forfeited)
-				users->readers = lappend(users->readers, reader);
+			users->readers = lappend(users->readers, reader);
 			if (users->log_id != list_nth_oid(definition->inputs, i))
 				users->owner = definition;
 		}
