@@ -130,3 +130,16 @@ def test_replacements_that_readers_would_notice(db, s):
     db.sync()
     assert "another clock" in refusal(db, "SELECT v FROM other")
     assert "clock back" in refusal(db, "SELECT v FROM s", replay=True)
+
+
+def test_a_commit_that_failed_midway_is_not_emitted_twice(db):
+    db.run("CREATE TABLE s (k int, v int) USING stream WITH (time_column = 'v')")
+    db.create_query("q", "SELECT 6 / (3 - v) AS x FROM s")
+    insert(db, 1, 2, 3)
+    guarded = "SELECT 6 / nullif(3 - v, 0) AS x FROM s"
+    assert "emit again" in refusal(db, guarded)
+    db.run("SELECT stream.resume_query('q', skip => true)")
+    db.sync()
+    db.create_query("q", guarded, replace=True)
+    insert(db, 4)
+    assert db.column("TABLE q") == [3, 6, -6]

@@ -115,6 +115,20 @@ refuse_unseen_changes(const QueryDefinition *previous)
 	log_close(&log);
 }
 
+/* The new definition starts at a whole commit. */
+static void
+refuse_repeated_output(const QueryDefinition *previous)
+{
+	if (previous->yields_stream && progress_get(previous).beyond > 0)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "the query stopped after a part of one commit's output, which it would emit again"),
+			 errhint(
+				 "Get it past that commit with stream.resume_query(), skipping the rows at fault if need be, or pass force => true.")));
+}
+
 Relation
 replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *plan, bool force)
 {
@@ -129,7 +143,10 @@ replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *
 	CheckTableNotInUse(relation, "stream.create_query()");
 	triggers_drop(previous->query);
 	if (!force)
+	{
 		refuse_unseen_changes(previous);
+		refuse_repeated_output(previous);
+	}
 	definition_delete(previous->query);
 	add_query_columns(relation, select);
 	StoreViewQuery(previous->query, copyObject(select), true);
