@@ -153,6 +153,9 @@ def test_trimmed_history_is_an_error_inside_the_window_only(db, filled):
 def test_the_text_needs_column_privileges(db, filled, new_user):
     user = new_user()
     db.run(f"GRANT SELECT (v) ON s TO {user.user}")
+    with pytest.raises(errors.InsufficientPrivilege):
+        user.run(window("Range 1"))
+    db.run(f"GRANT SELECT (t) ON s TO {user.user}")
     assert user.column(window("Rows 1 Where v < 5")) == [4]
     for text in ["Rows 1 Where k = 1", "Partition By note Rows 1", "Where s IS NULL"]:
         with pytest.raises(errors.InsufficientPrivilege):
@@ -172,7 +175,7 @@ def test_a_view_uses_its_owners_privileges_and_not_its_readers_path(db, filled, 
 def test_row_security_comes_before_the_window(db, filled, new_user, policy):
     user = new_user()
     db.run(f"""
-        GRANT SELECT (v) ON s TO {user.user};
+        GRANT SELECT (t, v) ON s TO {user.user};
         ALTER TABLE s ENABLE ROW LEVEL SECURITY;
         CREATE POLICY p ON s USING ({policy})""")
     assert user.column(window("Rows 2 Where 1 / (v - 20) < 5")) == [16, 19]
