@@ -13,6 +13,9 @@
 
 #define LEAST_MARGIN 16
 
+/* In changes for each row. Rows that leave best first cannot pay that, and end up all sorted. */
+#define SEARCH_COST 4
+
 typedef struct Top
 {
 	SortedPartitions sorted;
@@ -122,7 +125,7 @@ refill(Top *top, Partition *partition)
 		partition->overflow = NULL;
 		return;
 	}
-	overflow->margin = overflow->changes < overflow->reserve.rows
+	overflow->margin = overflow->changes < SEARCH_COST * overflow->reserve.rows
 						   ? overflow->margin * 4
 						   : Max(overflow->margin / 2, LEAST_MARGIN);
 	overflow->changes = 0;
