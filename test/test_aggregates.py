@@ -37,6 +37,7 @@ COLUMNS = {
     "integer[]": "ARRAY[coalesce(v, 0), 1]",
     "int4range": "int4range(v, v + 3)",
     "int4multirange": "int4multirange(int4range(v, v + 3))",
+    "pair": "ROW(v, 'p')",
     "mood": "(enum_range(NULL::mood))[v %% 3 + 1]",
 }
 STAND_INS = {
@@ -44,6 +45,7 @@ STAND_INS = {
     "anyelement": "integer",
     "anynonarray": "text",
     "anyarray": "integer[]",
+    "record": "pair",
     "anyenum": "mood",
     "anyrange": "int4range",
     "anymultirange": "int4multirange",
@@ -106,9 +108,12 @@ FORMS = [
 def stream(db):
     columns = ", ".join(f'"{name}" {name}' for name in COLUMNS)
     db.run(f"""
+        CREATE TYPE pair AS (v int, name text);
         CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
         CREATE TABLE s (n int, k int, p int, v int, {columns}) USING stream
             WITH (time_column = n)""")
+    # Since version 16, one aggregate's ORDER BY could reorder the rows that the others get.
+    db.run("UPDATE pg_settings SET setting = 'off' WHERE name = 'enable_presorted_aggregate'")
 
 
 def insert(db, first, last):
@@ -134,9 +139,11 @@ def built_in_calls(db):
         elif kind == "o":
             fractions = "".join(DIRECT[type_] for type_ in types[:direct])
             yield f"{name}({fractions}) WITHIN GROUP (ORDER BY {arguments[-1]})"
-        elif name.endswith("object_agg"):
+        elif "object_agg" in name:
             yield f"{name}(n, v)"
-        elif name.endswith("agg") and not name.startswith("range"):
+        elif name == "any_value":
+            yield f"{name}(k)"  # SQL leaves the choice open
+        elif name.removesuffix("_strict").endswith("agg") and not name.startswith("range"):
             yield f"{name}({', '.join(arguments)} ORDER BY n)"
             unordered = f"{name}({arguments[0]}{', NULL' * (len(types) - 1)})"
             yield f"length({unordered}::text)"  # SQL leaves its order open

@@ -51,12 +51,12 @@ select_from_input(QueryEnvironment *environment, List *targets, List *windows)
 
 /* The rows come in their windows' order, and sorting them again might shuffle the ties. */
 static PlannedStmt *
-plan_without_sorts(Query *query)
+plan_without_window_sorts(Query *query)
 {
 	PlannedStmt *plan = standard_planner(query, NULL, 0, NULL);
 
 	for (Plan *node = plan->planTree; node->lefttree != NULL; node = node->lefttree)
-		if (IsA(node->lefttree, Sort))
+		if (IsA(node, WindowAgg) && IsA(node->lefttree, Sort))
 			node->lefttree = node->lefttree->lefttree;
 	return plan;
 }
@@ -92,7 +92,7 @@ statement_create(TupleDesc input, List *targets, List *windows)
 	statement->environment = create_queryEnv();
 	register_ENR(statement->environment, &statement->input);
 	statement->plan =
-		plan_without_sorts(select_from_input(statement->environment, targets, windows));
+		plan_without_window_sorts(select_from_input(statement->environment, targets, windows));
 	start_executor(statement);
 	return statement;
 }
@@ -108,6 +108,18 @@ statement_add_row(Statement *statement, const Batch *batch, int row)
 {
 	batch_store_row(batch, row, statement->slot);
 	tuplestore_puttupleslot(statement->input.reldata, statement->slot);
+}
+
+/* Version 18 keeps one over a rescan, and would charge its file to a transaction that has ended. */
+static void
+end_window_buffers(PlanState *root)
+{
+	for (PlanState *node = root; node != NULL; node = outerPlanState(node))
+		if (IsA(node, WindowAggState) && ((WindowAggState *) node)->buffer != NULL)
+		{
+			tuplestore_end(((WindowAggState *) node)->buffer);
+			((WindowAggState *) node)->buffer = NULL;
+		}
 }
 
 void
@@ -127,6 +139,7 @@ statement_run(Statement *statement, Batch *results)
 
 	/* Rescanning now, not before the next run, closes temporary files in their own transaction. */
 	ExecReScan(statement->root);
+	end_window_buffers(statement->root);
 	tuplestore_clear(statement->input.reldata);
 	MemoryContextSwitchTo(caller);
 	if (memory->mem_allocated > statement->initial_bytes + MAX_EXECUTOR_GROWTH)
