@@ -81,6 +81,13 @@ WRAP_PALLOC(MemoryContextAlloc, context, 0, MemoryContext context, Size size)
 WRAP_PALLOC(MemoryContextAllocZero, context, MCXT_ALLOC_ZERO, MemoryContext context, Size size)
 WRAP_PALLOC(MemoryContextAllocHuge, context, MCXT_ALLOC_HUGE, MemoryContext context, Size size)
 
+/* A child is deleted before its parent's callbacks run, and they may need its chunks. */
+WRAP(void, MemoryContextRegisterResetCallback, MemoryContext context,
+	 MemoryContextCallback *callback)
+{
+	__real_MemoryContextRegisterResetCallback(unshared(context), callback);
+}
+
 /* The size comes before the data, and the guard after it. */
 WRAP(dsa_pointer, dsa_allocate_extended, dsa_area *area, Size size, int flags)
 {
