@@ -27,6 +27,7 @@ typedef struct ViewChange
 } ViewChange;
 
 extern ViewStore *view_store_create(dsa_area *area, int lock_tranche);
+extern ViewStore *view_store_freeze(const ViewStore *store, MemoryContext context);
 extern dsa_pointer view_store_handle(const ViewStore *store);
 extern bool view_store_apply(ViewStore *store, const ViewChange *changes, int count);
 extern void view_store_publish(ViewStore *store);

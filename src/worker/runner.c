@@ -126,7 +126,10 @@ runner_drop_pipeline(Runner *runner)
 	if (pipeline != NULL)
 		pipeline_destroy(pipeline);
 	if (paused_view != NULL)
+	{
 		view_store_release(paused_view);
+		pfree(paused_view);
+	}
 }
 
 /* The steps that it shares move on, so all that it can keep is what its readers see. */
@@ -135,7 +138,8 @@ leave_cohort(Runner *runner)
 {
 	Pipeline *pipeline = runner->pipeline;
 
-	runner->paused_view = pipeline->view;
+	if (pipeline->view != NULL)
+		runner->paused_view = view_store_freeze(pipeline->view, runner->context);
 	runner->pipeline = NULL;
 	pipeline->view = NULL;
 	runner_publish(runner);
