@@ -27,6 +27,8 @@ CREATE TABLE stock_low PARTITION OF stock FOR VALUES FROM (0) TO (30);
 CREATE TABLE stock_high (size size, n int);
 ALTER TABLE stock ATTACH PARTITION stock_high DEFAULT;
 CREATE TABLE late (at bigint, size size) USING stream WITH (time_column = 'at');
+CREATE TABLE routed (n int) PARTITION BY LIST (n);
+CREATE TABLE rest PARTITION OF routed DEFAULT USING stream;
 CREATE UNLOGGED TABLE clicks (n int) USING stream;
 CREATE TABLE "Zone B".unread (n int, size size) USING stream;
 CREATE VIEW large_items AS SELECT item, name FROM items WHERE size = 'large';
@@ -69,11 +71,13 @@ QUERIES = {
     "stocked": ("SELECT size, count(*) FROM stock GROUP BY size", {}),
     "skipping": ("SELECT sum(12 / (n % 7)) FROM orders", dict(on_error="skip")),
     "punctual": ("SELECT count(*) FROM late [Range 2]", {}),
+    "replaced": ("SELECT sum(n) FROM rest", {}),
     "clicks_so_far": ("SELECT count(*) FROM clicks", {}),
     "paused": ("SELECT IStream(count(*)) FROM orders", dict(retention="1 day")),
 }
 QUERIES = {"clicked": ("SELECT n, size FROM orders WHERE n % 5 = 0", {}), **QUERIES}
 TABLES = [
+    "negated",
     "totals_mirror",
     "named_log",
     "grand_log",
@@ -100,6 +104,7 @@ def trade(db, hour):
             ticked AS (INSERT INTO "Zone B".ticks SELECT n, n, size FROM new),
             early AS (INSERT INTO early SELECT n - n % 2 * 9, size FROM new),
             late AS (INSERT INTO late SELECT n - n % 2 * 9, size FROM new),
+            routed AS (INSERT INTO routed SELECT n FROM new),
             stocked AS (INSERT INTO stock SELECT n, size FROM new),
             clicked AS (INSERT INTO clicks SELECT n FROM new),
             unread AS (INSERT INTO "Zone B".unread SELECT n, size FROM new)
@@ -117,6 +122,7 @@ def open_shop(db, midway=lambda: None):
     for name, (query, options) in QUERIES.items():
         db.create_query(name, query, **options)
     trade(db, 0)
+    db.create_query("replaced", "SELECT sum(-n) FROM rest", replace=True, into_table="negated")
     midway()
     trade(db, 2)
     db.checkpoint()

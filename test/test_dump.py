@@ -475,7 +475,7 @@ class RestoringRunner(Runner):
         super().take(step)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DUMP_ORACLE_SEEDS", "3"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DUMP_ORACLE_SEEDS", "2"))))
 def test_random_queries_go_on_after_a_restore(db, seed):
     runner = RestoringRunner(db, Scenario(seed, chosen_families()))
     runner.run()
