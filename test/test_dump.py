@@ -264,6 +264,18 @@ def test_streams_keep_their_arrival_times_with_no_query(db, frozen, new_copy, sc
     assert copy.column(f"TABLE {schema}.s") == [1, 2, 3]
 
 
+def test_rows_that_are_trimmed_during_the_restore_come_back(db, new_copy):
+    db.run("CREATE TABLE s (n int) USING stream; INSERT INTO s VALUES (1)")
+    path, copy = dump(db, "-Fc"), new_copy(T0)
+    restore(copy, path, "--section=pre-data")
+    restore(copy, path, "--data-only", "--table=s")
+    copy.set_clock(T0 + timedelta(hours=2))
+    copy.checkpoint()
+    assert copy.column("TABLE s") == []
+    restore(copy, path, "--data-only", "--table=dump")
+    assert copy.column("TABLE s") == [1]
+
+
 def test_other_rows_are_not_taken_for_those_of_the_dump(db, new_copy):
     db.run("CREATE TABLE s (n int) USING stream; INSERT INTO s VALUES (1)")
     copy = new_copy()

@@ -117,6 +117,12 @@ put_logs(Dump *dump, Oid log_id, Oid relid, int input)
 	table_close(relation, NoLock);
 }
 
+static bool
+can_scan(Oid relid)
+{
+	return !RecoveryInProgress() || !has_unlogged_rows(relid);
+}
+
 /* As the stream's own COPY will find them. */
 static int64
 count_rows(Oid relid)
@@ -137,7 +143,8 @@ count_rows(Oid relid)
 static void
 put_stream(Dump *dump, Oid stream, bool is_read)
 {
-	char *fields = psprintf(", \"rows\": \"" INT64_FORMAT "\"", count_rows(stream));
+	char *fields =
+		psprintf(", \"rows\": \"" INT64_FORMAT "\"", can_scan(stream) ? count_rows(stream) : 0);
 
 	dump->relation = stream;
 	put_logs(dump, stream, stream, -1);
@@ -168,11 +175,10 @@ put_query(Dump *dump, const QueryDefinition *definition)
 	foreach(input, definition->inputs)
 	{
 		Oid relid = lfirst_oid(input);
-		bool can_scan =
-			!stream_relkind(relid) && !(has_unlogged_rows(relid) && RecoveryInProgress());
+		bool has_fingerprint = !stream_relkind(relid) && can_scan(relid);
 
 		inputs = lappend(lappend(inputs, qualified_name(relid)),
-						 can_scan ? fingerprint_as_of(relid, GetActiveSnapshot()) : NULL);
+						 has_fingerprint ? fingerprint_as_of(relid, GetActiveSnapshot()) : NULL);
 	}
 	put_record(dump, ITEM_DEFINITION, "definitions", definition->query, inputs);
 	put_record(dump, ITEM_PROGRESS, "progress", definition->query, NIL);
@@ -224,10 +230,10 @@ SQL_FUNCTION(stream_dump_items)
 	foreach(cell, stream_relations(RELKIND_RELATION, GetActiveSnapshot()))
 	{
 		Oid stream = lfirst_oid(cell);
+		bool is_read = list_member_oid(read, stream);
 
-		if (!may_read(stream) || (is_unlogged(stream) && RecoveryInProgress()))
-			continue;
-		put_stream(&dump, stream, list_member_oid(read, stream));
+		if (may_read(stream) && (is_read || can_scan(stream)))
+			put_stream(&dump, stream, is_read);
 	}
 	AtEOXact_GUC(false, settings);
 	return (Datum) 0;

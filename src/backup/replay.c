@@ -202,6 +202,16 @@ replay_stream(const Staged *staged)
 	return true;
 }
 
+/* Rows that have been trimmed already cannot be compared, but nor can they be lost. */
+static bool
+may_be_from_dump(const Staged *staged)
+{
+	History history = history_summarize(staged->relation);
+
+	return (history.start.trimmed && history.rows == 0) ||
+		   fingerprint_matches(staged->relation, fields_text(staged->summary, "fingerprint"));
+}
+
 /*
  * A dump with no queries has no REFRESH to say that all its data has come. So this runs when a
  * stream's items have, and in the worker after commits, and knows the rows by their fingerprint. It
@@ -230,8 +240,7 @@ replay_unread_streams(void)
 
 			if (surplus < 0)
 				continue;
-			if (surplus == 0 &&
-				fingerprint_matches(staged->relation, fields_text(staged->summary, "fingerprint")))
+			if (surplus == 0 && may_be_from_dump(staged))
 				replace_rows(staged);
 		}
 		staged_discard(staged);
