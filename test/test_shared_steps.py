@@ -134,6 +134,55 @@ def test_no_sharing_across_owners_settings_starts_or_samples(db, new_user):
     assert (db.value("TABLE first"), db.value("TABLE later")) == (3, 2)
 
 
+@pytest.mark.parametrize(
+    "leaving", ["drop_query('a')", "create_query('a', 'SELECT sum(-v) FROM t', replace => true)"]
+)
+def test_a_tables_changes_still_come_when_the_first_query_has_gone(db, leaving):
+    db.run("CREATE TABLE t (v int)")
+    for name in "abc":
+        db.create_query(name, "SELECT sum(v) FROM t")
+    db.run("INSERT INTO t VALUES (1)")
+    assert users(db, "a", "aggregate") == [3]
+    db.run(f"SELECT stream.{leaving}; INSERT INTO t VALUES (2)")
+    assert users(db, "b", "aggregate") == [2]
+    db.run("SELECT stream.drop_query('b'); INSERT INTO t VALUES (4)")
+    db.sync()
+    assert db.value("TABLE c") == 7
+
+
+def test_a_change_between_two_snapshots_counts_once_for_each(db, frozen):
+    db.run("CREATE TABLE t (v int); BEGIN")
+    db.create_query("total", "SELECT sum(v) FROM t")
+    db.run("INSERT INTO t VALUES (1)")
+    db.create_query("number", "SELECT count(v) FROM t")
+    db.run("INSERT INTO t VALUES (2); COMMIT")
+    assert users(db, "total", "source") == [2]
+    assert (db.value("TABLE total"), db.value("TABLE number")) == (3, 2)
+
+
+def test_calls_that_differ_in_their_column_names_are_not_shared(db):
+    db.run("CREATE TABLE s (doc jsonb) USING stream")
+    for name in "ab":
+        db.create_query(name, f"SELECT {name} FROM s [Rows 5], jsonb_to_record(doc) x ({name} int)")
+    assert users(db, "a", "window") == [2]
+    db.run("""INSERT INTO s VALUES ('{"a": 1, "b": 2}')""")
+    assert (db.value("TABLE a"), db.value("TABLE b")) == (1, 2)
+
+
+def test_a_function_replaced_during_a_pause_has_its_new_body(db):
+    function = "CREATE OR REPLACE FUNCTION f(v int) RETURNS int IMMUTABLE RETURN v * {}"
+    db.run(f"CREATE TABLE s (v int) USING stream; {function.format(1)}")
+    db.create_query("old", "SELECT sum(f(v)) FROM s")
+    db.sync()
+    db.run("SELECT stream.pause_query('old')")
+    db.run(function.format(10))
+    db.run("SELECT stream.resume_query('old')")
+    db.create_query("new", "SELECT sum(f(v)) FROM s")
+    assert users(db, "new", "aggregate") == [2]
+    db.run("INSERT INTO s VALUES (1)")
+    assert (db.value("TABLE old"), db.value("TABLE new")) == (10, 10)
+
+
 def test_many_filters_each_get_just_their_rows(db):
     db.run("CREATE TABLE s (i bigint, name varchar, u uuid, f float8) USING stream")
     conditions = [f"i = {n}" for n in range(-5, 5)]

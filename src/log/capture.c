@@ -163,6 +163,27 @@ write_snapshot(Oid capture, List *leaves)
 		log_snapshot_part(&(Capture){capture, batch_create(CreateTemplateTupleDesc(0))});
 }
 
+static void
+require_sequenced(void)
+{
+	if (prepared_await_sequencing())
+		ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+						errmsg("a prepared transaction is being committed")));
+}
+
+/* Or 0. If that transaction made the capture, its earlier changes are in the snapshot instead. */
+int64
+capture_first_commit(Oid capture)
+{
+	require_sequenced();
+
+	Log log = log_open(false, AccessShareLock, SnapshotSelf);
+	int64 ticket = log_first_key(&log, capture, LOG_COMMIT, 0);
+
+	log_close(&log);
+	return ticket == PG_INT64_MAX ? 0 : ticket;
+}
+
 /* Replaces the earlier snapshot. */
 void
 capture_snapshot(Oid capture, Oid table)
@@ -171,9 +192,7 @@ capture_snapshot(Oid capture, Oid table)
 	Log log = log_open(false, RowExclusiveLock, SnapshotSelf);
 
 	/* Its changes would be in the snapshot, and come after it too. */
-	if (prepared_await_sequencing())
-		ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE),
-						errmsg("a prepared transaction is being committed")));
+	require_sequenced();
 	log_delete(&log, capture, LOG_SNAPSHOT, 0, PG_INT64_MAX, PG_INT64_MAX);
 	log_close(&log);
 	write_snapshot(capture, leaves);

@@ -10,6 +10,7 @@
 extern bool capture_is_possible(Oid leaf);
 extern Oid capture_create(Oid table, List *columns, Oid query, Oid former_id);
 extern void capture_snapshot(Oid capture, Oid table);
+extern int64 capture_first_commit(Oid capture);
 
 /* The caller has locked the partition against writers. */
 extern void capture_add_partition(Oid capture, Oid table, Oid leaf, Oid query);

@@ -61,6 +61,19 @@ types_match(TupleDesc a, TupleDesc b)
 	return a->natts == b->natts;
 }
 
+/* A function that returns records can go by the names that it is given for their columns. */
+static bool
+results_match(List *a, List *b)
+{
+	ListCell *ours;
+	ListCell *theirs;
+
+	forboth(ours, a, theirs, b)
+		if (!equalTupleDescs(lfirst(ours), lfirst(theirs)))
+			return false;
+	return list_length(a) == list_length(b);
+}
+
 /* A sample's share and seed are left out: it draws by the query that it is in. */
 bool
 steps_match(const Step *a, const Step *b)
@@ -69,5 +82,5 @@ steps_match(const Step *a, const Step *b)
 		   a->removal == b->removal && a->is_origin == b->is_origin && equal(a->key, b->key) &&
 		   equal(a->expressions, b->expressions) && types_match(a->desc, b->desc) &&
 		   windows_match(&a->window, &b->window) && joins_match(&a->join, &b->join) &&
-		   orderings_match(a, b);
+		   orderings_match(a, b) && results_match(a->results, b->results);
 }

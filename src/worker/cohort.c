@@ -163,10 +163,23 @@ has_incidents(const Cohort *cohort)
 	return false;
 }
 
+/* Each query has its own capture of a table, which goes with it and is trimmed behind it. */
+static void
+read_leaders_logs(Cohort *cohort)
+{
+	const Pipeline *leader = cohort_leader(cohort);
+	const QueryDefinition *definition = leader->definition;
+
+	if (list_length(cohort->members) > 1 && !equal(definition->log_ids, definition->inputs))
+		pipeline_check_definition(leader);
+	for (int i = 0; i < cohort->feed->ninputs; i++)
+		cohort->feed->inputs[i].log_id = list_nth_oid(definition->log_ids, i);
+}
+
 void
 cohort_run(Cohort *cohort, Stride *stride)
 {
-	const Pipeline *leader = cohort_leader(cohort);
+	const Pipeline *leader = cohort->at_work = cohort_leader(cohort);
 	const QueryDefinition *definition = leader->definition;
 	Feed *feed = cohort->feed;
 	FeedRun run = {
@@ -174,6 +187,7 @@ cohort_run(Cohort *cohort, Stride *stride)
 	Caller caller = become_query_owner(definition);
 	ListCell *cell;
 
+	read_leaders_logs(cohort);
 	cohort->graph->skips_errors = feed->state.position < definition->skips_through;
 	if (cohort->graph->skips_errors)
 		run.through = Min(run.through, definition->skips_through);

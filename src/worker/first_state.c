@@ -55,6 +55,7 @@ load_table(Input *input)
 	}
 	log_scan_end(&parts);
 	log_close(&log);
+	input->state.own_through = capture_first_commit(input->log_id);
 }
 
 static void

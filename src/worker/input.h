@@ -19,6 +19,7 @@ typedef struct InputState
 {
 	int64 origin;		/* the ticket or seq after which the query has seen all of a stream */
 	int64 position;		/* commits up to this ticket were in the state that it started from */
+	int64 own_through;	/* of a table: up to here, other queries' captures of it may differ */
 	StreamClock clock;	/* in event time */
 	int64 seq;			/* of a query: the last row that has been taken */
 	int64 released_seq; /* and the last that it had given by the feed's position */

@@ -181,6 +181,17 @@ note_origins(Feed *feed)
 				input->plan->kind == INPUT_QUERY ? input->state.seq : input->state.position;
 }
 
+/* The worker may not have heard yet that the query has been replaced or dropped. */
+void
+pipeline_check_definition(const Pipeline *pipeline)
+{
+	const QueryDefinition *current = definition_find(pipeline->definition->query);
+
+	if (current == NULL || current->version != pipeline->definition->version)
+		ereport(ERROR,
+				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query has been replaced")));
+}
+
 /* Brings a new pipeline to the query's checkpoint. "upstreams" is needed if it has none. */
 void
 pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
@@ -189,10 +200,8 @@ pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 	Cohort *cohort = pipeline->cohort;
 	Relation relation = table_open(definition->query, AccessShareLock);
 
-	/* The lock shows the rule as it is now, which the worker may not have caught up with. */
-	if (definition_get(definition->query)->version != definition->version)
-		ereport(ERROR,
-				(errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query has been replaced")));
+	/* The lock shows the rule as it is now. */
+	pipeline_check_definition(pipeline);
 
 	Caller caller = become_query_owner(definition);
 	MemoryContext previous = MemoryContextSwitchTo(pipeline->home->context);

@@ -37,6 +37,7 @@ typedef struct Upstream
 /* It starts in a cohort of its own. */
 extern Pipeline *pipeline_create(const QueryDefinition *definition);
 extern void pipeline_load(Pipeline *pipeline, const Upstream *upstreams);
+extern void pipeline_check_definition(const Pipeline *pipeline);
 extern void pipeline_destroy(Pipeline *pipeline);
 
 /* Its part in a stride. The first returns how far that may go. */

@@ -146,7 +146,10 @@ leave_cohort(Runner *runner)
 	pipeline_destroy(pipeline);
 }
 
-/* Within one version, a query can only be paused, be resumed, or gain or lose readers. */
+/*
+ * Within one version, a query can only be paused, be resumed, or gain or lose readers. A resumed
+ * one is built again, as functions that it has inlined may have been replaced.
+ */
 void
 runner_redefine(Runner *runner, const QueryDefinition *definition)
 {
@@ -156,8 +159,7 @@ runner_redefine(Runner *runner, const QueryDefinition *definition)
 	bool needs_rebuilding =
 		(own->is_read != definition->is_read && !definition->yields_stream) ||
 		(is_sharing && definition_marks_clock(own) != definition_marks_clock(definition)) ||
-		own->skips_through != definition->skips_through ||
-		(runner->paused_view != NULL && !definition->paused);
+		own->attempt != definition->attempt;
 
 	own->paused = definition->paused;
 	own->attempt = definition->attempt;

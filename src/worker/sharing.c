@@ -8,6 +8,7 @@
 #include "utils/datum.h"
 
 #include "engine/splice.h"
+#include "worker/runner.h"
 #include "worker/sharing.h"
 
 static bool
@@ -46,6 +47,8 @@ feeds_are_level(const Feed *a, const Feed *b)
 		const InputState *theirs = &b->inputs[i].state;
 
 		if (Max(ours->position, position) != Max(theirs->position, position) ||
+			Max(ours->attached.position, position) != Max(theirs->attached.position, position) ||
+			Max(ours->own_through, theirs->own_through) > position ||
 			ours->clock.now.time != theirs->clock.now.time ||
 			ours->clock.now.closed != theirs->clock.now.closed ||
 			(a->inputs[i].plan->kind == INPUT_QUERY && ours->seq != theirs->seq))
@@ -151,6 +154,8 @@ move_member(Pipeline *pipeline, Cohort *host)
 		graph_release(host->graph, own);
 	}
 	cohort_add(host, pipeline);
+	/* Whoever pauses it must know its new leader, to interrupt that. */
+	runner_publish(pipeline->runner);
 }
 
 bool
