@@ -17,8 +17,10 @@
 	extern type __wrap_##name(__VA_ARGS__);                                                        \
 	type __wrap_##name(__VA_ARGS__)
 
-/* A block's header and four chunk headers: aset.c then finds no chunk small enough to share. */
-#define TINY_BLOCK_SIZE (PG_VERSION_NUM >= 160000 ? 40 + 4 * 8 : 40 + 4 * 16)
+/* A block's header and four of the least chunks: aset.c then lets no greater chunk share a block.
+ */
+#define LEAST_CHUNK 8
+#define TINY_BLOCK_SIZE (40 + 4 * ((PG_VERSION_NUM >= 160000 ? 8 : 16) + LEAST_CHUNK))
 
 /* The server recycles contexts of the usual sizes for its own use. */
 #define UNUSUAL_FIRST_BLOCK_SIZE 512
@@ -61,10 +63,11 @@ unshared(MemoryContext context)
 
 WRAP(void *, MemoryContextAllocExtended, MemoryContext context, Size size, int flags)
 {
-	char *chunk = __real_MemoryContextAllocExtended(unshared(context), size, flags);
+	Size padded = Max(size, LEAST_CHUNK + 1);
+	char *chunk = __real_MemoryContextAllocExtended(unshared(context), padded, flags);
 
 	if (chunk != NULL)
-		ASAN_POISON_MEMORY_REGION(chunk + size, MAXALIGN(size) - size);
+		ASAN_POISON_MEMORY_REGION(chunk + size, MAXALIGN(padded) - size);
 	return chunk;
 }
 
