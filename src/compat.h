@@ -106,6 +106,7 @@ typedef RangeTblEntry Permissions;
 #include "pgstat.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/relcache.h"
+#include "utils/ruleutils.h"
 #include "utils/timestamp.h"
 
 #define ExecInitRangeTable(executor, entries) ExecInitRangeTable(executor, entries, NIL, NULL)
@@ -126,6 +127,17 @@ inline_grouping_entry(Query *query)
 	query->rtable = list_delete_last(query->rtable);
 	query->hasGroupRTE = false;
 }
+
+/* Deparsing a window function takes a plan node that names its window. */
+static inline List *
+with_first_window(List *deparse_context)
+{
+	WindowAgg *window = makeNode(WindowAgg);
+
+	window->winref = 1;
+	window->winname = "w";
+	return set_deparse_context_plan(deparse_context, &window->plan, NIL);
+}
 #else
 #if PG_VERSION_NUM >= 160000
 #define ExecInitRangeTable(executor, entries) ExecInitRangeTable(executor, entries, NIL)
@@ -133,6 +145,7 @@ inline_grouping_entry(Query *query)
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'
 #define expand_generated_columns_in_expr(node, relation, number) (node)
 #define inline_grouping_entry(query) ((void) 0)
+#define with_first_window(deparse_context) (deparse_context)
 #endif
 
 #endif

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "compat.h"
 #include "explain/columns.h"
 
 /* Each level of subqueries may double an expression, so a larger one goes by its position. */
@@ -45,7 +46,7 @@ deparse_context_of(const QueryPlan *plan)
 		statement->rtable = lappend(statement->rtable, entry);
 		names = lappend(names, entry->eref->aliasname);
 	}
-	return deparse_context_for_plan_tree(statement, names);
+	return with_first_window(deparse_context_for_plan_tree(statement, names));
 }
 
 /* A Var with the type of one of the step's columns. */
@@ -196,10 +197,19 @@ trace_columns(const QueryPlan *plan)
 	return columns;
 }
 
+static Node *
+over_first_window(Node *node, void *context)
+{
+	node = expression_tree_mutator(node, over_first_window, context);
+	if (node != NULL && IsA(node, WindowFunc))
+		((WindowFunc *) node)->winref = 1;
+	return node;
+}
+
 char *
 traced_text(const PlanColumns *columns, Node *traced)
 {
-	return deparse_expression(traced, columns->deparse_context,
+	return deparse_expression(over_first_window(traced, NULL), columns->deparse_context,
 							  list_length(columns->plan->inputs) > 1, false);
 }
 
