@@ -43,7 +43,7 @@ MULTIWAY = [
     "{a} JOIN {b} USING (v) JOIN {c} ON c.n = b.n",
     "{a}, {b}, {c} WHERE a.k = b.k AND b.v = c.w AND c.t = a.t",
     "{a}, {b}, {c} WHERE a.v = c.v AND b.v = c.v AND a.v = b.v AND a.w + b.w > c.w",
-    "{a} WHERE EXISTS (SELECT FROM {b}, {c} WHERE b.v = a.v AND c.w = b.w AND c.k = a.k)",
+    "{a} WHERE 0 < (SELECT count(*) FROM {b}, {c} WHERE b.v = a.v AND c.w = b.w AND c.k = a.k)",
 ]
 
 
@@ -125,6 +125,33 @@ def test_bound_does_not_fail_between_a_new_row_and_an_old_one(db):
     for a, b, result in ("1, 0", "1, 5", [1]), ("2, 0", "1, 0", []), ("1, 0", "1, 5", [1]):
         db.run(f"INSERT INTO a VALUES ({a}); INSERT INTO b VALUES ({b})")
         assert db.column("TABLE q") == result
+
+
+def test_exists_by_equalities_is_one_join(db):
+    db.run("CREATE TABLE a (k int, v int) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    exists = "EXISTS (SELECT 1 FROM b [Rows 9] WHERE b.k = a.k AND a.v + 1 = b.v AND b.v > 0)"
+    db.create_query("q", f"SELECT k, v FROM a [Rows 9] WHERE NOT {exists}")
+    assert len(joins_of(db, "q")) == 1
+    db.run("INSERT INTO a VALUES (1, 1), (1, -1), (2, 1), (NULL, 1)")
+    db.run("INSERT INTO b VALUES (1, 2), (1, 2), (1, 0), (NULL, 2)")
+    assert db.bag("TABLE q") == {(1, -1): 1, (2, 1): 1, (None, 1): 1}
+
+
+def test_band_index_follows_large_windows(db):
+    """Enough rows for a tree of three levels, which then shrinks to nothing."""
+    db.run("CREATE TABLE a (id int, low numeric, high numeric, v int)")
+    select = "SELECT a.id, count(*) FROM a JOIN a b ON b.v BETWEEN a.low AND a.high GROUP BY 1"
+    db.create_query("q", select)
+    for step in range(4):
+        db.run(
+            "INSERT INTO a SELECT n, low, low + abs(hashint4(-n) % 9) ^ 2, hashint4(n + 9999) % 5000"
+            f" FROM generate_series({step * 400}, {step * 400 + 399}) n,"
+            " LATERAL (SELECT hashint4(n) % 5000) l (low)"
+        )
+        db.run(f"DELETE FROM a WHERE id % 11 = {step}")
+    for doomed in "id % 5 < 2", "low < 0", "id % 5 < 4", "true":
+        db.run(f"DELETE FROM a WHERE {doomed}")
+        assert db.bag("TABLE q") == db.bag(select)
 
 
 def test_sides_are_compact(db):

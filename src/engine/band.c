@@ -1,5 +1,5 @@
 /*
- * A treap sorted by the first limit, in which each node knows the least second limit below it: an
+ * A B-tree sorted by the first limit, which knows the least second limit below each branch: an
  * interval tree. A sorted order alone would not do, since for a probe from y, "y.t BETWEEN x.start
  * AND x.stop" limits two different values of x.
  *
@@ -9,7 +9,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
@@ -17,11 +16,13 @@
 #include "utils/fmgrtab.h"
 #include "utils/lsyscache.h"
 #include "utils/sortsupport.h"
+#include "utils/typcache.h"
 
 #include "engine/band.h"
+#include "engine/expression.h"
+#include "engine/graph.h"
 
-#define LEFT 0
-#define RIGHT 1
+#define NODE_ENTRIES 30 /* fills an allocation of 1 kB */
 
 #define BEFORE_ALL (-1)
 #define AFTER_ALL 1
@@ -32,13 +33,24 @@ typedef struct Bound
 	int8 infinity; /* 0 if there is a value */
 } pg_attribute_packed() Bound;
 
+/* A row; or a branch, which borrows its first row's place in the order and its least second bound.
+ */
+typedef struct Entry
+{
+	Bound bounds[BAND_LIMITS];
+	int64 serial;
+	union
+	{
+		uint32 record;
+		BandNode *child;
+	} pg_attribute_packed() to;
+} pg_attribute_packed() Entry;
+
 struct BandNode
 {
-	BandNode *children[2];
-	int64 serial;
-	uint32 record;
-	Bound bounds[BAND_LIMITS];
-	Bound least; /* of the second bounds in its subtree */
+	int16 count;
+	bool is_leaf;
+	Entry entries[NODE_ENTRIES];
 };
 
 typedef struct Axis
@@ -46,6 +58,7 @@ typedef struct Axis
 	ExprState *stored; /* NULL if there is no such limit */
 	ExprState *probing;
 	SortSupportData order;
+	int direction; /* 1 or -1 if the values sort as integers, else 0 */
 	int16 length;
 	bool by_value;
 } Axis;
@@ -149,13 +162,15 @@ band_may_hold(ExprState *inequality, ExprContext *context)
 
 /* "lenient" is the infinity that passes any test. */
 static Bound
-evaluate_bound(const Band *band, ExprState *operand, int8 lenient)
+evaluate_bound(const Band *band, const Axis *axis, ExprState *operand, int8 lenient)
 {
 	NullableDatum result;
 
 	if (operand == NULL || !try_to_evaluate(operand, band->row, &result))
 		return (Bound){0, lenient};
-	return result.isnull ? (Bound){0, (int8) -lenient} : (Bound){result.value, 0};
+	if (result.isnull)
+		return (Bound){0, (int8) -lenient};
+	return (Bound){axis->by_value ? sign_extend(axis->length, result.value) : result.value, 0};
 }
 
 Band *
@@ -166,19 +181,25 @@ band_create(List *limits, ExprContext *context)
 
 	band->row = context;
 	band->context = CurrentMemoryContext;
-	band->capacity = 16;
+	band->capacity = NODE_ENTRIES;
 	band->found = palloc(sizeof(Found) * band->capacity);
 	foreach(cell, limits)
 	{
 		BandLimit *limit = lfirst(cell);
 		Axis *axis = &band->axes[foreach_current_index(cell)];
+		TypeCacheEntry *type = lookup_type_cache(getBaseType(exprType((Node *) limit->stored)),
+												 TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
 		axis->stored = ExecInitExpr(expression_planner(limit->stored), NULL);
 		axis->probing = ExecInitExpr(expression_planner(limit->probing), NULL);
 		axis->order.ssup_cxt = CurrentMemoryContext;
-		axis->order.ssup_collation = limit->collation;
-		PrepareSortSupportFromOrderingOp(limit->sort_operator, &axis->order);
-		get_typlenbyval(exprType((Node *) limit->stored), &axis->length, &axis->by_value);
+		axis->order.ssup_collation = exprCollation((Node *) limit->stored);
+		PrepareSortSupportFromOrderingOp(limit->is_upper ? type->lt_opr : type->gt_opr,
+										 &axis->order);
+		if (is_integer_type(type->type_id))
+			axis->direction = limit->is_upper ? 1 : -1;
+		axis->length = type->typlen;
+		axis->by_value = type->typbyval;
 	}
 	return band;
 }
@@ -188,135 +209,239 @@ compare_bounds(Band *band, int axis, Bound a, Bound b)
 {
 	if (a.infinity != 0 || b.infinity != 0)
 		return a.infinity - b.infinity;
+	if (band->axes[axis].direction != 0)
+		return band->axes[axis].direction *
+			   (((int64) a.value > (int64) b.value) - ((int64) a.value < (int64) b.value));
 	return ApplySortComparator(a.value, false, b.value, false, &band->axes[axis].order);
 }
 
-static int
-side_for(Band *band, const BandNode *node, const BandNode *parent)
+/* How many of the node's entries do not sort after these? */
+static inline int
+count_through(Band *band, const BandNode *node, Bound bound, int64 serial)
 {
-	int order = compare_bounds(band, 0, node->bounds[0], parent->bounds[0]);
+	int low = 0;
 
-	return order > 0 || (order == 0 && node->serial > parent->serial) ? RIGHT : LEFT;
+	for (Size offset = 0; offset < sizeof(BandNode); offset += 64)
+		__builtin_prefetch((const char *) node + offset);
+	for (int high = node->count; low < high;)
+	{
+		int middle = (low + high) / 2;
+		int order = compare_bounds(band, 0, node->entries[middle].bounds[0], bound);
+
+		if (order < 0 || (order == 0 && node->entries[middle].serial <= serial))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
 }
 
-static inline uint32
-priority(const BandNode *node)
+static Entry
+branch_to(Band *band, BandNode *node)
 {
-	return hash_bytes_uint32((uint32) node->serial);
+	Entry branch = node->entries[0];
+
+	branch.to.child = node;
+	for (int i = 1; i < node->count; i++)
+		if (compare_bounds(band, 1, node->entries[i].bounds[1], branch.bounds[1]) < 0)
+			branch.bounds[1] = node->entries[i].bounds[1];
+	return branch;
+}
+
+static void
+renew_first(Entry *branch)
+{
+	branch->bounds[0] = branch->to.child->entries[0].bounds[0];
+	branch->serial = branch->to.child->entries[0].serial;
 }
 
 static BandNode *
-sum_up(Band *band, BandNode *node)
+create_node(const Band *band, bool is_leaf)
 {
-	node->least = node->bounds[1];
-	for (int side = LEFT; side <= RIGHT; side++)
-		if (node->children[side] != NULL &&
-			compare_bounds(band, 1, node->children[side]->least, node->least) < 0)
-			node->least = node->children[side]->least;
+	BandNode *node = MemoryContextAlloc(band->context, sizeof(BandNode));
+
+	node->count = 0;
+	node->is_leaf = is_leaf;
 	return node;
 }
 
-/* These return the subtree's new root. */
-static BandNode *
-insert(Band *band, BandNode *root, BandNode *node)
+static void
+put_entry(BandNode *node, int position, Entry entry)
 {
-	if (root == NULL)
-		return sum_up(band, node);
+	memmove(node->entries + position + 1, node->entries + position,
+			sizeof(Entry) * (node->count++ - position));
+	node->entries[position] = entry;
+}
 
-	int side = side_for(band, node, root);
+static Entry
+take_entry(BandNode *node, int position)
+{
+	Entry entry = node->entries[position];
 
-	root->children[side] = insert(band, root->children[side], node);
-	if (root->children[side] == node && priority(node) > priority(root))
+	memmove(node->entries + position, node->entries + position + 1,
+			sizeof(Entry) * (--node->count - position));
+	return entry;
+}
+
+static void
+move_entries(BandNode *target, BandNode *source, int from)
+{
+	while (from < source->count)
+		target->entries[target->count++] = source->entries[from++];
+}
+
+/* Halves the child at a position, if it is full. */
+static void
+split_child(Band *band, BandNode *node, int position)
+{
+	BandNode *child = node->entries[position].to.child;
+
+	if (child->count < NODE_ENTRIES)
+		return;
+
+	BandNode *sibling = create_node(band, child->is_leaf);
+
+	move_entries(sibling, child, NODE_ENTRIES / 2);
+	child->count = NODE_ENTRIES / 2;
+	node->entries[position] = branch_to(band, child);
+	put_entry(node, position + 1, branch_to(band, sibling));
+}
+
+/* Joins the child at a position with the next, if they fit in one node with room to spare. */
+static void
+merge_children(Band *band, BandNode *node, int position)
+{
+	BandNode *child = node->entries[position].to.child;
+	BandNode *sibling = node->entries[position + 1].to.child;
+
+	if (child->count + sibling->count > NODE_ENTRIES * 3 / 4)
+		return;
+	move_entries(child, sibling, 0);
+	pfree(take_entry(node, position + 1).to.child);
+	node->entries[position] = branch_to(band, child);
+}
+
+/* It may leave the node full. */
+static void
+insert(Band *band, BandNode *node, const Entry *row)
+{
+	int position = count_through(band, node, row->bounds[0], row->serial);
+
+	if (node->is_leaf)
 	{
-		root->children[side] = node->children[!side];
-		node->children[!side] = sum_up(band, root);
-		return sum_up(band, node);
+		put_entry(node, position, *row);
+		return;
 	}
-	if (compare_bounds(band, 1, node->bounds[1], root->least) < 0)
-		root->least = node->bounds[1];
-	return root;
+
+	Entry *branch = &node->entries[Max(position - 1, 0)];
+
+	insert(band, branch->to.child, row);
+	renew_first(branch);
+	if (compare_bounds(band, 1, row->bounds[1], branch->bounds[1]) < 0)
+		branch->bounds[1] = row->bounds[1];
+	split_child(band, node, Max(position - 1, 0));
 }
 
-static BandNode *
-merge(Band *band, BandNode *left, BandNode *right)
+/* It may leave the node empty. */
+static Entry
+extract(Band *band, BandNode *node, Bound bound, int64 serial)
 {
-	if (left == NULL || right == NULL)
-		return left != NULL ? left : right;
+	int position = count_through(band, node, bound, serial) - 1;
 
-	bool left_rises = priority(left) > priority(right);
-	BandNode *root = left_rises ? left : right;
+	if (position < 0 || (node->is_leaf && node->entries[position].serial != serial))
+		report_unmatched_removal();
+	if (node->is_leaf)
+		return take_entry(node, position);
 
-	root->children[left_rises] = left_rises ? merge(band, left->children[RIGHT], right)
-											: merge(band, left, right->children[LEFT]);
-	return sum_up(band, root);
+	Entry *branch = &node->entries[position];
+	BandNode *child = branch->to.child;
+	Entry row = extract(band, child, bound, serial);
+
+	if (child->count == 0)
+	{
+		pfree(take_entry(node, position).to.child);
+		return row;
+	}
+	renew_first(branch);
+	if (band->axes[1].stored != NULL &&
+		compare_bounds(band, 1, row.bounds[1], branch->bounds[1]) == 0)
+		*branch = branch_to(band, child);
+	if (child->count < NODE_ENTRIES / 3 && node->count > 1)
+		merge_children(band, node, Max(position - 1, 0));
+	return row;
 }
 
-static BandNode *
-without(Band *band, BandNode *root, const BandNode *node)
-{
-	if (root == node)
-		return merge(band, node->children[LEFT], node->children[RIGHT]);
-
-	int side = side_for(band, node, root);
-
-	root->children[side] = without(band, root->children[side], node);
-	return compare_bounds(band, 1, node->bounds[1], root->least) == 0 ? sum_up(band, root) : root;
-}
-
-BandNode *
+int64
 band_add(Band *band, BandNode **tree, uint32 record)
 {
 	MemoryContext caller = MemoryContextSwitchTo(band->context);
-	BandNode *node = palloc(sizeof(BandNode));
+	Entry row = {.serial = ++band->serial, .to.record = record};
 
-	*node = (BandNode){.serial = ++band->serial, .record = record};
 	for (int i = 0; i < BAND_LIMITS; i++)
 	{
 		const Axis *axis = &band->axes[i];
-		Bound bound = evaluate_bound(band, axis->stored, BEFORE_ALL);
+		Bound bound = evaluate_bound(band, axis, axis->stored, BEFORE_ALL);
 
 		if (bound.infinity == 0)
 			bound.value = datumCopy(bound.value, axis->by_value, axis->length);
-		node->bounds[i] = bound;
+		row.bounds[i] = bound;
 	}
 	MemoryContextSwitchTo(band->row->ecxt_per_tuple_memory);
-	*tree = insert(band, *tree, node);
+	if (*tree == NULL)
+		*tree = create_node(band, true);
+	insert(band, *tree, &row);
+	if ((*tree)->count == NODE_ENTRIES)
+	{
+		BandNode *root = create_node(band, false);
+
+		put_entry(root, 0, (Entry){.to.child = *tree});
+		split_child(band, root, 0);
+		*tree = root;
+	}
 	MemoryContextSwitchTo(caller);
 	ResetExprContext(band->row);
-	return node;
+	return row.serial;
 }
 
 void
-band_remove(Band *band, BandNode **tree, BandNode *node)
+band_remove(Band *band, BandNode **tree, int64 serial)
 {
 	MemoryContext caller = MemoryContextSwitchTo(band->row->ecxt_per_tuple_memory);
+	Entry row = extract(band, *tree,
+						evaluate_bound(band, band->axes, band->axes[0].stored, BEFORE_ALL), serial);
 
-	*tree = without(band, *tree, node);
 	MemoryContextSwitchTo(caller);
 	ResetExprContext(band->row);
+	while (*tree != NULL && (*tree)->count <= ((*tree)->is_leaf ? 0 : 1))
+	{
+		BandNode *root = *tree;
+
+		*tree = root->count > 0 ? root->entries[0].to.child : NULL;
+		pfree(root);
+	}
 	for (int i = 0; i < BAND_LIMITS; i++)
-		if (node->bounds[i].infinity == 0 && !band->axes[i].by_value)
-			pfree(DatumGetPointer(node->bounds[i].value));
-	pfree(node);
+		if (row.bounds[i].infinity == 0 && !band->axes[i].by_value)
+			pfree(DatumGetPointer(row.bounds[i].value));
 }
 
 static void
 collect(Band *band, const BandNode *node, const Bound *limits)
 {
-	for (; node != NULL && compare_bounds(band, 1, node->least, limits[1]) <= 0;
-		 node = node->children[LEFT])
+	int count = count_through(band, node, limits[0], PG_INT64_MAX);
+
+	if (band->nfound + NODE_ENTRIES > band->capacity)
 	{
-		if (compare_bounds(band, 0, node->bounds[0], limits[0]) > 0)
+		band->capacity *= 2;
+		band->found = repalloc_huge(band->found, sizeof(Found) * band->capacity);
+	}
+	for (const Entry *entry = node->entries; entry < node->entries + count; entry++)
+	{
+		if (compare_bounds(band, 1, entry->bounds[1], limits[1]) > 0)
 			continue;
-		collect(band, node->children[RIGHT], limits);
-		if (compare_bounds(band, 1, node->bounds[1], limits[1]) > 0)
-			continue;
-		if (band->nfound == band->capacity)
-		{
-			band->capacity *= 2;
-			band->found = repalloc_huge(band->found, sizeof(Found) * band->capacity);
-		}
-		band->found[band->nfound++] = (Found){node->serial, node->record};
+		if (node->is_leaf)
+			band->found[band->nfound++] = (Found){entry->serial, entry->to.record};
+		else
+			collect(band, entry->to.child, limits);
 	}
 }
 
@@ -327,7 +452,7 @@ band_search(Band *band, const BandNode *tree)
 	Bound limits[BAND_LIMITS];
 
 	for (int i = 0; i < BAND_LIMITS; i++)
-		limits[i] = evaluate_bound(band, band->axes[i].probing, AFTER_ALL);
+		limits[i] = evaluate_bound(band, &band->axes[i], band->axes[i].probing, AFTER_ALL);
 	band->nfound = band->next = 0;
 	collect(band, tree, limits);
 	sort_found(band->found, band->nfound);

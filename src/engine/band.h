@@ -9,13 +9,12 @@
 
 #define BAND_LIMITS 2
 
-/* Holds unless "stored" sorts after "probing". */
+/* Two operands of one type and collation. */
 typedef struct BandLimit
 {
 	Expr *stored;
 	Expr *probing;
-	Oid sort_operator;
-	Oid collation;
+	bool is_upper; /* "stored" must not be greater than "probing"; else it must not be less */
 } BandLimit;
 
 typedef struct Band Band;
@@ -25,8 +24,10 @@ typedef struct BandNode BandNode;
 
 /* The expressions are over the row in "context". */
 extern Band *band_create(List *limits, ExprContext *context);
-extern BandNode *band_add(Band *band, BandNode **tree, uint32 record);
-extern void band_remove(Band *band, BandNode **tree, BandNode *node);
+
+/* These take the row in the context. Adding gives the number by which to remove it. */
+extern int64 band_add(Band *band, BandNode **tree, uint32 record);
+extern void band_remove(Band *band, BandNode **tree, int64 serial);
 
 /* After a search, band_next() gives the records in the order of their adding, and then 0. */
 extern void band_search(Band *band, const BandNode *tree);

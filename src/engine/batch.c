@@ -153,15 +153,6 @@ batch_append_slot(Batch *batch, TupleTableSlot *slot)
 	return row;
 }
 
-/* Some functions leave the upper bits of a short value as they please. We read all 64. */
-static inline Datum
-sign_extend(Form_pg_attribute attribute, Datum value)
-{
-	int unused_bits = 64 - 8 * attribute->attlen;
-
-	return (Datum) ((int64) (value << unused_bits) >> unused_bits);
-}
-
 /* A value that depends on no TOAST table and has one image. May return its argument. */
 Datum
 plain_value(Form_pg_attribute attribute, Datum value)
@@ -169,7 +160,7 @@ plain_value(Form_pg_attribute attribute, Datum value)
 	struct varlena *stored = (struct varlena *) DatumGetPointer(value);
 
 	if (attribute->attbyval)
-		return sign_extend(attribute, value);
+		return sign_extend(attribute->attlen, value);
 	if (attribute->attlen == -1 && (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)))
 		return PointerGetDatum(detoast_attr(stored));
 	return value;
@@ -209,7 +200,7 @@ batch_own_values(Batch *batch, int from)
 		else if (attribute->attlen < (int) sizeof(Datum))
 			for (int row = from; row < batch->rows; row++)
 				batch->columns[i].values[row] =
-					sign_extend(attribute, batch->columns[i].values[row]);
+					sign_extend(attribute->attlen, batch->columns[i].values[row]);
 	}
 }
 

@@ -57,6 +57,15 @@ extern void batch_slice(Batch *slice, Column *columns, const Batch *source, int 
 extern void batch_store_row(const Batch *batch, int row, TupleTableSlot *slot);
 extern Datum plain_value(Form_pg_attribute attribute, Datum value);
 
+/* Some functions leave the upper bits of a short value as they please. We read all 64. */
+static inline Datum
+sign_extend(int16 length, Datum value)
+{
+	int unused_bits = 64 - 8 * length;
+
+	return (Datum) ((int64) (value << unused_bits) >> unused_bits);
+}
+
 static inline bool
 batch_is_full(const Batch *batch)
 {

@@ -3,8 +3,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "optimizer/optimizer.h"
-#include "utils/typcache.h"
-#include "nodes/nodeFuncs.h"
 
 #include "engine/join_route.h"
 
@@ -25,13 +23,6 @@ typedef struct KnownIndex
 	List *limits;
 	JoinIndex *index;
 } KnownIndex;
-
-/* An inequality as a probe sees it. */
-typedef struct Candidate
-{
-	BandLimit limit;
-	bool is_upper;
-} Candidate;
 
 static Bitmapset *
 inputs_used(const Router *router, Node *expression)
@@ -91,20 +82,15 @@ candidate_limits(const Router *router, int target)
 		for (int end = 0; end < 2; end++)
 		{
 			JoinInequality *inequality = lfirst(cell);
-			Expr *stored = inequality->operands[end];
 
 			if (inequality->inputs[end] != target ||
 				!bms_is_member(inequality->inputs[!end], router->reached))
 				continue;
 
-			TypeCacheEntry *type =
-				lookup_type_cache(inequality->type, TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-			Candidate *candidate = palloc(sizeof(Candidate));
+			BandLimit *candidate = palloc(sizeof(BandLimit));
 
-			*candidate = (Candidate){{stored, inequality->operands[!end],
-									  end == 0 ? type->lt_opr : type->gt_opr,
-									  exprCollation((Node *) stored)},
-									 end == 0};
+			*candidate =
+				(BandLimit){inequality->operands[end], inequality->operands[!end], end == 0};
 			candidates = lappend(candidates, candidate);
 		}
 	return candidates;
@@ -112,12 +98,11 @@ candidate_limits(const Router *router, int target)
 
 /* Two limits are likeliest to be narrow if they close in on one value from both ends. */
 static int
-narrowness(const Candidate *a, const Candidate *b)
+narrowness(const BandLimit *a, const BandLimit *b)
 {
 	if (a->is_upper == b->is_upper)
 		return 0;
-	return 1 +
-		   (equal(a->limit.stored, b->limit.stored) || equal(a->limit.probing, b->limit.probing));
+	return 1 + (equal(a->stored, b->stored) || equal(a->probing, b->probing));
 }
 
 static List *
@@ -139,11 +124,12 @@ choose_limits(const Router *router, int target)
 	return chosen;
 }
 
+/* An operand belongs to one inequality, and so tells its limit. */
 static bool
 same_limits(const List *a, const List *b)
 {
 	for (int i = 0; i < list_length(a) && i < list_length(b); i++)
-		if (memcmp(list_nth(a, i), list_nth(b, i), sizeof(BandLimit)) != 0)
+		if (((BandLimit *) list_nth(a, i))->stored != ((BandLimit *) list_nth(b, i))->stored)
 			return false;
 	return list_length(a) == list_length(b);
 }

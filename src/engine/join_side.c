@@ -28,7 +28,7 @@ typedef struct Links
 /* These follow the links of an index with a band. */
 typedef struct BandLinks
 {
-	BandNode *node; /* of a crowded row */
+	int64 serial;	/* of a crowded row */
 	BandNode *tree; /* in the first row of a ring */
 } pg_attribute_packed() BandLinks;
 
@@ -219,7 +219,7 @@ add_to_index(JoinIndex *index, uint32 hash, uint32 number)
 
 	BandNode *tree = band_links_at(index, first)->tree;
 
-	band_links_at(index, number)->node = band_add(index->band, &tree, number);
+	band_links_at(index, number)->serial = band_add(index->band, &tree, number);
 	band_links_at(index, first)->tree = tree;
 }
 
@@ -229,8 +229,8 @@ remove_from_index(JoinIndex *index, uint32 hash, uint32 number)
 	HashSlot *ring = hash_index_find(&index->rings, hash);
 	BandNode *tree = index->band != NULL ? band_links_at(index, ring->record)->tree : NULL;
 
-	if (tree != NULL && band_links_at(index, number)->node != NULL)
-		band_remove(index->band, &tree, band_links_at(index, number)->node);
+	if (tree != NULL && links_at(index->side, number, index->offset)->crowded)
+		band_remove(index->band, &tree, band_links_at(index, number)->serial);
 	ring->record = unlink_row(index->side, index->offset, ring->record, number);
 	if (ring->record == 0)
 		hash_index_remove(&index->rings, ring);

@@ -37,7 +37,6 @@ typedef struct JoinInequality
 {
 	int inputs[2];
 	Expr *operands[2]; /* over the output */
-	Oid type;
 } JoinInequality;
 
 typedef struct JoinSpec

@@ -6,8 +6,10 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 
 #include "compat.h"
 #include "plan/planner.h"
@@ -183,4 +185,83 @@ plan_dependent(const Planner *planner, Stage outer, Query *level, Query *subquer
 	dependent.rows = plan_subquery(&inner, subquery, targets, names);
 	dependent.rows.step = as_relation(dependent.rows.step);
 	return dependent;
+}
+
+static bool
+is_correlated(Node *part)
+{
+	return contains_params(part) || contain_vars_of_level(part, 1);
+}
+
+/*
+ * If the subquery's conjunct equates a value of its own with one of the outer query's, makes the
+ * first its next target, and returns the equality as the test of an IN. Else returns NULL. Under
+ * a guard, the outer value must not be computed for every row.
+ */
+static Node *
+lift_equality(Stage outer, Query *level, Query *subquery, Node *conjunct, bool is_guarded)
+{
+	if (!is_opclause(conjunct) || get_rightop(conjunct) == NULL || checkExprHasSubLink(conjunct))
+		return NULL;
+
+	OpExpr *test = copyObject((OpExpr *) conjunct);
+	ListCell *own = list_nth_cell(test->args, is_correlated(linitial(test->args)));
+	ListCell *other = list_nth_cell(test->args, own == list_head(test->args));
+	Expr *target = lfirst(own);
+	Param *output = makeNode(Param);
+	Node *keys[2];
+
+	if (is_correlated((Node *) target) || contain_vars_of_level(lfirst(other), 0) ||
+		(is_guarded && !IsA(lfirst(other), Var)))
+		return NULL;
+	output->paramkind = PARAM_SUBLINK;
+	output->paramid = list_length(subquery->targetList) + 1;
+	output->paramtype = exprType((Node *) target);
+	output->paramtypmod = exprTypmod((Node *) target);
+	output->paramcollid = exprCollation((Node *) target);
+	lfirst(own) = output;
+	IncrementVarSublevelsUp(lfirst(other), -1, 1);
+	lfirst(other) = in_own_columns(level, lfirst(other));
+	if (!split_equality((Node *) test, outer.columns, list_make1(output), &keys[0], &keys[1]))
+		return NULL;
+	subquery->targetList = lappend(
+		subquery->targetList, makeTargetEntry(target, (AttrNumber) output->paramid, NULL, false));
+	return (Node *) test;
+}
+
+/*
+ * An EXISTS that only equalities correlate needs no domain: it is an IN for which NULL counts as
+ * false. Returns that, or else the SubLink as it is.
+ */
+SubLink *
+uncorrelate_exists(Stage outer, Query *level, SubLink *sublink, bool is_guarded)
+{
+	Query *query = (Query *) sublink->subselect;
+	List *tests = NIL;
+	List *rest = NIL;
+	ListCell *cell;
+
+	if (sublink->subLinkType != EXISTS_SUBLINK || query->setOperations || query->hasAggs ||
+		query->groupClause || query->groupingSets || query->havingQual || query->hasWindowFuncs ||
+		query->hasTargetSRFs || query->distinctClause || query->sortClause || query->limitCount ||
+		query->limitOffset)
+		return sublink;
+
+	SubLink *in = copyObject(sublink);
+
+	query = (Query *) in->subselect;
+	query->targetList = NIL;
+	foreach(cell, split_conjuncts(query->jointree->quals))
+	{
+		Node *test = lift_equality(outer, level, query, lfirst(cell), is_guarded);
+
+		if (test != NULL)
+			tests = lappend(tests, test);
+		else
+			rest = lappend(rest, lfirst(cell));
+	}
+	query->jointree->quals = rest != NIL ? (Node *) make_ands_explicit(rest) : NULL;
+	in->subLinkType = ANY_SUBLINK;
+	in->testexpr = (Node *) make_ands_explicit(tests);
+	return tests != NIL && !is_correlated((Node *) query) ? in : sublink;
 }

@@ -202,7 +202,6 @@ add_inequality(Joining *joining, Node *conjunct)
 		inequality->inputs[place] = inputs[end];
 		inequality->operands[place] = (Expr *) bound;
 	}
-	inequality->type = getBaseType(exprType(operands[0]));
 	joining->spec.inequalities = lappend(joining->spec.inequalities, inequality);
 	return true;
 }
@@ -329,4 +328,17 @@ Stage
 add_join(const Planner *planner, JoinType type, Stage left, Dependent right, List *conjuncts)
 {
 	return add_multiway_join(planner, type, list_make2(&(Dependent){left}, &right), conjuncts);
+}
+
+/* A view store cancels changes too, so a last join needs no net if nothing after it can fail. */
+void
+drop_last_net(Step **root)
+{
+	Step **link = root;
+
+	while (((*link)->kind == STEP_FILTER || (*link)->kind == STEP_PROJECT) &&
+		   !contain_leaked_vars((Node *) (*link)->expressions))
+		link = &(*link)->input;
+	if ((*link)->kind == STEP_NET && (*link)->input->kind == STEP_JOIN)
+		*link = (*link)->input;
 }

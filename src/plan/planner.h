@@ -138,6 +138,7 @@ extern Stage add_multiway_join(const Planner *planner, JoinType type, List *inpu
 							   List *conjuncts);
 extern Stage add_join(const Planner *planner, JoinType type, Stage left, Dependent right,
 					  List *conjuncts);
+extern void drop_last_net(Step **root);
 extern Stage add_outer_join(const Planner *planner, Query *query, JoinType type, Stage left,
 							Dependent right, List *on);
 
@@ -146,6 +147,7 @@ extern bool contains_params(Node *node);
 extern List *images_of(List *values);
 extern bool has_domain(const Planner *planner, Stage stage);
 extern Stage with_domain(const Planner *planner, Stage stage);
+extern SubLink *uncorrelate_exists(Stage outer, Query *level, SubLink *sublink, bool is_guarded);
 extern Query *parameterize_item(const Planner *planner, Query *level, Node **item, List *inside,
 								Dependent *dependent);
 extern Planner with_references(const Planner *planner, Stage outer, Dependent *dependent);

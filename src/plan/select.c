@@ -272,6 +272,7 @@ plan_query(Query *stored, ParseState *pstate, List *relations)
 	if (plan->inputs == NIL)
 		refuse(&planner, exprLocation((Node *) query->targetList), "a SELECT with no input",
 			   "A continuous query reads a stream, a table or another continuous query.");
+	drop_last_net(&plan->root);
 	list_steps(plan, plan->root);
 	refuse_stored_records(&planner, query);
 	if (pstate != NULL)

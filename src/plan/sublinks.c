@@ -231,6 +231,11 @@ static Stage
 add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink, Node *guard,
 			bool null_is_false)
 {
+	SubLink *written = sublink;
+
+	sublink = uncorrelate_exists(stage, level, sublink, guard != NULL);
+	null_is_false |= sublink != written;
+
 	Query *query = (Query *) sublink->subselect;
 	List *targets = targets_used(sublink);
 	List *before = stage.columns;
@@ -267,7 +272,7 @@ add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink,
 			value = add_array(planner, &stage, subquery, sublink, names);
 	}
 	return (Stage){add_projection(planner, stage, lappend(list_copy(before), value)).step,
-				   lappend(list_copy(before), sublink)};
+				   lappend(list_copy(before), written)};
 }
 
 /* Subqueries, each with the condition under which CASE or OR reaches it, or NULL. */
