@@ -144,7 +144,8 @@ def test_band_index_follows_large_windows(db):
     db.create_query("q", select)
     for step in range(4):
         db.run(
-            "INSERT INTO a SELECT n, low, low + abs(hashint4(-n) % 9) ^ 2, hashint4(n + 9999) % 5000"
+            "INSERT INTO a SELECT n, low, low + abs(hashint4(-n) % 9) ^ 2,"
+            " hashint4(n + 9999) % 5000"
             f" FROM generate_series({step * 400}, {step * 400 + 399}) n,"
             " LATERAL (SELECT hashint4(n) % 5000) l (low)"
         )
@@ -195,14 +196,16 @@ NESTED_LATERALS = [
     "a.i, b.i, u FROM a LEFT JOIN (b JOIN generate_series(1, a.v) u ON u = b.v) ON a.k = b.k",
     "a.i, b.i, l.v FROM a LEFT JOIN"
     " (b LEFT JOIN LATERAL (SELECT v FROM c WHERE c.k = a.k) l USING (v)) ON a.k = b.k",
-    "i, (SELECT count(c.i) FROM b, generate_series(b.k, a.v) u LEFT JOIN c ON c.v = u + a.k) FROM a",
+    "i, (SELECT count(c.i) FROM b, generate_series(b.k, a.v) u"
+    " LEFT JOIN c ON c.v = u + a.k) FROM a",
 ]
 WHOLE_ROWS = [
     "to_jsonb(a), to_jsonb(b) FROM a FULL JOIN b USING (k)",
     "a.i FROM a LEFT JOIN b USING (v) WHERE b IS NULL",
     "a.i, b.i FROM a JOIN b ON a.k = b.k AND a::text < b::text",
     "a.i, e.* FROM a LEFT JOIN b USING (k), jsonb_each_text(to_jsonb(b)) e",
-    "a.i, (SELECT count(*) FROM c WHERE to_jsonb(c) @> to_jsonb(b) - 'i') FROM a LEFT JOIN b USING (v)",
+    "a.i, (SELECT count(*) FROM c WHERE to_jsonb(c) @> to_jsonb(b) - 'i')"
+    " FROM a LEFT JOIN b USING (v)",
     "a.k, jsonb_agg(b ORDER BY b.i) FROM a LEFT JOIN b USING (v) GROUP BY a.k",
     "count(b), count(DISTINCT b), count(DISTINCT a) FROM a LEFT JOIN b USING (v)",
     "a.i, row_to_json(t)::text FROM a LEFT JOIN (SELECT k, max(v) FROM b GROUP BY k) t USING (k)",
