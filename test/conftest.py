@@ -47,7 +47,7 @@ def refused(db, sql):
 
 
 def log_checksum(data):
-    """What stream.log holds beside the data: CRC-32C with no final inversion, as a signed integer."""
+    """What stream.log holds beside the data: CRC-32C with no final inversion, signed."""
     crc = 0xFFFFFFFF
     for byte in data:
         crc ^= byte

@@ -199,9 +199,11 @@ def test_many_filters_each_get_just_their_rows(db):
         db.run(f"SELECT stream.drop_query('q{dropped}')")
         db.run(f"""
             INSERT INTO s VALUES (-20, 'x', NULL, '-0'), ({2**63 - 1}, NULL, NULL, 'NaN');
-            INSERT INTO s SELECT nullif(n % 31 - 15, 7), 'n' || n % 13, md5((n % 11)::text)::uuid, n % 7
+            INSERT INTO s
+            SELECT nullif(n % 31 - 15, 7), 'n' || n % 13, md5((n % 11)::text)::uuid, n % 7
             FROM generate_series(1, 5000) n""")
     db.sync()
     for number, condition in enumerate(conditions):
-        plain = f"SELECT count(*), sum(i), max(name) FROM s WHERE {' AND '.join(condition.split(' AND ')[::-1])}"
+        guard_first = " AND ".join(reversed(condition.split(" AND ")))
+        plain = f"SELECT count(*), sum(i), max(name) FROM s WHERE {guard_first}"
         assert number in (0, 15) or db.rows(f"TABLE q{number}") == db.rows(plain), condition
