@@ -106,3 +106,61 @@ def test_lookups_by_parameter_and_by_join(db, counts):
     assert db.column(
         "SELECT (SELECT n FROM counts WHERE k = i) FROM generate_series(1, 3) i ORDER BY i"
     ) == [1, 2, None]
+
+
+def test_cursors_of_many_ages_keep_their_rows(db, counts):
+    """The store renumbers its versions within the first few."""
+    reader = db.another()
+    reader.run("BEGIN")
+    for age in range(1, 21):
+        db.run("INSERT INTO s SELECT generate_series(%s::int, 600)", age)
+        db.sync()
+        for twin in "ab":
+            reader.run(f"DECLARE {twin}{age} CURSOR FOR TABLE counts")
+        if age % 3 == 0:
+            reader.run(f"CLOSE a{age}; CLOSE b{age}")
+    for age in (age for age in range(1, 21) if age % 3):
+        expected = Counter((k, min(k, age)) for k in range(1, 601))
+        assert reader.bag(f"FETCH ALL a{age}") == reader.bag(f"FETCH ALL b{age}") == expected
+
+
+def test_rows_of_every_width_and_number_of_copies(db):
+    columns = "(n int, b bool, i2 int2, i8 int8, o oid, t text, u uuid, a float8[], d interval)"
+    db.run(f"CREATE TABLE plain {columns}; CREATE TABLE s {columns} USING stream")
+    db.run("""INSERT INTO plain
+        SELECT n, nullif(n % 3, 2)::bool, (1::int2 << n % 16) # -(n % 2)::int2,
+               (1::int8 << n / 2 % 64) # -(n % 2), (1::int8 << n % 32)::oid,
+               nullif(repeat('x', CASE WHEN n % 20 = 0 THEN n * n ELSE n END), 'xxx'),
+               md5(n::text)::uuid, array_fill(n / 3.0, ARRAY[n % 20]), n * interval '1.5 days'
+        FROM generate_series(0, 300) n,
+             generate_series(1, CASE WHEN n BETWEEN 253 AND 257 THEN n ELSE 1 END)""")
+    size = db.value("SELECT count(*) FROM plain")
+    db.create_query("recent", f"SELECT * FROM s [Rows {size}]")
+    text = "SELECT r::text FROM {} r"
+    for order in "n", "n DESC":
+        db.run(f"INSERT INTO s SELECT * FROM plain ORDER BY {order}")
+        assert db.bag(text.format("recent")) == db.bag(text.format("plain"))
+        db.checkpoint()
+        db.restart_worker()
+        db.sync()
+        assert db.bag(text.format("recent")) == db.bag(text.format("plain"))
+
+
+def test_memory_goes_with_the_rows(db):
+    db.run("CREATE TABLE s (t text) USING stream")
+    db.create_query("recent", "SELECT repeat(t, 200) FROM s [Rows 20000]")
+    db.run("INSERT INTO s SELECT n FROM generate_series(10001, 30000) n")
+    db.sync()
+    assert db.status("recent").memory_bytes > 20_000_000
+    db.run("INSERT INTO s SELECT '' FROM generate_series(1, 20000)")
+    db.sync()
+    assert db.status("recent").memory_bytes < 5_000_000
+
+
+def test_group_is_compact(db):
+    groups = 300_000
+    db.run("CREATE TABLE s (k int, v int) USING stream")
+    db.create_query("totals", "SELECT k, count(*), sum(v), avg(v) FROM s GROUP BY k")
+    db.run(f"INSERT INTO s SELECT n, n % 1000 FROM generate_series(1, {groups}) n")
+    db.sync()
+    assert 64 * groups < db.status("totals").memory_bytes < 128 * groups

@@ -11,7 +11,7 @@
 #include "engine/key_numbers.h"
 #include "engine/row_set.h"
 
-#define PAGE_RECORDS 128
+#define PAGE_RECORDS 512 /* a memory context would round a smaller page up to a power of two */
 #define FIRST_BUCKETS 16
 #define MAX_BUCKETS ((uint32) 1 << 31)
 

@@ -1,49 +1,51 @@
 /*
- * Each version of a row has a slot, which says in which versions of the view it is visible.
- * Slots keep their numbers, and a row that a reader can see is never changed or freed, so
- * readers hold the lock only to find rows.
+ * Each version of a row is a record, which says in which versions of the view it is visible.
+ * Records never move, and a row that a reader can see is never changed or freed, so readers hold
+ * the lock only to find rows.
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "nodes/pg_list.h"
 #include "storage/lwlock.h"
 #include "utils/memutils.h"
 
+#include "engine/slabs.h"
 #include "engine/view_store.h"
 
-#define ALIVE PG_UINT64_MAX
-#define FIRST_CAPACITY 16
-#define MAX_CAPACITY ((uint32) 1 << 31)
-#define SLOTS_PER_LOCK 4096
-#define PREFETCH_CAPACITY 32768 /* smaller tables are in the cache */
-#define LOOKAHEAD 8
+#define ALIVE PG_UINT32_MAX
+#define LAST_VERSION (ALIVE - 2)
+#define FIRST_VERSION (LAST_VERSION - 8) /* so that renumbering is no rare event */
+#define FIRST_BUCKETS 16
+#define MAX_BUCKETS ((uint32) 1 << 31)
+#define STRIDE 64
+#define STRIDES_PER_LOCK 64
+#define PREFETCH_DEPTH 3
 
-/* Slots are numbered from 1. */
-typedef struct Slot
+/* The row follows. */
+typedef struct Record
 {
-	uint64 born;
-	uint64 died;
-	dsa_pointer row; /* invalid in a free slot */
+	uint32 next; /* in its bucket */
 	uint32 hash;
-	uint32 next; /* in its bucket, or in the free list */
-} Slot;
+	uint32 born;
+	uint32 died; /* 0 in a freed record */
+} Record;
 
 typedef struct Pin
 {
-	uint64 version;
+	uint32 version;
+	uint32 renumbered; /* scratch */
 	dsa_pointer next;
 } Pin;
 
 typedef struct SharedView
 {
 	LWLock lock;
-	uint64 version;
-	dsa_pointer table; /* "capacity" slots, then as many buckets */
-	uint32 capacity;
-	uint32 used;
+	uint32 version;
+	uint32 mask;
+	dsa_pointer buckets;
 	dsa_pointer pins;
 	bool has_writer;
+	Slabs records;
 } SharedView;
 
 struct ViewStore
@@ -51,17 +53,15 @@ struct ViewStore
 	dsa_area *area;
 	dsa_pointer handle;
 	SharedView *shared;
-	Slot *slots;
 	uint32 *buckets;
-	uint32 first_free;
-	uint32 *dead; /* slots that have died; the first "spared" were pinned when last tried */
+	Size records;
+	uint32 *dead; /* records that have died; the first "spared" were pinned when last tried */
 	Size ndead;
 	Size spared;
 	Size retry_at;
 	Size dead_capacity;
 	bool changed;
 	int64 rows;
-	Size row_bytes;
 };
 
 struct ViewReader
@@ -70,57 +70,77 @@ struct ViewReader
 	dsa_pointer handle;
 	SharedView *shared;
 	dsa_pointer pin;
-	uint64 version;
 	MemoryContextCallback closer;
 };
 
-static Size
-table_size(uint32 capacity)
+static inline Record *
+record_at(const ViewStore *store, uint32 number)
 {
-	return (Size) capacity * (sizeof(Slot) + sizeof(uint32));
+	return slabs_record(&store->shared->records, number);
 }
 
-static Size
-row_size(const MinimalTupleData *tuple)
+static inline ViewRow *
+row_of(const Record *record)
 {
-	return offsetof(ViewRow, tuple) + tuple->t_len;
+	return (ViewRow *) (record + 1);
+}
+
+static inline uint32 *
+bucket_for(const ViewStore *store, uint32 hash)
+{
+	return &store->buckets[hash & store->shared->mask];
+}
+
+static inline void
+link_record(ViewStore *store, Record *record, uint32 number)
+{
+	record->next = *bucket_for(store, record->hash);
+	*bucket_for(store, record->hash) = number;
+}
+
+static inline void
+visit_records(ViewStore *store, void (*visit)(ViewStore *store, Record *record, uint32 number))
+{
+	char *next;
+	Size size;
+	uint32 number = 0;
+	int count;
+
+	while ((count = slabs_next_run(&store->shared->records, store->area, &number, &next, &size)))
+		for (; count > 0; count--, number++, next += size)
+			if (((Record *) next)->died != 0)
+				visit(store, (Record *) next, number);
 }
 
 static void
-link_slot(ViewStore *store, uint32 number)
-{
-	Slot *slot = &store->slots[number - 1];
-	uint32 *bucket = &store->buckets[slot->hash & (store->shared->capacity - 1)];
-
-	slot->next = *bucket;
-	*bucket = number;
-}
-
-/* There are no free slots when this is called. */
-static void
-grow_table(ViewStore *store)
+make_room(ViewStore *store, Size records)
 {
 	SharedView *shared = store->shared;
+	Size count = (Size) shared->mask + 1;
 
-	if (shared->capacity == MAX_CAPACITY)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("a window view cannot hold more than %u rows", MAX_CAPACITY)));
+	while (count < FIRST_BUCKETS || (count + count / 2 < records && count < MAX_BUCKETS))
+		count *= 2;
+	if (count - 1 == shared->mask)
+		return;
 
-	uint32 capacity = Max(shared->capacity * 2, FIRST_CAPACITY);
-	dsa_pointer table = dsa_allocate_extended(store->area, table_size(capacity), DSA_ALLOC_HUGE);
-	Slot *slots = dsa_get_address(store->area, table);
+	dsa_pointer buckets =
+		dsa_allocate_extended(store->area, sizeof(uint32) * count, DSA_ALLOC_HUGE | DSA_ALLOC_ZERO);
 
-	if (DsaPointerIsValid(shared->table))
-	{
-		memcpy(slots, store->slots, sizeof(Slot) * shared->used);
-		dsa_free(store->area, shared->table);
-	}
-	shared->table = table;
-	shared->capacity = capacity;
-	store->slots = slots;
-	store->buckets = memset(slots + capacity, 0, sizeof(uint32) * capacity);
-	for (uint32 number = 1; number <= shared->used; number++)
-		link_slot(store, number);
+	if (DsaPointerIsValid(shared->buckets))
+		dsa_free(store->area, shared->buckets);
+	shared->buckets = buckets;
+	shared->mask = count - 1;
+	store->buckets = dsa_get_address(store->area, buckets);
+	visit_records(store, link_record);
+}
+
+/* Saves growing by steps to hold this many distinct rows. */
+void
+view_store_reserve(ViewStore *store, Size rows)
+{
+	LWLockAcquire(&store->shared->lock, LW_EXCLUSIVE);
+	make_room(store, rows);
+	LWLockRelease(&store->shared->lock);
 }
 
 ViewStore *
@@ -128,14 +148,15 @@ view_store_create(dsa_area *area, int lock_tranche)
 {
 	ViewStore *store = palloc0(sizeof(ViewStore));
 
-	store->dead_capacity = FIRST_CAPACITY;
+	store->dead_capacity = STRIDE;
 	store->dead = palloc(sizeof(uint32) * store->dead_capacity);
 	store->area = area;
 	store->handle = dsa_allocate0(area, sizeof(SharedView));
 	store->shared = dsa_get_address(area, store->handle);
 	store->shared->has_writer = true;
+	store->shared->version = FIRST_VERSION;
 	LWLockInitialize(&store->shared->lock, lock_tranche);
-	grow_table(store);
+	make_room(store, 0);
 	return store;
 }
 
@@ -163,59 +184,51 @@ view_store_rows(const ViewStore *store)
 }
 
 Size
+view_store_distinct_rows(const ViewStore *store)
+{
+	return store->records - store->ndead;
+}
+
+Size
 view_store_bytes(const ViewStore *store)
 {
-	return store->row_bytes + table_size(store->shared->capacity);
+	return store->shared->records.bytes + sizeof(uint32) * ((Size) store->shared->mask + 1);
 }
 
 static void
-add_slot(ViewStore *store, const ViewChange *change, int64 copies)
+add_record(ViewStore *store, const ViewChange *change, int64 copies)
 {
 	SharedView *shared = store->shared;
+	uint32 number = slabs_take(&shared->records, store->area,
+							   sizeof(Record) + view_row_size(change->image, copies));
+	Record *record = record_at(store, number);
 
-	if (store->first_free == 0 && shared->used == shared->capacity)
-		grow_table(store);
-
-	dsa_pointer pointer = dsa_allocate(store->area, row_size(change->tuple));
-	ViewRow *row = dsa_get_address(store->area, pointer);
-	uint32 number = store->first_free;
-
-	row->copies = copies;
-	memcpy(row->tuple, change->tuple, change->tuple->t_len);
-	store->row_bytes += row_size(change->tuple);
-	if (number != 0)
-		store->first_free = store->slots[number - 1].next;
-	else
-		number = ++shared->used;
-	store->slots[number - 1] =
-		(Slot){.born = shared->version + 1, .died = ALIVE, .row = pointer, .hash = change->hash};
-	link_slot(store, number);
+	*record = (Record){.hash = change->hash, .born = shared->version + 1, .died = ALIVE};
+	view_row_write(row_of(record), change->image, copies);
+	link_record(store, record, number);
+	store->records++;
 }
 
 static void
-free_slot(ViewStore *store, uint32 number)
+free_record(ViewStore *store, uint32 number)
 {
-	Slot *slot = &store->slots[number - 1];
-	ViewRow *row = dsa_get_address(store->area, slot->row);
-	uint32 *link = &store->buckets[slot->hash & (store->shared->capacity - 1)];
+	Record *record = record_at(store, number);
+	uint32 *link = bucket_for(store, record->hash);
 
 	while (*link != number)
-		link = &store->slots[*link - 1].next;
-	*link = slot->next;
-	store->row_bytes -= row_size((MinimalTuple) row->tuple);
-	dsa_free(store->area, slot->row);
-	*slot = (Slot){.next = store->first_free};
-	store->first_free = number;
+		link = &record_at(store, *link)->next;
+	*link = record->next;
+	record->died = 0;
+	slabs_free(&store->shared->records, store->area, number);
+	store->records--;
 }
 
 static void
-retire_slot(ViewStore *store, uint32 number)
+retire_record(ViewStore *store, Record *record, uint32 number)
 {
-	Slot *slot = &store->slots[number - 1];
-
-	if (slot->born > store->shared->version)
+	if (record->born > store->shared->version)
 	{
-		free_slot(store, number);
+		free_record(store, number);
 		return;
 	}
 	if (store->ndead == store->dead_capacity)
@@ -223,63 +236,85 @@ retire_slot(ViewStore *store, uint32 number)
 		store->dead = repalloc_huge(store->dead, sizeof(uint32) * store->dead_capacity * 2);
 		store->dead_capacity *= 2;
 	}
-	slot->died = store->shared->version + 1;
+	record->died = store->shared->version + 1;
 	store->dead[store->ndead++] = number;
 }
 
-static bool
-apply_change(ViewStore *store, const ViewChange *change)
+/* Retires the record that has the row, if there is one, and returns its number of copies. */
+static int64
+take_out(ViewStore *store, const ViewChange *change)
 {
-	uint32 number = store->buckets[change->hash & (store->shared->capacity - 1)];
-	int64 copies = change->copies;
+	Record *record;
 
-	for (; number != 0; number = store->slots[number - 1].next)
+	for (uint32 number = *bucket_for(store, change->hash); number != 0; number = record->next)
 	{
-		Slot *slot = &store->slots[number - 1];
-
-		if (slot->hash != change->hash || slot->died != ALIVE)
+		record = record_at(store, number);
+		if (record->hash != change->hash || record->died != ALIVE)
 			continue;
 
-		ViewRow *row = dsa_get_address(store->area, slot->row);
+		Size room = slabs_record_size(&store->shared->records, number) - sizeof(Record);
+		int64 copies = view_row_match(row_of(record), room, change->image);
 
-		if (((MinimalTuple) row->tuple)->t_len == change->tuple->t_len &&
-			memcmp(row->tuple, change->tuple, change->tuple->t_len) == 0)
+		if (copies > 0)
 		{
-			copies += row->copies;
-			retire_slot(store, number);
-			break;
+			retire_record(store, record, number);
+			return copies;
 		}
 	}
-	if (copies > 0)
-		add_slot(store, change, copies);
-	store->rows += change->copies;
-	return copies >= 0;
+	return 0;
 }
 
-/* Follows each change's first links a step at a time, so that their cache misses overlap. */
+/* Follows the buckets' first links a step at a time, so that their cache misses overlap. */
 static void
-prefetch_changes(const ViewStore *store, const ViewChange *changes, int count)
+prefetch_buckets(const ViewStore *store, const uint32 *hashes, int count)
 {
-	uint32 mask = store->shared->capacity - 1;
+	const uint32 *links[STRIDE];
 
 	for (int i = 0; i < count; i++)
-		__builtin_prefetch(&store->buckets[changes[i].hash & mask]);
-	for (int depth = 0; depth < 3; depth++)
+		__builtin_prefetch(links[i] = bucket_for(store, hashes[i]));
+	for (int depth = 0; depth < PREFETCH_DEPTH; depth++)
+	{
+		int left = 0;
+
 		for (int i = 0; i < count; i++)
 		{
-			uint32 number = store->buckets[changes[i].hash & mask];
-
-			for (int step = 0; step < depth && number != 0; step++)
-			{
-				const Slot *slot = &store->slots[number - 1];
-
-				if (step == depth - 1 && slot->hash == changes[i].hash)
-					__builtin_prefetch(dsa_get_address(store->area, slot->row));
-				number = slot->next;
-			}
-			if (number != 0)
-				__builtin_prefetch(&store->slots[number - 1]);
+			links[left] = links[i];
+			left += *links[i] != 0;
 		}
+		count = left;
+		for (int i = 0; i < count; i++)
+		{
+			Record *record = record_at(store, *links[i]);
+
+			__builtin_prefetch(links[i] = &record->next);
+			__builtin_prefetch(record + 2);
+		}
+	}
+}
+
+static bool
+apply_stride(ViewStore *store, const ViewChange *changes, int count)
+{
+	uint32 sought[STRIDE];
+	int nsought = 0;
+
+	for (int i = 0; i < count; i++)
+		if (changes[i].is_new)
+			__builtin_prefetch(bucket_for(store, changes[i].hash));
+		else
+			sought[nsought++] = changes[i].hash;
+	prefetch_buckets(store, sought, nsought);
+	for (const ViewChange *change = changes; change < changes + count; change++)
+	{
+		int64 copies = change->copies + (change->is_new ? 0 : take_out(store, change));
+
+		if (copies < 0)
+			return false;
+		if (copies > 0)
+			add_record(store, change, copies);
+		store->rows += change->copies;
+	}
+	return true;
 }
 
 /* Returns false if asked to remove a row that is not there. */
@@ -289,46 +324,77 @@ view_store_apply(ViewStore *store, const ViewChange *changes, int count)
 	bool matched = true;
 
 	store->changed = true;
-	if (store->shared->capacity >= PREFETCH_CAPACITY)
-		prefetch_changes(store, changes, count);
 	LWLockAcquire(&store->shared->lock, LW_EXCLUSIVE);
-	for (int i = 0; i < count && matched; i++)
-		matched = apply_change(store, &changes[i]);
+	make_room(store, store->records);
+	for (int from = 0; from < count && matched; from += STRIDE)
+		matched = apply_stride(store, changes + from, Min(count - from, STRIDE));
 	LWLockRelease(&store->shared->lock);
 	return matched;
 }
 
-static bool
-visible_in(const Slot *slot, uint64 version)
+static inline bool
+visible_in(const Record *record, uint32 version)
 {
-	return slot->born <= version && version < slot->died;
+	return record->born <= version && version < record->died;
 }
 
-static bool
-is_pinned(const ViewStore *store, const Slot *slot)
-{
-	for (dsa_pointer next = store->shared->pins; DsaPointerIsValid(next);)
-	{
-		Pin *pin = dsa_get_address(store->area, next);
+#define foreach_pin(pin, store)                                                                    \
+	for (Pin *pin = dsa_get_address((store)->area, (store)->shared->pins); (pin) != NULL;          \
+		 (pin) = dsa_get_address((store)->area, (pin)->next))
 
-		if (visible_in(slot, pin->version))
+static bool
+is_pinned(const ViewStore *store, const Record *record)
+{
+	foreach_pin(pin, store)
+		if (visible_in(record, pin->version))
 			return true;
-		next = pin->next;
-	}
 	return false;
 }
 
-static void
-prefetch_dead(const ViewStore *store, Size position)
+/* All that matters of a version is how many pins are older. */
+static uint32
+renumbered(const ViewStore *store, uint32 version)
 {
-	if (position + 2 * LOOKAHEAD >= store->ndead)
-		return;
+	uint32 number = 1;
 
-	const Slot *soon = &store->slots[store->dead[position + LOOKAHEAD] - 1];
+	foreach_pin(pin, store)
+		number += pin->version < version;
+	return number;
+}
 
-	__builtin_prefetch(&store->slots[store->dead[position + 2 * LOOKAHEAD] - 1]);
-	__builtin_prefetch(&store->buckets[soon->hash & (store->shared->capacity - 1)]);
-	__builtin_prefetch(dsa_get_address(store->area, soon->row));
+static void
+renumber_record(ViewStore *store, Record *record, uint32 number)
+{
+	record->born = renumbered(store, record->born);
+	if (record->died != ALIVE)
+		record->died = renumbered(store, record->died);
+}
+
+/* When all changes have been published. */
+static void
+renumber_versions(ViewStore *store)
+{
+	visit_records(store, renumber_record);
+	store->shared->version = renumbered(store, store->shared->version);
+	foreach_pin(pin, store)
+		pin->renumbered = renumbered(store, pin->version);
+	foreach_pin(pin, store)
+		pin->version = pin->renumbered;
+}
+
+static void
+free_unpinned(ViewStore *store, const uint32 *dead, int count)
+{
+	uint32 hashes[STRIDE];
+
+	for (int i = 0; i < count; i++)
+		hashes[i] = record_at(store, dead[i])->hash;
+	prefetch_buckets(store, hashes, count);
+	for (int i = 0; i < count; i++)
+		if (is_pinned(store, record_at(store, dead[i])))
+			store->dead[store->spared++] = dead[i];
+		else
+			free_record(store, dead[i]);
 }
 
 /* Rows that a slow reader keeps are not tried again at each version. */
@@ -341,20 +407,17 @@ view_store_publish(ViewStore *store)
 		return;
 	store->changed = false;
 	LWLockAcquire(lock, LW_EXCLUSIVE);
-	store->shared->version++;
+	if (++store->shared->version == LAST_VERSION)
+		renumber_versions(store);
 
 	bool retry = !DsaPointerIsValid(store->shared->pins) || store->spared >= store->retry_at;
 
 	if (retry)
 		store->spared = 0;
-	for (Size i = store->spared; i < store->ndead; i++)
+	for (Size from = store->spared, strides = 1; from < store->ndead; from += STRIDE, strides++)
 	{
-		prefetch_dead(store, i);
-		if (is_pinned(store, &store->slots[store->dead[i] - 1]))
-			store->dead[store->spared++] = store->dead[i];
-		else
-			free_slot(store, store->dead[i]);
-		if ((i + 1) % SLOTS_PER_LOCK == 0)
+		free_unpinned(store, store->dead + from, (int) Min(store->ndead - from, STRIDE));
+		if (strides % STRIDES_PER_LOCK == 0)
 		{
 			LWLockRelease(lock);
 			LWLockAcquire(lock, LW_EXCLUSIVE);
@@ -366,18 +429,32 @@ view_store_publish(ViewStore *store)
 		store->retry_at = store->spared * 2;
 }
 
+static int
+find_visible(const SharedView *shared, dsa_area *area, uint32 version, uint32 *cursor,
+			 const ViewRow **rows, int limit)
+{
+	char *next;
+	Size size;
+	int found = 0;
+	int count;
+
+	while (found < limit && (count = slabs_next_run(&shared->records, area, cursor, &next, &size)))
+		for (; count > 0 && found < limit; count--, ++*cursor, next += size)
+		{
+			rows[found] = row_of((Record *) next);
+			found += visible_in((Record *) next, version);
+		}
+	return found;
+}
+
 /* Walks the rows as the writer has left them. Start with a cursor of 0. */
 const ViewRow *
 view_store_next(const ViewStore *store, uint32 *cursor)
 {
-	while (*cursor < store->shared->used)
-	{
-		Slot *slot = &store->slots[(*cursor)++];
+	const SharedView *shared = store->shared;
+	const ViewRow *row;
 
-		if (slot->died == ALIVE)
-			return dsa_get_address(store->area, slot->row);
-	}
-	return NULL;
+	return find_visible(shared, store->area, shared->version + 1, cursor, &row, 1) ? row : NULL;
 }
 
 /* Releases the lock, and frees the view if the caller was its last user. */
@@ -390,13 +467,8 @@ leave(dsa_area *area, dsa_pointer handle)
 	LWLockRelease(&shared->lock);
 	if (!unused)
 		return;
-
-	Slot *slots = dsa_get_address(area, shared->table);
-
-	for (uint32 i = 0; i < shared->used; i++)
-		if (DsaPointerIsValid(slots[i].row))
-			dsa_free(area, slots[i].row);
-	dsa_free(area, shared->table);
+	slabs_destroy(&shared->records, area);
+	dsa_free(area, shared->buckets);
 	dsa_free(area, handle);
 }
 
@@ -436,30 +508,30 @@ view_reader_open(dsa_area *area, dsa_pointer handle)
 	Pin *pin = dsa_get_address(area, reader->pin);
 
 	LWLockAcquire(&reader->shared->lock, LW_EXCLUSIVE);
-	*pin = (Pin){reader->shared->version, reader->shared->pins};
+	*pin = (Pin){.version = reader->shared->version, .next = reader->shared->pins};
 	reader->shared->pins = reader->pin;
 	LWLockRelease(&reader->shared->lock);
-	reader->version = pin->version;
 	reader->closer = (MemoryContextCallback){.func = close_reader, .arg = reader};
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &reader->closer);
 	return reader;
+}
+
+/* Locks the view, and gives the number that the reader's version has until it is unlocked. */
+static uint32
+lock_version(ViewReader *reader)
+{
+	LWLockAcquire(&reader->shared->lock, LW_SHARED);
+	return ((Pin *) dsa_get_address(reader->area, reader->pin))->version;
 }
 
 /* Finds up to "limit" more rows, or none at the end. Start with a cursor of 0. */
 int
 view_reader_scan(ViewReader *reader, uint32 *cursor, const ViewRow **rows, int limit)
 {
-	SharedView *shared = reader->shared;
-	int count = 0;
+	uint32 version = lock_version(reader);
+	int count = find_visible(reader->shared, reader->area, version, cursor, rows, limit);
 
-	LWLockAcquire(&shared->lock, LW_SHARED);
-
-	Slot *slots = dsa_get_address(reader->area, shared->table);
-
-	for (; *cursor < shared->used && count < limit; ++*cursor)
-		if (visible_in(&slots[*cursor], reader->version))
-			rows[count++] = dsa_get_address(reader->area, slots[*cursor].row);
-	LWLockRelease(&shared->lock);
+	LWLockRelease(&reader->shared->lock);
 	return count;
 }
 
@@ -468,16 +540,17 @@ List *
 view_reader_lookup(ViewReader *reader, uint32 hash)
 {
 	SharedView *shared = reader->shared;
+	uint32 version = lock_version(reader);
+	uint32 *buckets = dsa_get_address(reader->area, shared->buckets);
 	List *rows = NIL;
+	Record *record;
 
-	LWLockAcquire(&shared->lock, LW_SHARED);
-
-	Slot *slots = dsa_get_address(reader->area, shared->table);
-	uint32 number = ((uint32 *) (slots + shared->capacity))[hash & (shared->capacity - 1)];
-
-	for (; number != 0; number = slots[number - 1].next)
-		if (slots[number - 1].hash == hash && visible_in(&slots[number - 1], reader->version))
-			rows = lappend(rows, dsa_get_address(reader->area, slots[number - 1].row));
+	for (uint32 number = buckets[hash & shared->mask]; number != 0; number = record->next)
+	{
+		record = slabs_find(&shared->records, reader->area, number);
+		if (record->hash == hash && visible_in(record, version))
+			rows = lappend(rows, row_of(record));
+	}
 	LWLockRelease(&shared->lock);
 	return rows;
 }

@@ -6,33 +6,31 @@
 #ifndef STREAM_VIEW_STORE_H
 #define STREAM_VIEW_STORE_H
 
-#include "access/htup.h"
 #include "nodes/pg_list.h"
 #include "utils/dsa.h"
+
+#include "engine/view_row.h"
 
 typedef struct ViewStore ViewStore; /* the writer's side */
 typedef struct ViewReader ViewReader;
 
-typedef struct ViewRow
-{
-	int64 copies;
-	char tuple[FLEXIBLE_ARRAY_MEMBER]; /* a MinimalTuple */
-} ViewRow;
-
 typedef struct ViewChange
 {
-	MinimalTuple tuple;
-	uint32 hash; /* of the view's key, or of the row if it has none */
+	RowImage image;
 	int64 copies;
+	uint32 hash; /* of the view's key, or of the row if it has none */
+	bool is_new; /* the view is known not to have the row */
 } ViewChange;
 
 extern ViewStore *view_store_create(dsa_area *area, int lock_tranche);
 extern ViewStore *view_store_freeze(const ViewStore *store, MemoryContext context);
 extern dsa_pointer view_store_handle(const ViewStore *store);
+extern void view_store_reserve(ViewStore *store, Size rows);
 extern bool view_store_apply(ViewStore *store, const ViewChange *changes, int count);
 extern void view_store_publish(ViewStore *store);
 extern const ViewRow *view_store_next(const ViewStore *store, uint32 *cursor);
 extern int64 view_store_rows(const ViewStore *store);
+extern Size view_store_distinct_rows(const ViewStore *store);
 extern Size view_store_bytes(const ViewStore *store);
 extern void view_store_release(ViewStore *store);
 

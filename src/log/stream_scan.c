@@ -244,10 +244,7 @@ next_view_row(StreamScan *scan, TupleTableSlot *slot)
 	if (scan->nview_rows == 0)
 		return false;
 
-	const ViewRow *row = scan->view_rows[scan->nview_rows - 1];
-
-	ExecForceStoreMinimalTuple((MinimalTuple) row->tuple, slot, false);
-	if (++scan->copies_read == row->copies)
+	if (++scan->copies_read == view_row_read(scan->view_rows[scan->nview_rows - 1], slot))
 	{
 		scan->nview_rows--;
 		scan->copies_read = 0;

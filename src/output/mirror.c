@@ -155,7 +155,7 @@ mirror_fill(Relation query, const QueryDefinition *definition, const ViewStore *
 {
 	TupleDesc desc = RelationGetDescr(query);
 	Target *target = target_describe(definition->into_table, desc);
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	Batch *batch = batch_create(desc);
 	Changes rows = changes_create(desc);
 	const ViewRow *row;
@@ -163,9 +163,11 @@ mirror_fill(Relation query, const QueryDefinition *definition, const ViewStore *
 
 	while ((row = view_store_next(view, &cursor)) != NULL)
 	{
+		int64 copies = view_row_read(row, slot);
+
 		batch_reset(batch);
-		batch_append_slot(batch, ExecStoreMinimalTuple((MinimalTuple) row->tuple, slot, false));
-		for (int64 copy = 0; copy < row->copies; copy++)
+		batch_append_slot(batch, slot);
+		for (int64 copy = 0; copy < copies; copy++)
 			changes_add(&rows, batch, 0, 1);
 	}
 	ExecDropSingleTupleTableSlot(slot);

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "commands/explain.h"
 #include "executor/executor.h"
 #include "utils/rel.h"
@@ -25,7 +24,7 @@ typedef struct ViewScan
 	const ViewRow *rows[ROWS_PER_FETCH];
 	int nrows;
 	int next_row;
-	int64 copies_left; /* of the row before that */
+	int64 copies_read; /* of that row */
 } ViewScan;
 
 static void
@@ -85,26 +84,21 @@ static TupleTableSlot *
 next_row(ScanState *node)
 {
 	ViewScan *scan = (ViewScan *) node;
-	TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+	TupleTableSlot *slot = node->ss_ScanTupleSlot;
 
-	if (scan->copies_left == 0)
+	if (scan->next_row == scan->nrows)
 	{
-		if (scan->next_row == scan->nrows)
-		{
-			scan->next_row = 0;
-			if ((scan->nrows = fetch_rows(scan)) == 0)
-				return slot;
-		}
-		scan->copies_left = scan->rows[scan->next_row++]->copies;
+		scan->next_row = 0;
+		if ((scan->nrows = fetch_rows(scan)) == 0)
+			return ExecClearTuple(slot);
 	}
-	scan->copies_left--;
-
-	HeapTupleData tuple = {
-		.t_data = (HeapTupleHeader) (scan->rows[scan->next_row - 1]->tuple - MINIMAL_TUPLE_OFFSET)};
-
-	heap_deform_tuple(&tuple, slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull);
+	if (++scan->copies_read == view_row_read(scan->rows[scan->next_row], slot))
+	{
+		scan->next_row++;
+		scan->copies_read = 0;
+	}
 	slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
-	return ExecStoreVirtualTuple(slot);
+	return slot;
 }
 
 static TupleTableSlot *
@@ -123,7 +117,7 @@ restart_scan(CustomScanState *node)
 	scan->looked_up = false;
 	scan->cursor = 0;
 	scan->nrows = scan->next_row = 0;
-	scan->copies_left = 0;
+	scan->copies_read = 0;
 	ExecScanReScan(&node->ss);
 }
 

@@ -62,16 +62,14 @@ static void
 load_view(Input *input, const ViewStore *view)
 {
 	Relation relation = table_open(input->plan->relation, AccessShareLock);
-	TupleTableSlot *slot =
-		MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsMinimalTuple);
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsVirtual);
 	Batch *batch = input->batch;
 	const ViewRow *stored;
 	uint32 cursor = 0;
 
 	while ((stored = view_store_next(view, &cursor)) != NULL)
 	{
-		ExecStoreMinimalTuple((MinimalTuple) stored->tuple, slot, false);
-		for (int64 copy = 0; copy < stored->copies; copy++)
+		for (int64 copies = view_row_read(stored, slot); copies > 0; copies--)
 		{
 			int row = batch_add_row(batch, TIME_BEGINNING, 1, 0);
 

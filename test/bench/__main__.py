@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from . import latency, many, operators, recovery, report, throughput
+from . import breadth, latency, many, memory, operators, recovery, report, throughput
 from .server import running_server
 
 CASES = {
@@ -14,15 +14,16 @@ CASES = {
     "W4": latency.w4,
     "W5": many.w5,
     "W3-arrival": throughput.w3_arrival,
-    "interfaces": throughput.interfaces,
     "recovery": recovery.recovery,
 }
+# These have tables of their own.
+SURVEYS = {"breadth": breadth.breadth, "memory": memory.memory}
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]
 GROUP = "operators"
 
 
 def parse_arguments() -> argparse.Namespace:
-    descriptions = {name: case.__doc__ for name, case in CASES.items()}
+    descriptions = {name: case.__doc__ for name, case in (CASES | SURVEYS).items()}
     descriptions[GROUP] = "all of the following, each at two sizes of window"
     descriptions |= {name: case.label for name, case in operators.CASES.items()}
     parser = argparse.ArgumentParser(
@@ -58,6 +59,10 @@ def main() -> None:
             print(("\n" if compared else "") + operators.header(), flush=True)
         for line in operators.run(server, arguments.runs, scaled):
             print(line, flush=True)
+        for name in filter(SURVEYS.__contains__, arguments.cases):
+            print()
+            for line in SURVEYS[name](server, arguments.runs):
+                print(line, flush=True)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,10 @@ class Load(Protocol):
     def __call__(self, server: Server, events: Events, rows: range, /) -> Sender: ...
 
 
-def copy(server: Server, events: Events, rows: range, copy_format: str = "binary") -> Sender:
-    payloads = [_copy_payload(server, events, b, copy_format) for b in batches(rows, COPY_ROWS)]
+def copy(
+    server: Server, events: Events, rows: range, copy_format: str = "binary", size: int = COPY_ROWS
+) -> Sender:
+    payloads = [_copy_payload(server, events, batch, copy_format) for batch in batches(rows, size)]
 
     def send(table: str) -> None:
         cursor = server.connection.cursor()

@@ -3,16 +3,14 @@
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import get_args
 
 from . import loads
-from .checks import check_arrival_window, check_messages, check_result
+from .checks import check_arrival_window, check_result
 from .events import ROWS_PER_EVENT_SECOND, Events, batches
-from .listener import listen_in_background
-from .queries import FILTER, TOTALS, WINDOW, WINDOW_ROWS
+from .queries import TOTALS, WINDOW, WINDOW_ROWS
 from .report import Figures, Result, interleave
 from .server import Server
-from .sides import Heap, Output, Side, Stream, Trigger
+from .sides import Heap, Side, Stream, Trigger
 
 TIMED_ROWS = 2_000_000
 # The trigger is several times slower in bulk, and shows its rate on fewer rows.
@@ -50,29 +48,6 @@ def w3_arrival(server: Server, runs: int) -> Iterator[Result]:
     yield Result("W3 window, arrival time", "rows/s", figures, 1.0)
 
 
-def interfaces(server: Server, runs: int) -> Iterator[Result]:
-    """a filter and W1 through each output, by COPY and by INSERT; W1 with other keys"""
-    inputs: list[tuple[str, loads.Load, int]] = [
-        ("COPY", loads.copy, 500_000),
-        ("multi-row INSERT", loads.multi_row_insert, 100_000),
-    ]
-    for query_name, query in (("filter", FILTER), ("aggregate", TOTALS)):
-        for output in get_args(Output):
-            stream = Stream(server, Events(), query, output)
-            measure = _rate_with_listener if output == "notify" else _rate
-            for load_name, load, count in inputs:
-                figures = _compare(stream, runs, load, count, measure)
-                yield Result(f"{query_name}, {load_name} to {output}", "rows/s", figures)
-
-    for label, events in (
-        ("10 keys", Events(keys=10)),
-        ("1,000,000 keys", Events(keys=1_000_000)),
-        ("text key", Events(key_type="text")),
-    ):
-        figures = _compare(Stream(server, events, TOTALS), runs, loads.copy)
-        yield Result(f"W1 binary COPY, {label}", "rows/s", figures)
-
-
 def timed(side: Side, send: loads.Sender) -> float:
     side.server.execute("CHECKPOINT")
     start = time.perf_counter()
@@ -86,13 +61,6 @@ def _rate(side: Side, load: loads.Load, count: int) -> float:
     seconds = timed(side, load(side.server, side.events, rows))
     check_result(side, rows)
     return count / seconds
-
-
-def _rate_with_listener(side: Side, load: loads.Load, count: int) -> float:
-    with listen_in_background(side.server) as payloads:
-        rate = _rate(side, load, count)
-    check_messages(side, range(count), payloads)
-    return rate
 
 
 def _rate_in_event_window(side: Side, load: loads.Load, count: int) -> float:
@@ -130,9 +98,8 @@ def _compare(
     measure_stream: Callable[[Side, loads.Load, int], float] = _rate,
 ) -> Figures:
     """Time the stream beside the baselines, each run on empty tables."""
-    sides = [stream, Heap(stream.server, stream.events, stream.query)]
-    if not stream.query.is_stream:
-        sides.append(Trigger(stream.server, stream.events, stream.query))
+    baseline = (stream.server, stream.events, stream.query)
+    sides = [stream, Heap(*baseline), Trigger(*baseline)]
 
     def measure(side: Side) -> list[float]:
         with side.installed():

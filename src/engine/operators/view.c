@@ -1,7 +1,6 @@
 /* View: applies a relation's changes to a view store, and may pass them on. */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "utils/memutils.h"
 
 #include "engine/operators.h"
@@ -13,12 +12,12 @@ typedef struct View
 	Operator op;
 	ViewStore *store;
 	Key *key;
-	TupleTableSlot *slot;
+	bool has_key; /* so no row is there twice */
 	MemoryContext scratch;
 } View;
 
 static void
-apply(View *view, const Batch *batch)
+apply(View *view, const Batch *batch, bool all_distinct)
 {
 	ViewChange changes[CHANGES_PER_LOCK];
 
@@ -28,12 +27,9 @@ apply(View *view, const Batch *batch)
 		int count = Min(batch->rows - from, CHANGES_PER_LOCK);
 
 		for (int i = 0; i < count; i++)
-		{
-			batch_store_row(batch, from + i, view->slot);
-			changes[i] =
-				(ViewChange){ExecCopySlotMinimalTuple(view->slot),
-							 key_hash_row(view->key, batch, from + i), batch->weights[from + i]};
-		}
+			changes[i] = (ViewChange){view_row_image(batch, from + i), batch->weights[from + i],
+									  key_hash_row(view->key, batch, from + i),
+									  all_distinct && batch->weights[from + i] > 0};
 		if (!view_store_apply(view->store, changes, count))
 			report_unmatched_removal();
 		MemoryContextSwitchTo(caller);
@@ -44,60 +40,47 @@ apply(View *view, const Batch *batch)
 static void
 view_push(Operator *op, const Batch *batch)
 {
-	apply((View *) op, batch);
+	apply((View *) op, batch, ((View *) op)->has_key);
 	operator_pass(op, batch);
 }
 
+/* Each weight is a number of copies. */
 static void
-save_rows(View *view, TupleTableSlot *slot, Archive *archive)
+fetch_rows(View *view, uint32 *cursor, TupleTableSlot *slot, Batch *batch)
 {
-	const ViewRow *row;
-	uint32 cursor = 0;
-	int64 copies;
+	const ViewRow *stored;
 
-	while ((row = view_store_next(view->store, &cursor)) != NULL)
+	while (!batch_is_full(batch) && (stored = view_store_next(view->store, cursor)) != NULL)
 	{
-		copies = row->copies;
-		archive_field(archive, copies);
-		archive_tuple(archive, slot, (MinimalTuple) row->tuple);
-	}
-	copies = 0;
-	archive_field(archive, copies);
-}
-
-static void
-load_rows(View *view, TupleTableSlot *slot, Archive *archive)
-{
-	Batch *batch = view->op.out;
-	int64 copies;
-
-	while (archive_field(archive, copies), copies > 0)
-	{
-		ExecStoreMinimalTuple(archive_tuple(archive, slot, NULL), slot, true);
-
+		int64 copies = view_row_read(stored, slot);
 		int row = batch_append_slot(batch, slot);
 
-		batch_own_values(batch, row);
 		batch->weights[row] = copies;
-		if (batch_is_full(batch))
-		{
-			apply(view, batch);
-			batch_reset(batch);
-		}
+		batch_own_values(batch, row);
 	}
-	apply(view, batch);
-	batch_reset(batch);
 }
 
 static void
 view_persist(Operator *op, Archive *archive)
 {
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(op->desc, &TTSOpsMinimalTuple);
+	View *view = (View *) op;
+	TupleTableSlot *slot = MakeSingleTupleTableSlot(op->desc, &TTSOpsVirtual);
+	Size left = view_store_distinct_rows(view->store);
+	uint32 cursor = 0;
 
+	archive_field(archive, left);
 	if (archive->loading)
-		load_rows((View *) op, slot, archive);
-	else
-		save_rows((View *) op, slot, archive);
+		view_store_reserve(view->store, left);
+	while (left > 0)
+	{
+		if (!archive->loading)
+			fetch_rows(view, &cursor, slot, op->out);
+		archive_batch(archive, op->out);
+		if (archive->loading)
+			apply(view, op->out, true);
+		left -= op->out->rows;
+		batch_reset(op->out);
+	}
 	ExecDropSingleTupleTableSlot(slot);
 }
 
@@ -113,7 +96,7 @@ view_create(Operator *input, ViewStore *store, List *key)
 	view->key = key_create(input->desc, key, KEY_BY_OPERATOR);
 	if (key == NIL || !key_is_hashable(view->key))
 		view->key = key_create(input->desc, all_columns(input->desc), KEY_BY_IMAGE);
-	view->slot = MakeSingleTupleTableSlot(input->desc, &TTSOpsVirtual);
+	view->has_key = key != NIL;
 	view->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream view changes", ALLOCSET_DEFAULT_SIZES);
 	return &view->op;
