@@ -2,8 +2,10 @@
 
 import argparse
 import os
+import sys
 
 from . import breadth, latency, many, memory, operators, recovery, report, throughput
+from .nexmark import run as nexmark
 from .server import running_server
 
 CASES = {
@@ -29,7 +31,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="cases:\n" + "\n".join(f"  {name:17}{text}" for name, text in descriptions.items()),
+        epilog="cases:\n"
+        + "\n".join(f"  {name:17}{text}" for name, text in descriptions.items())
+        + "\n\nNexmark runs by itself, with its own options: see bench nexmark --help",
     )
     parser.add_argument(
         "cases", nargs="*", default=DEFAULT_CASES, help=f"default: {' '.join(DEFAULT_CASES)}"
@@ -44,6 +48,9 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["nexmark"]:
+        nexmark.main(sys.argv[2:])
+        return
     arguments = parse_arguments()
     with running_server() as server:
         (version,) = server.row("SHOW server_version")
