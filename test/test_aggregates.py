@@ -273,3 +273,27 @@ def test_refusals(db, query, reason):
     with pytest.raises(psycopg.errors.FeatureNotSupported) as refusal:
         db.create_query("q", query)
     assert reason in full_text(refusal.value)
+
+
+def test_exact_sums_and_averages_have_the_bytes_of_the_servers(db):
+    """Small ones are worked out as integers, and their digits written directly."""
+    db.run("CREATE TABLE plain (n serial, k int, i int8, d numeric); SELECT setseed(0.5)")
+    db.run("""INSERT INTO plain (k, i, d)
+        SELECT k, (random() - 0.3) * 10 ^ (k % 20), round(((random() - 0.3) * 10 ^ (k % 23 - 6))
+               ::numeric, CASE WHEN k % 2 = 0 THEN k % 15 ELSE (random() * 14)::int END)
+        FROM generate_series(1, 3000) k, generate_series(0, k % 13) ORDER BY random()""")
+    db.run("""INSERT INTO plain (k, i, d)
+        SELECT -1, (n = 1)::int, 9999999999999999 FROM generate_series(1, 10001) n UNION ALL
+        SELECT -2, 1000000000000000 - (n = 1)::int, -0.0001 FROM generate_series(1, 1001) n
+        UNION ALL VALUES (-3, -9223372036854775808, 0.0), (-4, 9223372036854775807, 1e30)""")
+    size = db.value("SELECT count(*) FROM plain")
+    db.run("CREATE TABLE s (LIKE plain) USING stream")
+    select = "SELECT k, sum(i) a, avg(i) b, sum(d) c, avg(d) d FROM {} GROUP BY k"
+    db.create_query("q", select.format(f"s [Rows {size}]"))
+    differing = f"""SELECT q::text, p::text FROM q FULL JOIN ({select.format("plain")}) p USING (k)
+        WHERE NOT record_image_eq(ROW(q.*), ROW(p.*))"""
+    for order in "n", "n DESC":
+        db.run(f"INSERT INTO s SELECT * FROM plain ORDER BY {order}")
+        assert db.rows(differing) == []
+        db.checkpoint()
+        db.restart_worker()

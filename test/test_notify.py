@@ -2,7 +2,7 @@
 
 import pytest
 
-from conftest import T0, Listener
+from conftest import T0, Listener, wait_until
 from oracle.timekinds import to_ticks
 
 
@@ -91,3 +91,28 @@ def test_restarted_worker_repeats_no_message(db, listener):
     db.restart_worker()
     db.run("INSERT INTO s VALUES ('b')")
     assert [(m["seq"], m["row"]["t"]) for m in listener.drain()] == [(1, "a"), (2, "b")]
+
+
+def test_row_is_what_row_to_json_gives(db):
+    db.run("CREATE TYPE pair AS (x int, y text); CREATE DOMAIN price AS numeric")
+    db.run("CREATE TYPE mood AS ENUM ('so \"so\"')")
+    db.run("""CREATE TABLE plain ("a ""b" int2, i int8, b bool, n price, f float8, r float4,
+        t varchar, c char(3), u uuid, d date, ts timestamp, tz timestamptz, j json, jb jsonb,
+        a int[], m mood, p pair, o oid)""")
+    db.run(r"""INSERT INTO plain VALUES
+        (-3, -9223372036854775808, true, -0.50, 1e300, '-0', E'\\"\n\x01é', 'a', md5('')::uuid,
+         '0044-03-15 BC', '2020-01-01 1:2:3.4', '2020-06-01 UTC', '{"a":  1}', '{"b":[]}',
+         '{1,NULL}', 'so "so"', '(1,x)', 4294967295),
+        (0, 0, false, 'NaN', '-Infinity', 'Infinity', '', '', NULL, 'infinity', '-infinity',
+         'infinity', 'null', '"s"', '{}', NULL, NULL, 0); INSERT INTO plain DEFAULT VALUES""")
+    db.run("CREATE TABLE s (LIKE plain) USING stream")
+    db.create_query("q", "SELECT * FROM s", notify="alerts")
+    with db.cluster.connect(db.dbname) as connection:
+        connection.execute("LISTEN alerts")
+        heard = []
+        connection.add_notify_handler(lambda message: heard.append(message.payload))
+        db.run("INSERT INTO s TABLE plain")
+        db.sync()
+        wait_until(lambda: connection.execute("") and len(heard) == 3, "all three are heard")
+    rows = [payload.partition('"row": ')[2][:-1] for payload in heard]
+    assert rows == db.column("SELECT row_to_json(plain)::text FROM plain")

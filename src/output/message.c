@@ -1,9 +1,7 @@
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "catalog/pg_type.h"
 #include "commands/async.h"
-#include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 #include "utils/memutils.h"
@@ -12,6 +10,7 @@
 #include "catalog/fault.h"
 #include "catalog/internal.h"
 #include "output/message.h"
+#include "output/row_json.h"
 
 /* The longest payload that NOTIFY takes. */
 #define MAX_PAYLOAD_BYTES (BLCKSZ - NAMEDATALEN - 128 - 1)
@@ -24,7 +23,9 @@ struct MessageFormat
 	Oid time_type;
 	StringInfoData text;
 	int prefix_length; /* every message starts the same */
-	TupleTableSlot *slot;
+	int64 instant;
+	StringInfoData instant_text; /* empty until there is an instant */
+	RowJson *row;
 	MemoryContext scratch;
 };
 
@@ -34,10 +35,10 @@ message_format_create(Relation query, const QueryDefinition *definition)
 	MessageFormat *format = palloc0(sizeof(MessageFormat));
 
 	format->time_type = definition->time_type;
-	format->slot =
-		MakeSingleTupleTableSlot(CreateTupleDescCopy(RelationGetDescr(query)), &TTSOpsVirtual);
+	format->row = row_json_create(RelationGetDescr(query));
 	format->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream message", ALLOCSET_DEFAULT_SIZES);
+	initStringInfo(&format->instant_text);
 	initStringInfo(&format->text);
 	appendStringInfoString(&format->text, "{\"query\": ");
 	escape_json(&format->text, qualified_name(definition->query));
@@ -50,7 +51,7 @@ static StringInfo
 start_message(MessageFormat *format, int64 seq)
 {
 	format->text.len = format->prefix_length;
-	appendStringInfo(&format->text, INT64_FORMAT, seq);
+	append_integer(&format->text, seq);
 	return &format->text;
 }
 
@@ -61,6 +62,23 @@ message_for_batch(MessageFormat *format, int64 last_seq)
 	return format->text.data;
 }
 
+static void
+set_instant(MessageFormat *format, int64 instant)
+{
+	StringInfo text = &format->instant_text;
+
+	if (text->len > 0 && format->instant == instant)
+		return;
+	format->instant = instant;
+	resetStringInfo(text);
+	appendStringInfoString(text, ", \"instant\": ");
+	if (format->time_type == INT8OID)
+		append_integer(text, instant);
+	else
+		escape_json(text,
+					JsonEncodeDateTime(NULL, Int64GetDatum(instant), format->time_type, NULL));
+}
+
 /* The row is left out of a message that would be longer than "max_bytes". */
 const char *
 message_for_row(MessageFormat *format, const OutputReader *reader, int row, int max_bytes)
@@ -69,25 +87,19 @@ message_for_row(MessageFormat *format, const OutputReader *reader, int row, int 
 	StringInfo message = start_message(format, output_seq(reader, row));
 	MemoryContext caller = MemoryContextSwitchTo(format->scratch);
 
-	if (format->time_type == INT8OID)
-		appendStringInfo(message, ", \"instant\": " INT64_FORMAT, batch->instants[row]);
-	else
-		appendStringInfo(
-			message, ", \"instant\": \"%s\"",
-			JsonEncodeDateTime(NULL, Int64GetDatum(batch->instants[row]), format->time_type, NULL));
+	set_instant(format, batch->instants[row]);
+	appendBinaryStringInfo(message, format->instant_text.data, format->instant_text.len);
 	appendStringInfoString(message, batch->weights[row] > 0 ? ", \"op\": \"insert\""
 															: ", \"op\": \"delete\"");
-	batch_store_row(batch, row, format->slot);
 
-	text *json =
-		DatumGetTextPP(DirectFunctionCall1(row_to_json, ExecFetchSlotHeapTupleDatum(format->slot)));
+	int without_row = message->len;
 
-	if (message->len + strlen(ROW_LABEL) + VARSIZE_ANY_EXHDR(json) + 1 > (Size) max_bytes)
-		appendStringInfoString(message, ", \"truncated\": true");
-	else
+	appendStringInfoString(message, ROW_LABEL);
+	row_json_append(format->row, batch, row, message);
+	if (message->len >= max_bytes)
 	{
-		appendStringInfoString(message, ROW_LABEL);
-		appendBinaryStringInfo(message, VARDATA_ANY(json), (int) VARSIZE_ANY_EXHDR(json));
+		message->len = without_row;
+		appendStringInfoString(message, ", \"truncated\": true");
 	}
 	appendStringInfoChar(message, '}');
 	MemoryContextSwitchTo(caller);

@@ -8,6 +8,7 @@
 
 #include "compat.h"
 #include "engine/accumulator.h"
+#include "engine/aggregates/decimal.h"
 
 typedef struct IntegerSum
 {
@@ -89,7 +90,7 @@ int128_to_numeric(int128 value)
 	const int64 base = INT64CONST(1000000000000000000);
 
 	if (value == (int64) value)
-		return int64_to_numeric((int64) value);
+		return decimal_to_numeric((Decimal){(int64) value, 0});
 	return numeric_add_opt_error(
 		numeric_mul_opt_error(int128_to_numeric(value / base), int64_to_numeric(base), NULL),
 		int64_to_numeric((int64) (value % base)), NULL);
@@ -122,6 +123,8 @@ finalize_average(Accumulator *accumulator, void *state, bool *isnull)
 	*isnull = sum->count == 0;
 	if (*isnull)
 		return 0;
+	if (sum->total == (int64) sum->total && sum->count > 0 && sum->count <= MAX_DECIMAL_DIVISOR)
+		return NumericGetDatum(decimal_quotient((int64) sum->total, sum->count));
 	return NumericGetDatum(
 		numeric_div_opt_error(int128_to_numeric(sum->total), int64_to_numeric(sum->count), NULL));
 }

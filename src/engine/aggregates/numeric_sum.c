@@ -1,20 +1,23 @@
 /*
  * sum and avg of numerics. A sum is shown with the greatest scale among its values, so the
- * values present are counted by scale.
+ * values present are counted by scale. Small ones are also summed by scale, as integers.
  */
 #include "postgres.h"
 
+#include "common/int.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/numeric.h"
 
 #include "engine/accumulator.h"
 #include "engine/aggregates/census.h"
+#include "engine/aggregates/decimal.h"
 
 typedef struct ScaleCount
 {
 	int64 scale;
 	int64 count;
+	int64 units;
 } ScaleCount;
 
 typedef struct NumericSum
@@ -22,23 +25,40 @@ typedef struct NumericSum
 	Census census;
 	int64 nscales;
 	ScaleCount *scales;
-	Numeric total; /* there is one if there are scales */
+	Numeric total; /* of the values that are in no scale's units; or NULL */
 } NumericSum;
 
-static void
-count_scale(NumericSum *sum, int scale, int64 weight, MemoryContext context)
+static ScaleCount *
+find_scale(NumericSum *sum, int scale, MemoryContext context)
 {
 	for (int i = 0; i < sum->nscales; i++)
 		if (sum->scales[i].scale == scale)
-		{
-			sum->scales[i].count += weight;
-			return;
-		}
+			return &sum->scales[i];
 
 	Size size = sizeof(ScaleCount) * (sum->nscales + 1);
 
 	sum->scales = sum->scales ? repalloc(sum->scales, size) : MemoryContextAlloc(context, size);
-	sum->scales[sum->nscales++] = (ScaleCount){scale, weight};
+	sum->scales[sum->nscales] = (ScaleCount){.scale = scale};
+	return &sum->scales[sum->nscales++];
+}
+
+static bool
+add_small(NumericSum *sum, Datum value, int64 weight, MemoryContext context)
+{
+	Decimal decimal;
+	int64 units;
+
+	if (!decimal_from_numeric(value, &decimal))
+		return false;
+
+	ScaleCount *scale = find_scale(sum, decimal.scale, context);
+
+	if (pg_add_s64_overflow(scale->units, decimal.units * weight, &units))
+		return false;
+	scale->units = units;
+	scale->count += weight;
+	sum->census.values += weight;
+	return true;
 }
 
 static void
@@ -47,9 +67,9 @@ add_finite(NumericSum *sum, Numeric value, int64 weight, MemoryContext context)
 	Numeric previous = sum->total ? sum->total : int64_to_numeric(0);
 	Numeric total = weight > 0 ? numeric_add_opt_error(previous, value, NULL)
 							   : numeric_sub_opt_error(previous, value, NULL);
+	int scale = DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value)));
 
-	count_scale(sum, DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value))),
-				weight, context);
+	find_scale(sum, scale, context)->count += weight;
 	sum->total = sum->total ? repalloc(sum->total, VARSIZE(total))
 							: MemoryContextAlloc(context, VARSIZE(total));
 	memcpy(sum->total, total, VARSIZE(total));
@@ -63,10 +83,12 @@ update_numerics(Accumulator *accumulator, char **groups, const Batch *batch, int
 
 	for (int row = from; row < end; row++)
 	{
-		if (column.nulls[row])
+		NumericSum *sum = (NumericSum *) (groups[row - from] + accumulator->offset);
+
+		if (column.nulls[row] ||
+			add_small(sum, column.values[row], batch->weights[row], accumulator->context))
 			continue;
 
-		NumericSum *sum = (NumericSum *) (groups[row - from] + accumulator->offset);
 		Numeric value = DatumGetNumeric(column.values[row]);
 		float8 kind = 0;
 
@@ -82,6 +104,7 @@ finalize_sum(Accumulator *accumulator, void *state, bool *isnull)
 {
 	NumericSum *sum = state;
 	float8 special = census_verdict(&sum->census);
+	Numeric total = sum->total;
 	int64 scale = 0;
 
 	*isnull = sum->census.values == 0;
@@ -89,10 +112,19 @@ finalize_sum(Accumulator *accumulator, void *state, bool *isnull)
 		return 0;
 	if (special != 0)
 		return DirectFunctionCall1(float8_numeric, Float8GetDatum(special));
-	for (int i = 0; i < sum->nscales; i++)
-		if (sum->scales[i].count > 0)
-			scale = Max(scale, sum->scales[i].scale);
-	return DirectFunctionCall2(numeric_round, NumericGetDatum(sum->total), Int32GetDatum(scale));
+	for (const ScaleCount *part = sum->scales; part < sum->scales + sum->nscales; part++)
+	{
+		if (part->count > 0)
+			scale = Max(scale, part->scale);
+		if (part->units == 0)
+			continue;
+
+		Numeric small = decimal_to_numeric((Decimal){part->units, (int) part->scale});
+
+		total = total != NULL ? numeric_add_opt_error(total, small, NULL) : small;
+	}
+	return DirectFunctionCall2(numeric_round, NumericGetDatum(total ? total : int64_to_numeric(0)),
+							   Int32GetDatum(scale));
 }
 
 static Datum
@@ -114,7 +146,8 @@ release_numerics(Accumulator *accumulator, void *state)
 	if (sum->nscales == 0)
 		return;
 	pfree(sum->scales);
-	pfree(sum->total);
+	if (sum->total != NULL)
+		pfree(sum->total);
 }
 
 static void
@@ -127,6 +160,12 @@ persist_numerics(Accumulator *accumulator, void *state, Archive *archive)
 	if (sum->nscales == 0)
 		return;
 	sum->scales = archive_sized(archive, sum->scales, &size);
+
+	bool has_total = sum->total != NULL;
+
+	archive_field(archive, has_total);
+	if (!has_total)
+		return;
 	size = archive->loading ? 0 : VARSIZE(sum->total);
 	sum->total = archive_sized(archive, sum->total, &size);
 }
