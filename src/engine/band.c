@@ -21,6 +21,7 @@
 #include "engine/band.h"
 #include "engine/expression.h"
 #include "engine/graph.h"
+#include "engine/prefetch.h"
 
 #define NODE_ENTRIES 30 /* fills an allocation of 1 kB */
 
@@ -222,7 +223,7 @@ count_through(Band *band, const BandNode *node, Bound bound, int64 serial)
 	int low = 0;
 
 	for (Size offset = 0; offset < sizeof(BandNode); offset += 64)
-		__builtin_prefetch((const char *) node + offset);
+		prefetch_memory((const char *) node + offset);
 	for (int high = node->count; low < high;)
 	{
 		int middle = (low + high) / 2;

@@ -2,6 +2,8 @@
 #ifndef STREAM_HASH_INDEX_H
 #define STREAM_HASH_INDEX_H
 
+#include "engine/prefetch.h"
+
 typedef struct HashSlot
 {
 	uint32 hash;
@@ -52,7 +54,7 @@ hash_index_next(const HashIndex *index, const HashSlot *slot)
 static inline void
 hash_index_prefetch(const HashIndex *index, uint32 hash)
 {
-	__builtin_prefetch(&index->slots[hash & index->mask]);
+	prefetch_memory(&index->slots[hash & index->mask]);
 }
 
 #endif

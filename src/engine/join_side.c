@@ -14,6 +14,7 @@
 #include "engine/join_side.h"
 #include "engine/key_numbers.h"
 #include "engine/packed_rows.h"
+#include "engine/prefetch.h"
 
 #define SHORT_RING 8
 #define CACHED_ROWS 4096
@@ -334,7 +335,7 @@ join_index_prefetch(const JoinIndex *index, const uint32 *hashes, int count)
 
 		packed_rows_prefetch(&side->rows, links->next);
 		packed_rows_prefetch(&side->rows, links->previous);
-		__builtin_prefetch(packed_rows_references(&side->rows, firsts[i]));
+		prefetch_memory(packed_rows_references(&side->rows, firsts[i]));
 	}
 }
 

@@ -7,6 +7,7 @@
 #define STREAM_PACKED_ROWS_H
 
 #include "engine/key.h"
+#include "engine/prefetch.h"
 
 #define PACKED_PAGE_ROWS 512
 
@@ -64,8 +65,8 @@ packed_rows_references(const PackedRows *rows, uint32 number)
 static inline void
 packed_rows_prefetch(const PackedRows *rows, uint32 number)
 {
-	__builtin_prefetch(packed_rows_at(rows, number));
-	__builtin_prefetch(packed_rows_at(rows, number) + rows->record_size - 1);
+	prefetch_memory(packed_rows_at(rows, number));
+	prefetch_memory(packed_rows_at(rows, number) + rows->record_size - 1);
 }
 
 #endif

@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 
 #include "engine/key_numbers.h"
+#include "engine/prefetch.h"
 #include "engine/row_set.h"
 
 #define PAGE_RECORDS 512 /* a memory context would round a smaller page up to a power of two */
@@ -252,7 +253,7 @@ prefetch(const RowSet *set, const Batch *batch, int from, int count, uint32 *has
 	for (int i = 0; i < count; i++)
 	{
 		hashes[i] = key_hash_row(set->key, batch, from + i);
-		__builtin_prefetch(&set->buckets[hashes[i] & set->mask]);
+		prefetch_memory(&set->buckets[hashes[i] & set->mask]);
 	}
 	for (int i = 0; i < count && count > 1; i++)
 	{
@@ -262,8 +263,8 @@ prefetch(const RowSet *set, const Batch *batch, int from, int count, uint32 *has
 			position = (position + 1) & set->mask;
 		if (set->buckets[position].record == 0)
 			continue;
-		__builtin_prefetch(record_at(set, set->buckets[position].record));
-		__builtin_prefetch(header_of(set, record_at(set, set->buckets[position].record)));
+		prefetch_memory(record_at(set, set->buckets[position].record));
+		prefetch_memory(header_of(set, record_at(set, set->buckets[position].record)));
 	}
 }
 

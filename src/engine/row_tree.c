@@ -7,6 +7,7 @@
 #include "port/pg_bitutils.h"
 
 #include "engine/graph.h"
+#include "engine/prefetch.h"
 #include "engine/row_tree.h"
 
 #define LEFT 0
@@ -260,7 +261,7 @@ row_tree_prefetch(const RowOrder *order, const RowTree *tree)
 	for (Size offset = 0;
 		 tree != NULL && offset < Min((tree->rows + 1) * order->row_size, BLOCK_BYTES);
 		 offset += PREFETCH_STEP)
-		__builtin_prefetch(tree->data + offset);
+		prefetch_memory(tree->data + offset);
 }
 
 int64

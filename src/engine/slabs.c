@@ -2,6 +2,7 @@
 
 #include "port/pg_bitutils.h"
 
+#include "engine/prefetch.h"
 #include "engine/slabs.h"
 
 #define MAX_SLABS (PG_UINT32_MAX / SLAB_RECORDS)
@@ -106,7 +107,7 @@ slabs_take(Slabs *slabs, dsa_area *area, Size size)
 	{
 		number += slab->first_free;
 		slab->first_free = *(uint16 *) slabs_record(slabs, number);
-		__builtin_prefetch(slab->address + slab->first_free * size);
+		prefetch_memory(slab->address + slab->first_free * size);
 	}
 	if (++slab->live == slab->capacity)
 		unlist_slab(slabs, class, slab);

@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "engine/prefetch.h"
 #include "engine/sorted_partitions.h"
 
 #define LOOKAHEAD ((Size) 4)
@@ -72,8 +73,8 @@ prefetch_touched(const SortedPartitions *sorted, Size next)
 {
 	if (next + 3 * LOOKAHEAD >= sorted->ntouched)
 		return;
-	__builtin_prefetch(sorted->touched[next + 3 * LOOKAHEAD]);
-	__builtin_prefetch(sorted->touched[next + 2 * LOOKAHEAD]->rows);
+	prefetch_memory(sorted->touched[next + 3 * LOOKAHEAD]);
+	prefetch_memory(sorted->touched[next + 2 * LOOKAHEAD]->rows);
 	row_tree_prefetch(sorted->order, sorted->touched[next + LOOKAHEAD]->rows);
 }
 
@@ -114,7 +115,7 @@ apply_stride(SortedPartitions *sorted, const Batch *batch, int from, int count)
 
 	row_set_enter_all(sorted->partitions, batch, from, count, found);
 	for (int row = 0; row < count; row++)
-		__builtin_prefetch(((Partition *) found[row])->rows);
+		prefetch_memory(((Partition *) found[row])->rows);
 	if (sorted->reserves != NULL && row_set_count(sorted->reserves) > 0)
 		row_set_prefetch(sorted->reserves, batch, from, count);
 	for (int row = 0; row < count; row++)

@@ -9,6 +9,7 @@
 #include "storage/lwlock.h"
 #include "utils/memutils.h"
 
+#include "engine/prefetch.h"
 #include "engine/slabs.h"
 #include "engine/view_store.h"
 
@@ -271,7 +272,7 @@ prefetch_buckets(const ViewStore *store, const uint32 *hashes, int count)
 	const uint32 *links[STRIDE];
 
 	for (int i = 0; i < count; i++)
-		__builtin_prefetch(links[i] = bucket_for(store, hashes[i]));
+		prefetch_memory(links[i] = bucket_for(store, hashes[i]));
 	for (int depth = 0; depth < PREFETCH_DEPTH; depth++)
 	{
 		int left = 0;
@@ -286,8 +287,8 @@ prefetch_buckets(const ViewStore *store, const uint32 *hashes, int count)
 		{
 			Record *record = record_at(store, *links[i]);
 
-			__builtin_prefetch(links[i] = &record->next);
-			__builtin_prefetch(record + 2);
+			prefetch_memory(links[i] = &record->next);
+			prefetch_memory(record + 2);
 		}
 	}
 }
@@ -300,7 +301,7 @@ apply_stride(ViewStore *store, const ViewChange *changes, int count)
 
 	for (int i = 0; i < count; i++)
 		if (changes[i].is_new)
-			__builtin_prefetch(bucket_for(store, changes[i].hash));
+			prefetch_memory(bucket_for(store, changes[i].hash));
 		else
 			sought[nsought++] = changes[i].hash;
 	prefetch_buckets(store, sought, nsought);

@@ -15,6 +15,7 @@
 #include "engine/expression.h"
 #include "engine/graph.h"
 #include "engine/key.h"
+#include "engine/prefetch.h"
 
 typedef struct Extremum
 {
@@ -203,7 +204,7 @@ update_contenders(Accumulator *accumulator, char **groups, const Batch *batch, i
 				(Contenders *) (groups[row + lookahead - from] + accumulator->offset);
 
 			if (soon->end > 0)
-				__builtin_prefetch(soon->items + soon->end - 1);
+				prefetch_memory(soon->items + soon->end - 1);
 		}
 		if (!column.nulls[row])
 			add_contender(accumulator, list, column.values[row], batch->ranks[row]);

@@ -10,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "engine/operators.h"
+#include "engine/prefetch.h"
 #include "engine/row_set.h"
 
 /* The accumulators' states follow. */
@@ -109,7 +110,7 @@ settle(Aggregate *aggregate)
 	{
 		Group *group = aggregate->touched[i];
 
-		__builtin_prefetch(aggregate->touched[Min(i + 8, aggregate->ntouched - 1)]);
+		prefetch_memory(aggregate->touched[Min(i + 8, aggregate->ntouched - 1)]);
 		group->touched = false;
 		if (group->rows < 0)
 			report_unmatched_removal();
