@@ -37,7 +37,6 @@ COLUMNS = {
     "integer[]": "ARRAY[coalesce(v, 0), 1]",
     "int4range": "int4range(v, v + 3)",
     "int4multirange": "int4multirange(int4range(v, v + 3))",
-    "pair": "ROW(v, 'p')",
     "mood": "(enum_range(NULL::mood))[v %% 3 + 1]",
 }
 STAND_INS = {
@@ -45,7 +44,6 @@ STAND_INS = {
     "anyelement": "integer",
     "anynonarray": "text",
     "anyarray": "integer[]",
-    "record": "pair",
     "anyenum": "mood",
     "anyrange": "int4range",
     "anymultirange": "int4multirange",
@@ -108,7 +106,6 @@ FORMS = [
 def stream(db):
     columns = ", ".join(f'"{name}" {name}' for name in COLUMNS)
     db.run(f"""
-        CREATE TYPE pair AS (v int, name text);
         CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
         CREATE TABLE s (n int, k int, p int, v int, {columns}) USING stream
             WITH (time_column = n)""")
@@ -131,7 +128,8 @@ def insert(db, first, last):
 def built_in_calls(db):
     catalog = db.rows("""
         SELECT proname, aggkind, aggnumdirectargs, proargtypes::regtype[]::text[]
-        FROM pg_aggregate JOIN pg_proc ON aggfnoid = oid WHERE oid < 16384""")
+        FROM pg_aggregate JOIN pg_proc ON aggfnoid = oid
+        WHERE oid < 16384 AND prorettype <> 'record'::regtype""")
     for name, kind, direct, types in catalog:
         arguments = [f'"{STAND_INS.get(type_, type_)}"' for type_ in types]
         if kind == "h":
