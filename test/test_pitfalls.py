@@ -38,6 +38,7 @@ def peak_memory(pid):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
+@pytest.mark.skipif("SANITIZE" in os.environ, reason="AddressSanitizer holds on to freed memory")
 def test_one_huge_copy_into_chained_queries_takes_bounded_memory():
     """The peak counts what a process has touched of the server's buffers, so those are small."""
     settings = dict.fromkeys(
