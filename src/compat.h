@@ -32,6 +32,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "utils/acl.h"
+#include "varatt.h"
 
 #define Abs(x) ((x) >= 0 ? (x) : -(x))
 #define RelFileNode RelFileLocator

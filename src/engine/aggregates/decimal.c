@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "compat.h"
 #include "engine/aggregates/decimal.h"
 
 #define BASE 10000
