@@ -57,7 +57,7 @@ int64
 pipeline_memory(const Pipeline *pipeline)
 {
 	const Cohort *cohort = pipeline->cohort;
-	Size bytes = meter_memory(graph_own_meter(cohort->graph)) / list_length(cohort->members);
+	Size bytes = meter_memory(graph_own_meter(cohort->graph)) / cohort->members->length;
 	ListCell *cell;
 
 	foreach(cell, pipeline->meters)
