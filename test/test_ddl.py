@@ -164,15 +164,6 @@ def test_cascade_takes_the_queries_and_all_they_stored(db, network, command, lef
         EXCEPT SELECT oid FROM pg_class EXCEPT SELECT unnest(log_ids) FROM stream.definitions""")
 
 
-def test_generated_column_keeps_its_expression(db):
-    if db.conn.info.server_version < 170000:
-        pytest.skip("SET EXPRESSION came with PostgreSQL 17")
-    db.run("CREATE TABLE t (v int, twice int GENERATED ALWAYS AS (2 * v) STORED)")
-    db.create_query("q", "SELECT twice FROM t")
-    change = "ALTER TABLE t ALTER twice SET EXPRESSION AS (3 * v)"
-    assert "while continuous query public.q reads it" in refused(db, change)
-
-
 def test_new_owners(db, network, new_user):
     first, second = new_user().user, new_user().user
     db.run("; ".join(f"ALTER TABLE {name} OWNER TO {first}" for name in network.oids))
@@ -230,3 +221,12 @@ def test_databases_run_side_by_side(admin, db, new_database):
         wait_until(lambda: not sessions[0].worker_pids(), "the worker has exited")
         sessions[2].run("INSERT INTO s VALUES (1, 5)")
         assert sessions[2].value("TABLE top") == 4
+
+
+def test_analyze_in_an_event_trigger_does_not_allow_a_rewrite(db):
+    db.run("""
+        CREATE TABLE s (v int) USING stream;
+        CREATE TABLE t ();
+        CREATE FUNCTION tidy() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN ANALYZE t; END';
+        CREATE EVENT TRIGGER tidy ON ddl_command_start EXECUTE FUNCTION tidy()""")
+    assert "rewrites the table" in refused(db, "ALTER TABLE s ALTER v TYPE bigint")

@@ -3,6 +3,7 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
@@ -38,9 +39,10 @@ static bool
 may_copy(Oid database)
 {
 	HeapTuple tuple = SearchSysCacheCopy1(DATABASEOID, ObjectIdGetDatum(database));
+	HeapTuple role = SearchSysCacheCopy1(AUTHOID, ObjectIdGetDatum(GetUserId()));
 
-	return tuple != NULL && ((Form_pg_database) GETSTRUCT(tuple))->datistemplate &&
-		   have_createdb_privilege();
+	return tuple != NULL && ((Form_pg_database) GETSTRUCT(tuple))->datistemplate && role != NULL &&
+		   ((Form_pg_authid) GETSTRUCT(role))->rolcreatedb;
 }
 
 /* Only for a role that the command will not turn away. */
@@ -104,7 +106,7 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	make_way_for(statement);
 	table_ddl_begin(statement);
 	publications_begin(statement);
-	guards_allow_rewrite(IsA(statement, VacuumStmt));
+	guards_allow_rewrite(IsA(statement, VacuumStmt) && ((VacuumStmt *) statement)->is_vacuumcmd);
 	remaining.utilityStmt = ddl.statement;
 	if (ddl.statement != NULL)
 		run(ddl.statement == statement ? planned : &remaining, text, read_only_tree, context,
