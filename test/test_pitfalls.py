@@ -150,6 +150,20 @@ def test_queries_run_on_while_the_notify_queue_is_full():
         assert listener.drain() == db.messages("q")
 
 
+def test_blocked_channel_skips_messages_before_it_would_stop_writers(db, configure):
+    configure("stream.max_retained", "64kB")
+    db.run("CREATE TABLE s (t text) USING stream")
+    db.create_query("q", "SELECT * FROM s", notify="alerts")
+    listener = Listener(db, "alerts")
+    with failing_notifications(db):
+        for _ in range(20):
+            db.run("INSERT INTO s SELECT md5(random()::text) FROM generate_series(1, 300)")
+            db.sync()
+    heard, kept = listener.drain(), db.messages("q")
+    assert 0 < len(heard) < len(kept) == 6000
+    assert heard == kept[-len(heard) :]
+
+
 def test_lack_of_a_worker_slot_shows_in_sql():
     settings = {"max_worker_processes": "1", "max_logical_replication_workers": "0"}
     with Cluster(settings) as cluster, contextlib.closing(Session(cluster)) as db:

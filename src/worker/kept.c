@@ -36,6 +36,24 @@ takes_no_input(const Runner *runner)
 	return runner_is_halted(runner) || runner_is_stalled(runner);
 }
 
+/* Any listener can block a channel, so that must not stop writers. The last message shows the gap.
+ */
+static void
+limit_messages(Runner *runner, Kept *kept)
+{
+	Progress *progress = &runner->progress;
+
+	if (progress->channel_seq >= progress->last_seq - 1 ||
+		count_entries(kept, progress->query, LOG_OUTPUT, progress->channel_seq) <=
+			KILOBYTES(max_retained_kb))
+		return;
+	ereport(LOG, (errmsg("continuous query %u skips its notifications " INT64_FORMAT
+						 " to " INT64_FORMAT ", which have passed stream.max_retained",
+						 progress->query, progress->channel_seq + 1, progress->last_seq - 1)));
+	progress->channel_seq = progress->last_seq - 1;
+	progress_store(progress);
+}
+
 static void
 count_kept(void *arg)
 {
@@ -45,10 +63,11 @@ count_kept(void *arg)
 	int ninputs = list_length(definition->log_ids);
 	int64 bytes = 0;
 
-	if (runner->table.retry_at != 0 || runner->channel.retry_at != 0)
+	if (runner->channel.retry_at != 0)
+		limit_messages(runner, &runner->kept[ninputs + 1]);
+	if (runner->table.retry_at != 0)
 		bytes = count_entries(&runner->kept[ninputs], definition->query, LOG_OUTPUT,
-							  runner->table.retry_at != 0 ? progress->table_seq
-														  : progress->channel_seq);
+							  progress->table_seq);
 	for (int i = 0; i < ninputs && takes_no_input(runner); i++)
 	{
 		Oid log_id = list_nth_oid(definition->log_ids, i);

@@ -35,7 +35,7 @@ runner_create(const QueryDefinition *definition)
 	runner->context = context;
 	runner->definition = definition_copy(definition);
 	runner->upstreams = palloc0(sizeof(Runner *) * list_length(definition->inputs));
-	runner->kept = palloc0(sizeof(Kept) * (list_length(definition->inputs) + 1));
+	runner->kept = palloc0(sizeof(Kept) * (list_length(definition->inputs) + 2));
 	runner->last_output = progress.position;
 	runner->has_started = has_started;
 	runner->progress = progress;

@@ -66,7 +66,7 @@ typedef struct Runner
 	Outlet table;
 	Outlet channel;
 	int64 sync_seq; /* the output that the current sync waits for; -1 until that is known */
-	Kept *kept;		/* for each input, and then for its output */
+	Kept *kept;		/* for each input, then for its table, and for its channel */
 	bool overflowing;
 } Runner;
 
