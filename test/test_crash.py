@@ -221,6 +221,24 @@ def test_unlogged_stream_restarts_empty_after_a_crash(own_db):
     assert [(m["seq"], m["row"]) for m in db.messages("copied", after=3)] == [(4, {"v": 4})]
 
 
+def test_unlogged_table_does_not_take_a_logged_streams_window_with_it(own_db):
+    db = own_db
+    db.run("CREATE TABLE s (v int) USING stream; CREATE UNLOGGED TABLE t AS SELECT 1 AS v")
+    joined = "s [Rows 3] LEFT JOIN t USING (v)"
+    db.create_query("q", f"SELECT sum(v), count(t.v) FROM {joined}", into_table="mirror")
+    db.create_query("each", "SELECT RStream(v) FROM s [Now] LEFT JOIN t USING (v)")
+    db.run("INSERT INTO s VALUES (1), (2)")
+    db.checkpoint()
+
+    stop_immediately(db)
+    db.sync()
+    assert db.rows("TABLE q") == db.rows("TABLE mirror") == [(3, 0)]
+    db.run("INSERT INTO t VALUES (2); INSERT INTO s VALUES (4)")
+    db.sync()
+    assert db.rows("TABLE q") == db.rows("TABLE mirror") == [(7, 1)]
+    assert db.column("TABLE each ORDER BY v") == [1, 2, 4]
+
+
 def test_paused_queries_stay_paused_and_keep_their_input(own_db):
     db = own_db
     db.run("CREATE TABLE s (v int) USING stream WITH (retention = '1 millisecond')")

@@ -9,7 +9,9 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/activity.h"
+#include "catalog/internal.h"
 #include "log/capture.h"
+#include "log/history.h"
 #include "worker/checkpoint.h"
 #include "worker/first_state.h"
 
@@ -120,6 +122,34 @@ attach_to_query(Input *input, const Upstream *upstream)
 	progress_store(progress);
 }
 
+static bool
+has_unlogged_stream(const QueryDefinition *definition)
+{
+	ListCell *cell;
+
+	foreach(cell, definition->streams)
+		if (is_unlogged(lfirst_oid(cell)))
+			return true;
+	return false;
+}
+
+/* If the crash has emptied only tables, windows are filled from history, as those of a new query.
+ */
+static int64
+restart_position(const Input *input, const QueryDefinition *definition, const Progress *progress)
+{
+	if (input->unlogged)
+		return 0;
+	if (input->plan->kind != INPUT_STREAM || has_unlogged_stream(definition))
+		return progress->position;
+
+	Log log = log_open(false, AccessShareLock, GetActiveSnapshot());
+	int64 position = history_start(&log, input->log_id).position;
+
+	log_close(&log);
+	return position;
+}
+
 /* A crash has emptied the unlogged log. The query starts again, and its mirror must follow. */
 static void
 start_afresh(Feed *feed, const QueryDefinition *definition, Progress *progress)
@@ -132,8 +162,8 @@ start_afresh(Feed *feed, const QueryDefinition *definition, Progress *progress)
 
 		if (input->plan->kind == INPUT_TABLE)
 			capture_snapshot(input->log_id, input->plan->relation);
-		checkpoint_write_start(definition, i,
-							   (InputState){.position = input->unlogged ? 0 : progress->position});
+		checkpoint_write_start(
+			definition, i, (InputState){.position = restart_position(input, definition, progress)});
 	}
 	progress->beyond = 0;
 	progress->mirror_filled = false;
