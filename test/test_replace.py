@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from conftest import Listener, full_text, refused
+from conftest import Listener, full_text, refused, wait_until
 
 
 @pytest.fixture
@@ -143,3 +143,28 @@ def test_a_commit_that_failed_midway_is_not_emitted_twice(db):
     db.create_query("q", guarded, replace=True)
     insert(db, 4)
     assert db.column("TABLE q") == [3, 6, -6]
+
+
+def test_a_commit_that_fails_midway_during_the_replacement_is_not_emitted_twice(db, gate):
+    """The third pass over the commit is the one that would keep a part of its output."""
+    db.run("""
+        CREATE TABLE s (k int, v int) USING stream WITH (time_column = 'v');
+        CREATE SEQUENCE passes;
+        CREATE FUNCTION third(v int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+        BEGIN
+            IF v = 1 AND nextval('passes') = 3 THEN RETURN gate(v); END IF;
+            RETURN v;
+        END $$""")
+    db.create_query("q", "SELECT 6 / (3 - third(v)) AS x FROM s")
+    db.sync()
+    gate.shut()
+    db.run("INSERT INTO s VALUES (1, 1), (1, 2), (1, 3)")
+    gate.wait_for_worker()
+    db.run("BEGIN")
+    db.create_query("q", "SELECT 6 / nullif(3 - v, 0) AS x FROM s", replace=True)
+    gate.open()
+    watcher = db.another()
+    wait_until(lambda: watcher.value("SELECT state FROM stream.worker") == "idle", "it has ended")
+    db.run("COMMIT")
+    db.sync()
+    assert db.column("TABLE q") == [3, 6, None]

@@ -3,6 +3,7 @@
 #include "access/table.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
 
 #include "catalog/fault.h"
 #include "catalog/internal.h"
@@ -301,7 +302,13 @@ record_output(Pipeline *pipeline)
 		output_forget_reopenings(progress->query);
 	}
 	if (feed->abandoned)
+	{
+		/* A replacement that has found no part of a commit in the output must not miss this one. */
+		if (!ConditionalLockRelationOid(progress->query, AccessShareLock))
+			ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE), errmsg("the query is locked")));
+		pipeline_check_definition(pipeline);
 		progress->beyond += rows;
+	}
 	else
 	{
 		progress->position = pipeline_position(pipeline);
