@@ -412,7 +412,7 @@ def test_dump_shows_a_role_only_what_it_may_read(db, owner, new_user):
     assert other.column(dumped) == []
     owner.run(f"GRANT SELECT ON total TO {other.user}")
     assert other.column(dumped) == []
-    assert "leaves out the state" in other.notices[-1][1]
+    assert "cannot have the state" in other.notices[-1][1]
     owner.run(f"GRANT SELECT ON s TO {other.user}")
     assert other.column(dumped) == ["public.s", "public.total"]
     owner.run("ALTER TABLE s ENABLE ROW LEVEL SECURITY")
@@ -529,3 +529,105 @@ def test_refresh_is_no_way_round_the_privileges_to_create_a_query(db, new_user, 
     assert "create_query" in refused(copy.another(ann.user), "REFRESH MATERIALIZED VIEW q")
     copy.run("REFRESH MATERIALIZED VIEW q; INSERT INTO t VALUES (1)")
     assert copy.column("TABLE q") == [1]
+
+
+def test_state_from_before_a_replacement_stays_out_of_the_dump(db, new_copy):
+    db.run("CREATE TYPE e AS ENUM ('a'); CREATE TABLE s (n int, e e) USING stream")
+    db.create_query("q", "SELECT count(DISTINCT e) FROM s")
+    db.run("INSERT INTO s VALUES (1, 'a'), (2, 'a')")
+    db.checkpoint()
+    db.create_query("q", "SELECT count(n) FROM s", replace=True)
+    db.run("ALTER TABLE s DROP e; DROP TYPE e")
+    copy = new_copy()
+    run_script(copy, dump(db))
+    assert copy.value("TABLE q") == 2
+
+
+def test_query_casts_to_a_domain_whose_constraint_comes_after_the_data(db, new_copy):
+    db.run("CREATE DOMAIN d AS int; ALTER DOMAIN d ADD CHECK (VALUE > 0) NOT VALID")
+    db.run("CREATE TABLE s (n int) USING stream; INSERT INTO s VALUES (1)")
+    db.create_query("q", "SELECT sum(n::d) FROM s")
+    copy = new_copy()
+    run_script(copy, dump(db))
+    assert copy.value("TABLE q") == 1
+
+
+def test_state_is_left_out_only_on_request_and_then_for_its_readers_too(db, owner, new_copy):
+    db.run(
+        "CREATE TABLE private (n int) USING stream; ALTER TABLE private ENABLE ROW LEVEL SECURITY"
+    )
+    db.create_query("shown", "SELECT count(*) FROM private")
+    db.run(f"GRANT SELECT ON private, shown TO {owner.user}")
+    owner.create_query("reader", "SELECT count + 1 AS n FROM shown")
+    db.sync()
+    options = [f"--username={owner.user}", "--exclude-table-data=private"]
+    with pytest.raises(RuntimeError, match='cannot have the state of continuous query "shown"'):
+        dump(db, *options)
+    copy = new_copy()
+    run_script(copy, dump(db, *options, "--enable-row-security"))
+    assert copy.rows("SELECT * FROM reader, total") == [(1, 7)]
+
+
+@pytest.mark.parametrize("way", ["-Fp", "--inserts"])
+def test_limits_on_writers_do_not_stop_a_restore(db, configure, new_user, new_copy, way):
+    db.run("""
+        CREATE TABLE jumps (at bigint) USING stream WITH (time_column = 'at', max_jump = 10);
+        CREATE TABLE ahead (at timestamptz) USING stream WITH (time_column = 'at', max_skew = '2 days');
+        INSERT INTO ahead SELECT now() + '1 day' FROM generate_series(1, 600);
+        ALTER TABLE ahead RESET (max_skew);
+        INSERT INTO jumps VALUES (1)""")
+    db.run("SELECT stream.advance('jumps', 100)")
+    db.run("INSERT INTO jumps VALUES (101)")
+    db.create_query("q", "SELECT sum(at) FROM jumps")
+    configure("stream.max_backlog", "64kB")
+    copy = new_copy()
+    run_script(copy, dump(db, way))
+    assert copy.value("TABLE q") == 102
+    assert copy.bag("TABLE ahead") == db.bag("TABLE ahead")
+
+    writer = copy.another(new_user().user)
+    copy.run(f"GRANT INSERT ON ahead TO {writer.user}")
+    for session in (copy, writer):
+        session.run("SET check_function_bodies = off")
+    assert "too far ahead" in refused(copy, "INSERT INTO jumps VALUES (1000)")
+    assert "in the future" in refused(writer, "INSERT INTO ahead VALUES (now() + '3 days')")
+
+
+def test_materialized_view_over_a_window_view(db, counted, new_copy):
+    db.run("CREATE VIEW plain AS TABLE total; CREATE MATERIALIZED VIEW m AS TABLE plain")
+    path, copy = dump(db, "-Fc"), new_copy()
+    with pytest.raises(RuntimeError, match="Restore without --single-transaction"):
+        restore(copy, path, "--single-transaction")
+    assert restore(copy, path) == ""
+    assert copy.value("TABLE m") == 3
+
+
+def test_database_without_the_extension_is_left_alone(new_copy):
+    """Not even names like the extension's own make a difference."""
+    db, copy = new_copy(), new_copy()
+    db.run("""
+        CREATE SCHEMA stream;
+        CREATE DOMAIN d AS int;
+        CREATE TABLE stream.dump (n d PRIMARY KEY) WITH (fillfactor = 50);
+        CREATE TABLE stream.log (n int REFERENCES stream.dump) PARTITION BY LIST (n);
+        CREATE TABLE part PARTITION OF stream.log DEFAULT;
+        CREATE TABLE child () INHERITS (stream.dump);
+        CREATE FUNCTION f(int) RETURNS int RETURN $1::d;
+        CREATE MATERIALIZED VIEW m AS SELECT f(n) FROM stream.dump;
+        CREATE OR REPLACE FUNCTION f(int) RETURNS int RETURN $1::d + 1;
+        ALTER DOMAIN d ADD CHECK (VALUE > 0);
+        INSERT INTO stream.dump VALUES (1); INSERT INTO stream.log VALUES (1);
+        REFRESH MATERIALIZED VIEW m;
+        ALTER TABLE stream.dump ADD later int; ALTER TABLE stream.dump RENAME later TO renamed;
+        ALTER TABLE child SET UNLOGGED; ALTER TABLE child SET LOGGED;
+        ALTER SCHEMA stream RENAME TO river; ALTER SCHEMA river RENAME TO stream;
+        CREATE PUBLICATION p FOR TABLE stream.dump;
+        ALTER TABLE stream.dump DISABLE TRIGGER ALL""")
+    db.run("REINDEX TABLE CONCURRENTLY stream.dump")
+    db.run("VACUUM FULL stream.dump")
+    enabled = "SELECT DISTINCT tgenabled FROM pg_trigger WHERE tgrelid = 'stream.dump'::regclass"
+    assert db.column(enabled) == ["D"]
+    restore(copy, dump(db, "-Fc"))
+    assert copy.rows("SELECT * FROM m, stream.log") == [(2, 1)]
+    assert copy.value("SELECT count(*) FROM pg_publication_tables") == 2
+    wait_until(lambda: not db.worker_pids() + copy.worker_pids(), "no worker stays")

@@ -204,3 +204,34 @@ def test_sync_ends_though_a_trigger_feeds_the_stream_for_ever(db):
     db.run("INSERT INTO s VALUES (1)")
     db.sync()
     assert db.column("TABLE held ORDER BY v")[:2] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "before, after",
+    [
+        ("CREATE TABLE m PARTITION OF p FOR VALUES IN (1, 2, 9)", "SELECT"),
+        ("SELECT", "ALTER TABLE p ATTACH PARTITION m FOR VALUES IN (1, 2, 9)"),
+        (
+            "CREATE TABLE m PARTITION OF p FOR VALUES IN (1, 2, 9) PARTITION BY LIST (v)",
+            "CREATE TABLE leaf PARTITION OF m DEFAULT",
+        ),
+        ("DROP TABLE p; CREATE TABLE p (v int)", "ALTER TABLE m INHERIT p"),
+    ],
+)
+def test_mirror_that_is_changed_through_its_parent_is_refilled(db, before, after):
+    db.run("CREATE TABLE p (v int) PARTITION BY LIST (v)")
+    db.run("CREATE TABLE other PARTITION OF p FOR VALUES IN (5)")
+    db.run(before)
+    db.create_query("q", "SELECT v FROM s [Rows 5]", into_table="m")
+    db.run(after)
+    db.run("INSERT INTO s VALUES (1), (2), (2)")
+    for damage in ["DELETE FROM p", "UPDATE p SET v = 9", "INSERT INTO p VALUES (9)"]:
+        db.sync()
+        db.run(damage)
+        db.sync()
+        assert db.column("TABLE m ORDER BY v") == [1, 2, 2]
+
+    versions = db.bag("SELECT xmin FROM m")
+    db.run("INSERT INTO p VALUES (5)")
+    db.sync()
+    assert db.bag("SELECT xmin FROM m") == versions

@@ -160,11 +160,11 @@ def test_generated_column_keeps_its_expression_while_it_is_read(db, kind):
     db.create_query("q", "SELECT sum(g) FROM t")
     change = "ALTER TABLE {} ALTER g SET EXPRESSION AS (k + 1)"
     for table in ("p", "t"):
-        assert "while a continuous query reads it" in refused(db, change.format(table))
+        assert "while continuous query public.q reads it" in refused(db, change.format(table))
     db.run("SELECT stream.drop_query('q')")
     db.create_query("q", "SELECT sum(g) FROM p")
     for table in ("p", "t"):
-        assert "while a continuous query reads it" in refused(db, change.format(table))
+        assert "while continuous query public.q reads it" in refused(db, change.format(table))
     db.run("SELECT stream.drop_query('q')")
     db.run(change.format("p"))
 

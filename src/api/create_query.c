@@ -19,7 +19,6 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
-#include "utils/varlena.h"
 
 #include "api/api.h"
 #include "catalog/change.h"
@@ -66,12 +65,6 @@ skips_through(const char *on_error)
 						errmsg("unknown on_error value \"%s\"", on_error),
 						errhint("Use 'pause' or 'skip'.")));
 	return pg_strcasecmp(on_error, "skip") == 0 ? TIME_NEVER : 0;
-}
-
-static RangeVar *
-relation_name(text *name)
-{
-	return makeRangeVarFromNameList(textToQualifiedNameList(name));
 }
 
 /* The query that is to be replaced, locked; or NULL. */
@@ -219,7 +212,8 @@ settle_into_table(Relation query, QueryDefinition *definition, const QueryDefini
 									   RelationRelationId, definition->into_table);
 	definition->into_table = InvalidOid;
 	if (!removes_output(fcinfo, ARG_INTO_TABLE, previous))
-		prepare_into_table(query, definition, relation_name(PG_GETARG_TEXT_PP(ARG_INTO_TABLE)));
+		prepare_into_table(query, definition,
+						   relation_name(text_to_cstring(PG_GETARG_TEXT_PP(ARG_INTO_TABLE))));
 }
 
 /* Whoever replaces a query, the worker will plan it under its owner's row security. */
@@ -241,7 +235,7 @@ SQL_FUNCTION(stream_create_query)
 	PreventCommandIfReadOnly("stream.create_query()");
 	check_arguments(fcinfo);
 
-	RangeVar *name = relation_name(PG_GETARG_TEXT_PP(ARG_NAME));
+	RangeVar *name = relation_name(text_to_cstring(PG_GETARG_TEXT_PP(ARG_NAME)));
 	const char *source = text_to_cstring(PG_GETARG_TEXT_PP(ARG_QUERY));
 	QueryDefinition definition = {
 		.attempt = 1,

@@ -213,7 +213,7 @@ first_running(List *definitions)
 	return InvalidOid;
 }
 
-/* The queries that name an object, themselves or in a view. */
+/* The queries that name an object, themselves or in a view, but for those yet to be restored. */
 static List *
 queries_using(Oid catalog, Oid object)
 {
@@ -224,9 +224,9 @@ queries_using(Oid catalog, Oid object)
 	{
 		Oid user =
 			((Form_pg_rewrite) new_catalog_row(RewriteRelationId, lfirst_oid(cell)))->ev_class;
+		QueryDefinition *started = is_query(user) ? definition_find(user) : NULL;
 
-		queries = list_concat(queries,
-							  is_query(user) ? list_make1(definition_get(user)) : readers_of(user));
+		queries = list_concat(queries, started != NULL ? list_make1(started) : readers_of(user));
 	}
 	return queries;
 }

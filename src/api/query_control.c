@@ -16,21 +16,14 @@
 #include "compat.h"
 #include "log/sequencer.h"
 
-/* Directly or through other queries. */
 static bool
 reads_from_this_role(Oid query)
 {
-	List *sources = list_make1_oid(query);
+	ListCell *cell;
 
-	for (int i = 0; i < list_length(sources); i++)
-	{
-		Oid source = list_nth_oid(sources, i);
-
-		if (pg_class_ownercheck(source, GetUserId()))
+	foreach(cell, query_sources(query))
+		if (pg_class_ownercheck(lfirst_oid(cell), GetUserId()))
 			return true;
-		if (is_query(source))
-			sources = list_concat_unique_oid(sources, definition_get(source)->inputs);
-	}
 	return false;
 }
 

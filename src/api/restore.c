@@ -19,7 +19,6 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/varlena.h"
 
 #include "api/api.h"
 #include "backup/fingerprint.h"
@@ -57,12 +56,6 @@ static void
 name_query(void *relation)
 {
 	errcontext("starting continuous query \"%s\"", RelationGetRelationName((Relation) relation));
-}
-
-static RangeVar *
-relation_name(const char *name)
-{
-	return makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name)));
 }
 
 static char *
@@ -356,8 +349,8 @@ restore_take_statement(Node *statement)
 {
 	if (IsA(statement, RefreshMatViewStmt))
 		return refresh((RefreshMatViewStmt *) statement);
-	if (IsBinaryUpgrade || !IsA(statement, AlterTableStmt) ||
-		!is_dump_table(((AlterTableStmt *) statement)->relation))
+	if (!IsA(statement, AlterTableStmt) ||
+		!is_dump_table(((AlterTableStmt *) statement)->relation) || !is_installed())
 		return false;
 
 	/* From --disable-triggers. Its trigger must always fire. */

@@ -4,7 +4,6 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
@@ -98,37 +97,9 @@ check_type_change(Oid relid, const char *column)
 	table_close(stream, NoLock);
 }
 
-/* It changes the values in rows, and fires no trigger that could tell a query. */
-static void
-check_set_expression(AlterTableStmt *alter)
-{
-	ListCell *cell;
-
-	foreach(cell, alter->cmds)
-		if (is_set_expression(lfirst_node(AlterTableCmd, cell)))
-			break;
-	if (cell == NULL || !is_installed())
-		return;
-
-	Oid relid = AlterTableLookupRelation(alter, AccessExclusiveLock);
-
-	if (!OidIsValid(relid))
-		return;
-	foreach(cell, list_concat(find_all_inheritors(relid, AccessExclusiveLock, NULL),
-							  get_partition_ancestors(relid)))
-		if (definitions_reading(lfirst_oid(cell)) != NIL)
-			ereport(
-				ERROR,
-				(errcode(ERRCODE_OBJECT_IN_USE),
-				 errmsg("cannot change a generated column of %s while a continuous query reads it",
-						qualified_name(lfirst_oid(cell))),
-				 errhint("Drop the query first.")));
-}
-
 static void
 begin_alter(StreamDdl *ddl, AlterTableStmt *original)
 {
-	check_set_expression(original);
 	if (!is_stream(RangeVarGetRelid(original->relation, NoLock, true)))
 		return;
 

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
 #include "catalog/partition.h"
@@ -40,16 +39,6 @@ belongs_to(Oid table, Oid part, Moved moved)
 		   (moved.move != MOVE_DROPPING || table_contains(moved.partition, table));
 }
 
-static List *
-find_triggers(Oid relid, const char *function, Oid id)
-{
-	Relation table = table_open(relid, NoLock);
-	List *triggers = triggers_on(table, function, id);
-
-	table_close(table, NoLock);
-	return triggers;
-}
-
 /* False if it has been dropped or replaced meanwhile. */
 static bool
 lock_definition(const QueryDefinition *definition)
@@ -87,7 +76,7 @@ adjust_capture(const QueryDefinition *definition, Oid input, Oid capture, Moved 
 		Oid leaf = lfirst_oid(cell);
 		bool belongs = belongs_to(input, leaf, moved);
 
-		if (belongs == (find_triggers(leaf, CAPTURE_TRIGGER, capture) != NIL) ||
+		if (belongs == (triggers_on(leaf, CAPTURE_TRIGGER, capture) != NIL) ||
 			!lock_definition(definition))
 			continue;
 		if (belongs)
@@ -109,14 +98,14 @@ adjust_mirror(const QueryDefinition *definition, Moved moved)
 	{
 		Oid part = lfirst_oid(cell);
 		bool belongs = belongs_to(definition->into_table, part, moved);
-		List *triggers = find_triggers(part, MIRROR_TRIGGER, definition->query);
 
-		if (belongs == (triggers != NIL) || !lock_definition(definition))
+		if (belongs == (triggers_on(part, MIRROR_TRIGGER, definition->query) != NIL) ||
+			!lock_definition(definition))
 			continue;
 		if (belongs)
-			mirror_watch_table(definition->query, part);
+			mirror_watch_table(definition, part);
 		else
-			trigger_drop(definition->query, ((Trigger *) linitial(triggers))->tgoid, part);
+			triggers_drop_on(definition->query, part, MIRROR_TRIGGER, definition->query);
 		if (moved.move != MOVE_CREATED)
 			mirror_note_damage(definition->query);
 	}
@@ -205,10 +194,22 @@ check_outputs(Oid changed)
 }
 
 static void
+watch_new_child(Oid child)
+{
+	ListCell *cell;
+
+	foreach(cell, definition_list())
+		if (OidIsValid(child) && ((QueryDefinition *) lfirst(cell))->into_table == child &&
+			lock_definition(lfirst(cell)))
+			mirror_watch(lfirst(cell));
+}
+
+static void
 finish_move(Oid partition, Move move)
 {
 	if (OidIsValid(partition))
 		follow_partition((Moved){partition, move});
+	watch_new_child(partition);
 	check_outputs(partition);
 }
 
@@ -244,6 +245,8 @@ finish_alter(const AlterTableStmt *alter)
 			alter->objtype == OBJECT_TABLE)
 			finish_move(RangeVarGetRelid(((PartitionCmd *) command->def)->name, NoLock, true),
 						MOVE_ATTACHED_OR_DETACHED);
+		else if (command->subtype == AT_AddInherit)
+			watch_new_child(RangeVarGetRelid(alter->relation, NoLock, true));
 		else if (is_set_expression(command))
 			refuse_new_expression(RangeVarGetRelid(alter->relation, NoLock, true));
 		else if (command->subtype == AT_DropColumn || command->subtype == AT_AlterColumnType ||

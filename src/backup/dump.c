@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 
 #include "backup/dump.h"
@@ -30,6 +31,7 @@ typedef struct Dump
 	ReturnSetInfo *result;
 	int64 floor; /* no ticket in the snapshot is above it */
 	Oid relation;
+	int32 version; /* of a query's definition */
 	int64 items;
 } Dump;
 
@@ -105,8 +107,10 @@ put_logs(Dump *dump, Oid log_id, Oid relid, int input)
 					 portable_of_columns(desc));
 		for (; entry != NULL; entry = log_next(&scan))
 		{
-			put_item(dump, ITEM_ENTRY, entry_fields(dump, &scan, entry),
-					 portable_of_entry(entry->kind, log_data(&scan), desc));
+			/* The state from before a replacement may hold types that have been dropped since. */
+			if (entry->kind != LOG_CHECKPOINT || entry->key == dump->version)
+				put_item(dump, ITEM_ENTRY, entry_fields(dump, &scan, entry),
+						 portable_of_entry(entry->kind, log_data(&scan), desc));
 			MemoryContextReset(scratch);
 		}
 		MemoryContextSwitchTo(caller);
@@ -172,6 +176,7 @@ put_query(Dump *dump, const QueryDefinition *definition)
 	ListCell *log_id;
 
 	dump->relation = definition->query;
+	dump->version = definition->version;
 	foreach(input, definition->inputs)
 	{
 		Oid relid = lfirst_oid(input);
@@ -189,22 +194,28 @@ put_query(Dump *dump, const QueryDefinition *definition)
 	put_summary(dump, "");
 }
 
-/* Its state holds rows of its inputs. */
+/*
+ * Its state holds rows of its inputs, and is of no use without that of those that are queries.
+ * pg_dump hides warnings. So, as for a table, it fails unless it was asked for what the role can
+ * see.
+ */
 static bool
-may_read_state(const QueryDefinition *definition)
+may_read_state(Oid query)
 {
 	ListCell *cell;
 
-	foreach(cell, lappend_oid(list_copy(definition->inputs), definition->query))
+	foreach(cell, query_sources(query))
 		if (!may_read(lfirst_oid(cell)))
 		{
-			ereport(WARNING,
-					(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					 errmsg("the dump leaves out the state of continuous query \"%s\"",
-							get_rel_name(definition->query)),
-					 errdetail("The role may not read all rows of \"%s\".",
-							   get_rel_name(lfirst_oid(cell))),
-					 errhint("Once restored, the query starts again from its inputs' rows.")));
+			ereport(
+				row_security ? WARNING : ERROR,
+				(errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				 errmsg("the dump cannot have the state of continuous query \"%s\"",
+						get_rel_name(query)),
+				 errdetail("The role may not read all rows of \"%s\".",
+						   get_rel_name(lfirst_oid(cell))),
+				 errhint(
+					 "Use another role. Or leave it out with --enable-row-security, and the restored query starts again from its inputs' rows.")));
 			return false;
 		}
 	return true;
@@ -222,7 +233,7 @@ SQL_FUNCTION(stream_dump_items)
 	{
 		const QueryDefinition *definition = lfirst(cell);
 
-		if (!is_query(definition->query) || !may_read_state(definition))
+		if (!is_query(definition->query) || !may_read_state(definition->query))
 			continue;
 		put_query(&dump, definition);
 		read = list_concat_unique_oid(read, definition->streams);

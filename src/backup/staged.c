@@ -13,7 +13,6 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/varlena.h"
 
 #include "backup/replay.h"
 #include "catalog/change.h"
@@ -66,13 +65,11 @@ staged_list(void)
 
 	foreach(cell, list)
 	{
-		text *name = DatumGetTextP(column_of(lfirst(cell), table, ITEM_COLUMN_RELATION));
+		char *name = TextDatumGetCString(column_of(lfirst(cell), table, ITEM_COLUMN_RELATION));
 		Staged *staged = palloc(sizeof(Staged));
 
-		*staged = (Staged){
-			text_to_cstring(name),
-			RangeVarGetRelid(makeRangeVarFromNameList(textToQualifiedNameList(name)), NoLock, true),
-			DatumGetJsonbP(column_of(lfirst(cell), table, ITEM_COLUMN_FIELDS))};
+		*staged = (Staged){name, RangeVarGetRelid(relation_name(name), NoLock, true),
+						   DatumGetJsonbP(column_of(lfirst(cell), table, ITEM_COLUMN_FIELDS))};
 		lfirst(cell) = staged;
 	}
 	table_close(table, AccessShareLock);

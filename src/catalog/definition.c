@@ -193,6 +193,19 @@ definitions_reading(Oid relation)
 	return definitions;
 }
 
+/* The query itself, and all that it reads, directly or through other queries. */
+List *
+query_sources(Oid query)
+{
+	List *sources = list_make1_oid(query);
+
+	for (int i = 0; i < list_length(sources); i++)
+		if (is_query(list_nth_oid(sources, i)))
+			sources =
+				list_concat_unique_oid(sources, definition_get(list_nth_oid(sources, i))->inputs);
+	return sources;
+}
+
 Query *
 stored_select(Relation query)
 {

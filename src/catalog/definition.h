@@ -63,6 +63,7 @@ typedef struct QueryDefinition
 
 extern QueryDefinition *definition_copy(const QueryDefinition *definition);
 extern List *definitions_reading(Oid relation);
+extern List *query_sources(Oid query);
 extern void definition_insert(const QueryDefinition *definition, const char *complete_since,
 							  const char *source);
 extern void definition_update(const QueryDefinition *definition);

@@ -18,6 +18,7 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "catalog/internal.h"
 #include "catalog/record.h"
@@ -180,6 +181,12 @@ qualified_name(Oid relid)
 						errmsg("relation with OID %u does not exist", relid)));
 	return quote_qualified_identifier(get_namespace_name(class.relnamespace),
 									  NameStr(class.relname));
+}
+
+RangeVar *
+relation_name(const char *name)
+{
+	return makeRangeVarFromNameList(textToQualifiedNameList(cstring_to_text(name)));
 }
 
 /* The objects in one catalog that depend on an object directly. */

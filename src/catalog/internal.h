@@ -2,7 +2,7 @@
 #ifndef STREAM_INTERNAL_H
 #define STREAM_INTERNAL_H
 
-#include "nodes/pg_list.h"
+#include "nodes/primnodes.h"
 #include "storage/lockdefs.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
@@ -28,5 +28,6 @@ extern bool may_read(Oid relid);
 extern Oid relation_owner(Oid relid);
 extern List *dependents_of(Oid catalog, Oid object, Oid dependent_catalog);
 extern char *qualified_name(Oid relid);
+extern RangeVar *relation_name(const char *name);
 
 #endif

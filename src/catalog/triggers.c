@@ -56,13 +56,15 @@ trigger_is_for(const char *name, const char *function)
 	return strncmp(name, prefix, strlen(prefix)) == 0;
 }
 
-/* Copies. */
+/* Copies. The caller has locked the table. */
 List *
-triggers_on(Relation table, const char *function, Oid id)
+triggers_on(Oid table, const char *function, Oid id)
 {
-	const TriggerDesc *all = CopyTriggerDesc(table->trigdesc);
+	Relation relation = table_open(table, NoLock);
+	const TriggerDesc *all = CopyTriggerDesc(relation->trigdesc);
 	List *triggers = NIL;
 
+	table_close(relation, NoLock);
 	for (int i = 0; all != NULL && i < all->numtriggers; i++)
 		if (all->triggers[i].tgisinternal && trigger_is_for(all->triggers[i].tgname, function) &&
 			atooid(all->triggers[i].tgargs[0]) == id)
@@ -70,7 +72,7 @@ triggers_on(Relation table, const char *function, Oid id)
 	return triggers;
 }
 
-void
+static void
 trigger_drop(Oid query, Oid trigger, Oid table)
 {
 	LockRelationOid(table, AccessExclusiveLock);
@@ -83,6 +85,15 @@ trigger_drop(Oid query, Oid trigger, Oid table)
 	performDeletion(&(ObjectAddress){TriggerRelationId, trigger, 0}, DROP_RESTRICT,
 					PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
+}
+
+void
+triggers_drop_on(Oid query, Oid table, const char *function, Oid id)
+{
+	ListCell *cell;
+
+	foreach(cell, triggers_on(table, function, id))
+		trigger_drop(query, ((Trigger *) lfirst(cell))->tgoid, table);
 }
 
 void

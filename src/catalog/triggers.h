@@ -10,9 +10,9 @@
 
 extern void trigger_create(Oid query, Oid table, const char *function, Oid id, List *numbers,
 						   int16 type);
-extern List *triggers_on(Relation table, const char *function, Oid id);
+extern List *triggers_on(Oid table, const char *function, Oid id);
 extern bool trigger_is_for(const char *name, const char *function);
-extern void trigger_drop(Oid query, Oid trigger, Oid table);
+extern void triggers_drop_on(Oid query, Oid table, const char *function, Oid id);
 extern void triggers_drop(Oid query);
 extern TriggerData *trigger_event(FunctionCallInfo fcinfo);
 

@@ -7,6 +7,7 @@
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "executor/executor.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -146,7 +147,7 @@ scan_leaf(Oid capture, Oid leaf, int64 weight, RowsConsumer consume)
 
 	/* A statement that is changing it has yet to fire its triggers. */
 	CheckTableNotInUse(table, "capture");
-	scan_table(describe_capture(linitial(triggers_on(table, CAPTURE_TRIGGER, capture)), table),
+	scan_table(describe_capture(linitial(triggers_on(leaf, CAPTURE_TRIGGER, capture)), table),
 			   table, weight, consume);
 	table_close(table, NoLock);
 }
@@ -239,11 +240,11 @@ capture_create(Oid table, List *columns, Oid query, Oid former_id)
 void
 capture_add_partition(Oid capture, Oid table, Oid leaf, Oid query)
 {
-	Relation input = table_open(table, AccessShareLock);
-	const Trigger *trigger = linitial(triggers_on(input, CAPTURE_TRIGGER, capture));
+	LockRelationOid(table, AccessShareLock);
+
+	const Trigger *trigger = linitial(triggers_on(table, CAPTURE_TRIGGER, capture));
 	List *columns = NIL;
 
-	table_close(input, NoLock);
 	for (int i = 0; i < trigger->tgnargs / 2; i++)
 		columns = lappend_int(columns, paired_column(trigger, i, false));
 	create_triggers(capture, table, columns, leaf, query);
@@ -253,14 +254,8 @@ capture_add_partition(Oid capture, Oid table, Oid leaf, Oid query)
 void
 capture_remove_partition(Oid capture, Oid leaf, Oid query)
 {
-	Relation table = table_open(leaf, NoLock);
-	List *triggers = triggers_on(table, CAPTURE_TRIGGER, capture);
-	ListCell *cell;
-
-	table_close(table, NoLock);
 	scan_leaf(capture, leaf, -1, log_changes);
-	foreach(cell, triggers)
-		trigger_drop(query, ((Trigger *) lfirst(cell))->tgoid, leaf);
+	triggers_drop_on(query, leaf, CAPTURE_TRIGGER, capture);
 }
 
 SQL_FUNCTION(stream_capture)

@@ -1,12 +1,16 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "catalog/definition.h"
 #include "catalog/internal.h"
+#include "compat.h"
 #include "log/access_method.h"
 #include "log/event_time.h"
 #include "log/history.h"
@@ -24,6 +28,17 @@ check_time_range(Relation stream, Oid time_type, int64 time)
 							   time_to_text(time_type, time), RelationGetRelationName(stream))));
 }
 
+/*
+ * A dump's rows were accepted once, under other options and clocks. Its script turns this setting
+ * off, and starts the queries last. The owner could lift the limits anyway.
+ */
+static bool
+is_being_restored(Relation stream)
+{
+	return !check_function_bodies && pg_class_ownercheck(RelationGetRelid(stream), GetUserId()) &&
+		   definitions_reading(RelationGetRelid(stream)) == NIL;
+}
+
 static int64
 check_skew(Relation stream, const StreamOptions *options, int64 time)
 {
@@ -34,6 +49,8 @@ check_skew(Relation stream, const StreamOptions *options, int64 time)
 
 	if (options->time_type == TIMESTAMPOID)
 		limit = stream_local_time(options, limit);
+	if (time > limit && is_being_restored(stream))
+		return MAX_TIME;
 	if (time > limit)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
@@ -79,7 +96,7 @@ check_jump(Relation stream, const StreamOptions *options, int64 time, int64 own_
 
 	int64 clock = committed_clock(stream, time - jump);
 
-	if (clock == TIME_BEGINNING)
+	if (clock == TIME_BEGINNING || (time > clock + jump && is_being_restored(stream)))
 		return MAX_TIME;
 	if (time > clock + jump)
 		ereport(ERROR,

@@ -3,6 +3,7 @@
 #include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "parser/parse_relation.h"
@@ -18,13 +19,25 @@
 #include "log/log.h"
 #include "output/mirror_watch.h"
 
-/* A statement's trigger costs deliveries nothing for each row. */
+#define ROW_CHANGES                                                                                \
+	(TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE)
+
+/*
+ * Adds the triggers that a table of the mirror lacks. A statement's costs deliveries nothing for
+ * each row, but does not fire for a statement on the mirror's parent.
+ */
 void
-mirror_watch_table(Oid query, Oid table)
+mirror_watch_table(const QueryDefinition *definition, Oid table)
 {
-	trigger_create(query, table, MIRROR_TRIGGER, query, NIL,
-				   TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE |
-					   TRIGGER_TYPE_DELETE | TRIGGER_TYPE_TRUNCATE);
+	Oid query = definition->query;
+	int present = list_length(triggers_on(table, MIRROR_TRIGGER, query));
+
+	if (present == 0)
+		trigger_create(query, table, MIRROR_TRIGGER, query, NIL,
+					   ROW_CHANGES | TRIGGER_TYPE_TRUNCATE);
+	if (present < 2 && get_rel_relkind(table) == RELKIND_RELATION &&
+		has_superclass(definition->into_table))
+		trigger_create(query, table, MIRROR_TRIGGER, query, NIL, ROW_CHANGES | TRIGGER_TYPE_ROW);
 }
 
 /* Does nothing if the query has no mirror. */
@@ -35,7 +48,7 @@ mirror_watch(const QueryDefinition *definition)
 
 	if (definition_has_mirror(definition))
 		foreach(cell, table_tree(definition->into_table, ShareRowExclusiveLock))
-			mirror_watch_table(definition->query, lfirst_oid(cell));
+			mirror_watch_table(definition, lfirst_oid(cell));
 }
 
 /* The note commits with the change, and so outlasts a crash. */
@@ -86,8 +99,12 @@ SQL_FUNCTION(stream_watch_mirror)
 	Oid query = atooid(event->tg_trigger->tgargs[0]);
 	bool is_delivery = database->worker_pid == MyProcPid && database->running_query == query;
 
-	if (!is_delivery &&
+	/* One note does for all the rows of a statement. */
+	if (!is_delivery && fcinfo->flinfo->fn_extra == NULL &&
 		(!TRIGGER_FIRED_BY_UPDATE(event->tg_event) || updates_mirrored_column(event, query)))
+	{
 		mirror_note_damage(query);
+		fcinfo->flinfo->fn_extra = fcinfo->flinfo;
+	}
 	return PointerGetDatum(NULL);
 }

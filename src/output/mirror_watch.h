@@ -5,7 +5,7 @@
 #include "catalog/definition.h"
 
 extern void mirror_watch(const QueryDefinition *definition);
-extern void mirror_watch_table(Oid query, Oid table);
+extern void mirror_watch_table(const QueryDefinition *definition, Oid table);
 extern void mirror_note_damage(Oid query);
 extern bool mirror_take_damage(Oid query);
 

@@ -6,6 +6,7 @@
 #include "scan/result_shape.h"
 #include "storage/lock.h"
 #include "storage/spin.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
@@ -65,9 +66,11 @@ refuse_unmaintained(Relation view, const QueryStatus *status)
 						errmsg("window view \"%s\" cannot be read on a standby yet", name),
 						errhint("Mirror it with into_table, and read that table.")));
 	if (view->rd_createSubid != InvalidSubTransactionId)
-		ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-						errmsg("continuous query \"%s\" has not started", name),
-						errhint("It starts when the transaction that creates it commits.")));
+		ereport(ERROR,
+				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				 errmsg("continuous query \"%s\" has not started", name),
+				 errhint("It starts when the transaction that creates it commits.%s",
+						 check_function_bodies ? "" : " Restore without --single-transaction.")));
 	if ((!DsaPointerIsValid(status->view) || status->version != result_shape(view)->version) &&
 		waits_for_this_transaction(view, status))
 		ereport(ERROR,

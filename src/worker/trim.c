@@ -257,7 +257,7 @@ trim_relation(Log *log, Oid log_id, Trimmer *trimmer)
 	}
 }
 
-/* The queries are listed after the claims, when those that were being created are visible. */
+/* It looks after the claims, when queries being created and commits being restored are visible. */
 static void
 delete_expired(void *arg)
 {
@@ -274,6 +274,7 @@ delete_expired(void *arg)
 			claimed = lappend(claimed, llast(trimmer->expired));
 	if (claimed != NIL)
 		find_users(trimmer);
+	PushActiveSnapshot(GetLatestSnapshot());
 	foreach(cell, claimed)
 	{
 		const Expired *expired = lfirst(cell);
@@ -288,6 +289,7 @@ delete_expired(void *arg)
 				log_delete(&log, expired->log_id, expired->kind, 0, through, trim->budget);
 		log_close(&log);
 	}
+	PopActiveSnapshot();
 	fault_point(FAULT_TRIM_FINISHED);
 }
 
