@@ -188,23 +188,48 @@ network_survey_inputs(void)
 	run_transaction(survey_body, NULL);
 }
 
-/* A query that is about to take another's state as its start needs that to stand still. */
-static bool
-is_awaited(const Runner *upstream)
+/* Where a new query's output begins. One that replays has no such place, so its inputs' serves. */
+static int64
+start_of(const Runner *runner)
 {
+	int64 start = runner->progress.position;
+
+	for (int i = 0; i < list_length(runner->definition->inputs) && runner->progress.position == 0;
+		 i++)
+		if (runner->upstreams[i] != NULL && !runner_matches_output(runner->upstreams[i]))
+		{
+			int64 input_start = start_of(runner->upstreams[i]);
+
+			start = Max(start, input_start);
+		}
+	return start;
+}
+
+/*
+ * A query that is about to take another's state as its start needs that to stand still, but no
+ * sooner than at that start: its other inputs may need the rest to get ready. Else TIME_NEVER.
+ */
+static int64
+awaited_at(const Runner *upstream)
+{
+	int64 earliest = TIME_NEVER;
 	ListCell *cell;
 
 	if (!upstream->definition->is_read || upstream->progress.beyond > 0)
-		return false;
+		return TIME_NEVER;
 	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
 
 		if (!runner->has_started && !runner_is_halted(runner) && runner->stalled_by == InvalidOid &&
 			list_member_oid(runner->definition->inputs, upstream->definition->query))
-			return true;
+		{
+			int64 start = start_of(runner);
+
+			earliest = Min(earliest, start);
+		}
 	}
-	return false;
+	return earliest;
 }
 
 /* Returns how far the query may go, since it cannot get ahead of those that it reads. */
@@ -234,17 +259,18 @@ round_for(Runner *runner, const Round *round)
 	List *members = runner->pipeline != NULL ? runner->pipeline->cohort->members : NIL;
 	Round own = *round;
 	int64 recorded = 0;
-	bool awaited = false;
+	int64 awaited = TIME_NEVER;
 	ListCell *cell;
 
 	foreach(cell, members)
 	{
 		const Runner *member = ((Pipeline *) lfirst(cell))->runner;
+		int64 start = awaited_at(member);
 
-		awaited |= is_awaited(member);
+		awaited = Min(awaited, start);
 		recorded = Max(recorded, member->progress.position);
 	}
-	own.frontier = follow_upstreams(runner, awaited ? Min(own.frontier, recorded) : own.frontier);
+	own.frontier = follow_upstreams(runner, Min(own.frontier, Max(awaited, recorded)));
 	foreach(cell, members)
 		follow_upstreams(((Pipeline *) lfirst(cell))->runner, own.frontier);
 	return own;
@@ -261,7 +287,7 @@ may_merge(const Cohort *cohort)
 		const Runner *runner = ((Pipeline *) lfirst(cell))->runner;
 
 		if (runner_is_halted(runner) || runner->progress.beyond > 0 ||
-			runner->careful_through > runner_position(runner) || is_awaited(runner))
+			runner->careful_through > runner_position(runner) || awaited_at(runner) != TIME_NEVER)
 			return false;
 	}
 	return true;
