@@ -8,7 +8,6 @@
 
 #include "engine/archive.h"
 
-#define BLOCK_BYTES ((Size) 1024 * 1024)
 #define VALUE_HEADER_BYTES offsetof(ArchivedValue, data)
 
 /* Do a value's bytes mean the same in every database? */
@@ -137,15 +136,16 @@ archive_close(Archive *archive)
 }
 
 void
-archive_bytes(Archive *archive, void *data, Size size)
+archive_bytes_slowly(Archive *archive, void *data, Size size)
 {
 	StringInfo bytes = &archive->bytes;
 	char *next = data;
 
 	while (size > 0)
 	{
-		Size room = archive->loading ? bytes->len - bytes->cursor
-									 : BLOCK_BYTES - Min(archive->filled, BLOCK_BYTES);
+		Size room = archive->loading
+						? bytes->len - bytes->cursor
+						: ARCHIVE_BLOCK_BYTES - Min(archive->filled, ARCHIVE_BLOCK_BYTES);
 		int step = (int) Min(size, room);
 
 		if (step == 0)
@@ -180,7 +180,7 @@ archive_sized(Archive *archive, void *data, Size *size)
 static void
 make_room(Archive *archive, Size size)
 {
-	if (archive->filled > 0 && archive->filled + size > BLOCK_BYTES)
+	if (archive->filled > 0 && archive->filled + size > ARCHIVE_BLOCK_BYTES)
 		next_block(archive);
 	archive->filled += size + VALUE_HEADER_BYTES;
 }
@@ -203,7 +203,15 @@ void
 archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value)
 {
 	if (type_is_plain_bytes(attribute->atttypid, attribute->attbyval))
-		archive_field(archive, *value);
+	{
+		Datum image = 0;
+
+		if (!archive->loading)
+			store_att_byval(&image, *value, attribute->attlen);
+		archive_bytes(archive, &image, attribute->attlen);
+		if (archive->loading)
+			*value = plain_value(attribute, fetch_att(&image, true, attribute->attlen));
+	}
 	else if (archive->loading)
 	{
 		Datum *data = load_value(archive, attribute->atttypid);

@@ -12,6 +12,8 @@
 
 #include "engine/chunk.h"
 
+#define ARCHIVE_BLOCK_BYTES ((Size) 1024 * 1024)
+
 /* Saving: stores the block. Loading: replaces it with the next one. */
 typedef void (*ArchiveTransfer)(StringInfo block, void *arg);
 
@@ -36,7 +38,23 @@ typedef struct ArchivedValue
 
 extern void archive_open(Archive *archive, bool loading, ArchiveTransfer transfer, void *arg);
 extern void archive_close(Archive *archive);
-extern void archive_bytes(Archive *archive, void *data, Size size);
+extern void archive_bytes_slowly(Archive *archive, void *data, Size size);
+
+static inline void
+archive_bytes(Archive *archive, void *data, Size size)
+{
+	StringInfo bytes = &archive->bytes;
+
+	if (archive->loading || archive->filled + size > ARCHIVE_BLOCK_BYTES ||
+		bytes->len + size >= (Size) bytes->maxlen)
+	{
+		archive_bytes_slowly(archive, data, size);
+		return;
+	}
+	memcpy(bytes->data + bytes->len, data, size);
+	bytes->len += (int) size;
+	archive->filled += size;
+}
 
 /* What these load is allocated in the current memory context. */
 extern void *archive_sized(Archive *archive, void *data, Size *size);

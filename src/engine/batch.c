@@ -207,7 +207,11 @@ batch_own_values(Batch *batch, int from)
 void
 batch_append_copies(Batch *batch, const Batch *source, int from, int count)
 {
-	batch_own_values(batch, batch_append(batch, source, from, count));
+	int first = batch_append(batch, source, from, count);
+
+	for (int i = 0; i < batch->desc->natts; i++)
+		if (!TupleDescAttr(batch->desc, i)->attbyval)
+			own_column(batch, TupleDescAttr(batch->desc, i), &batch->columns[i], first);
 }
 
 /* Makes "slice" a read-only window on some rows. "columns" is room for its column list. */

@@ -9,13 +9,21 @@ typedef struct Port
 	int number;
 } Port;
 
+/* Rows that are only looked up need wait for nothing but the lookups of earlier instants. */
+static bool
+must_wait(const Junction *junction, int port, const Batch *batch)
+{
+	return junction->last_port == NO_PORT || port == junction->last_port ||
+		   junction->queues[port]->rows > 0 || batch->instants[batch->rows - 1] > junction->reached;
+}
+
 static void
 port_push(Operator *op, const Batch *batch)
 {
 	Port *port = (Port *) op;
 	Junction *junction = port->junction;
 
-	if (junction->op.every_instant)
+	if (junction->op.every_instant && must_wait(junction, port->number, batch))
 	{
 		row_queue_append(junction->queues[port->number], batch, 0, batch->rows);
 		return;
@@ -36,6 +44,7 @@ junction_create(const OperatorMethods *methods, Size size, List *inputs, TupleDe
 	junction->nports = list_length(inputs);
 	junction->queues = palloc(sizeof(RowQueue *) * junction->nports);
 	junction->last_port = NO_PORT;
+	junction->reached = TIME_BEGINNING;
 	for (int i = 0; i < junction->nports; i++)
 	{
 		Operator *input = list_nth(inputs, i);
@@ -106,7 +115,10 @@ release(Junction *junction, int64 last_port_before)
 void
 junction_advance(Operator *op, Clock clock)
 {
-	release((Junction *) op, clock.time + clock.closed);
+	Junction *junction = (Junction *) op;
+
+	junction->reached = clock.time + clock.closed;
+	release(junction, junction->reached);
 }
 
 void
@@ -119,6 +131,7 @@ void
 junction_clear(Operator *op, int64 instant)
 {
 	release((Junction *) op, TIME_NEVER);
+	((Junction *) op)->reached = TIME_BEGINNING;
 }
 
 void

@@ -20,6 +20,7 @@ typedef struct Junction
 	int nports;
 	RowQueue **queues;
 	int last_port; /* this one's rows wait for their instant to close; or NO_PORT */
+	int64 reached; /* all rows before this time have been passed on */
 } Junction;
 
 extern void *junction_create(const OperatorMethods *methods, Size size, List *inputs,

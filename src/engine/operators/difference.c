@@ -74,6 +74,50 @@ cancel_pairs(const Key *key, const Batch *batch, int from, int end, int *survivo
 	return kept + count - first_insertion;
 }
 
+/* Does a column tell all removals from all insertions, as a window's timestamps do? */
+static bool
+signs_lie_apart(const Key *key, const Batch *batch, int from, int end)
+{
+	for (int i = 0; i < key->ncolumns; i++)
+	{
+		Column column = batch->columns[key->columns[i].column];
+		uint64 mask = key->columns[i].mask;
+		uint64 least[2] = {PG_UINT64_MAX, PG_UINT64_MAX};
+		uint64 greatest[2] = {0, 0};
+		bool apart = mask != 0;
+
+		/* From both ends at once, which soon meets both signs. */
+		for (int step = 0; apart && step < end - from; step++)
+		{
+			int row = step % 2 == 0 ? from + step / 2 : end - 1 - step / 2;
+			uint64 value = column.nulls[row] ? 0 : column.values[row] & mask;
+			int sign = batch->weights[row] > 0;
+
+			if (value >= least[sign] && value <= greatest[sign])
+				continue;
+			least[sign] = Min(least[sign], value);
+			greatest[sign] = Max(greatest[sign], value);
+			apart = greatest[0] < least[1] || greatest[1] < least[0];
+		}
+		if (apart)
+			return true;
+	}
+	return false;
+}
+
+/* Lists all the rows, removals first. */
+static int
+sort_by_sign(const Batch *batch, int from, int end, int *rows)
+{
+	int count = 0;
+
+	for (int64 weight = -1; weight <= 1; weight += 2)
+		for (int row = from; row < end; row++)
+			if (batch->weights[row] == weight)
+				rows[count++] = row;
+	return count;
+}
+
 /* The result lasts until the next call. */
 static int *
 net_changes(DifferenceOperator *difference, const Batch *batch, int from, int end, int *count)
@@ -89,7 +133,10 @@ net_changes(DifferenceOperator *difference, const Batch *batch, int from, int en
 		survivors[row - from] = row;
 		mixed |= batch->weights[row] != batch->weights[from];
 	}
-	*count = mixed ? cancel_pairs(difference->key, batch, from, end, survivors) : end - from;
+	*count = !mixed ? end - from
+			 : signs_lie_apart(difference->key, batch, from, end)
+				 ? sort_by_sign(batch, from, end, survivors)
+				 : cancel_pairs(difference->key, batch, from, end, survivors);
 	MemoryContextSwitchTo(caller);
 	return survivors;
 }
@@ -107,18 +154,20 @@ emit_instant(DifferenceOperator *difference, const Batch *batch, int from, int e
 		return;
 
 	int *survivors = net_changes(difference, batch, from, end, &count);
+	int kept = 0;
 
 	for (int i = 0; i < count; i++)
+		if (difference->wanted == DIFFERENCE_BOTH || batch->weights[survivors[i]] != unwanted)
+			survivors[kept++] = survivors[i];
+	for (int done = 0, step; done < kept; done += step)
 	{
-		int64 weight = batch->weights[survivors[i]];
+		int first = op->out->rows;
 
-		if (difference->wanted != DIFFERENCE_BOTH && weight == unwanted)
-			continue;
-
-		int row = batch_append(op->out, batch, survivors[i], 1);
-
-		op->out->weights[row] = difference->wanted == DIFFERENCE_BOTH ? weight : 1;
-		op->out->ranks[row] = instant;
+		step = Min(kept - done, BATCH_ROWS - first);
+		batch_gather(op->out, batch, survivors + done, step);
+		if (difference->wanted != DIFFERENCE_BOTH)
+			fill_int64(op->out->weights + first, step, 1);
+		fill_int64(op->out->ranks + first, step, instant);
 		operator_send_if_full(op);
 	}
 }

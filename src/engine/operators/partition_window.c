@@ -1,6 +1,6 @@
 /*
  * [Partition By key Rows N] and [... Rows N Range T]: the last N rows of each partition, less
- * those that the range has let go.
+ * those that the range has let go. last_rows.c does the usual case, which has no range.
  */
 #include "postgres.h"
 
@@ -163,13 +163,17 @@ partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetim
 											.clear = partition_window_clear,
 											.deadline = partition_window_deadline,
 											.persist = partition_window_persist};
+	Key *partition_key = key_create(input->desc, key, KEY_BY_OPERATOR);
+
+	if (span_is_zero(lifetime.range) && key_is_hashable(partition_key))
+		return last_rows_create(input, partition_key, size);
+
 	PartitionWindow *window =
 		operator_create(&methods, sizeof(PartitionWindow), input, input->desc);
 
 	window->size = size;
 	window->lifetime = lifetime;
-	window->partitions =
-		row_set_create(key_create(input->desc, key, KEY_BY_OPERATOR), sizeof(Partition));
+	window->partitions = row_set_create(partition_key, sizeof(Partition));
 	held_rows_init(&window->rows, &window->op);
 	return &window->op;
 }
