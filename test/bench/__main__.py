@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from . import breadth, latency, many, memory, operators, recovery, report, throughput
+from . import breadth, latency, linear_road, many, memory, operators, recovery, report, throughput
 from .nexmark import run as nexmark
 from .server import running_server
 
@@ -22,6 +22,7 @@ CASES = {
 SURVEYS = {"breadth": breadth.breadth, "memory": memory.memory}
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]
 GROUP = "operators"
+SUITES = {"nexmark": nexmark.main, "linear-road": linear_road.main}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,7 +34,7 @@ def parse_arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="cases:\n"
         + "\n".join(f"  {name:17}{text}" for name, text in descriptions.items())
-        + "\n\nNexmark runs by itself, with its own options: see bench nexmark --help",
+        + f"\n\n{' and '.join(SUITES)} run alone, with their own options: see bench NAME --help",
     )
     parser.add_argument(
         "cases", nargs="*", default=DEFAULT_CASES, help=f"default: {' '.join(DEFAULT_CASES)}"
@@ -48,8 +49,8 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def main() -> None:
-    if sys.argv[1:2] == ["nexmark"]:
-        nexmark.main(sys.argv[2:])
+    if len(sys.argv) > 1 and sys.argv[1] in SUITES:
+        SUITES[sys.argv[1]](sys.argv[2:])
         return
     arguments = parse_arguments()
     with running_server() as server:

@@ -11,6 +11,10 @@ BEGIN
     INTO expected, missing, unexpected;
 END $$;
 
+-- Closes the last second, which is otherwise open to further reports.
+BEGIN;
+SELECT stream.advance('input', (SELECT max(time) FROM input));
+COMMIT;
 SELECT stream.sync();
 
 CREATE TEMP TABLE verdicts AS

@@ -9,7 +9,7 @@ FROM input WHERE type = 0;
 CREATE INDEX ON reports (xway, dir, seg, time);
 ANALYZE reports;
 
-CREATE TEMP TABLE expected_simple_tolls AS
+CREATE TEMP VIEW expected_simple_tolls AS
 WITH traffic AS MATERIALIZED (
     SELECT * FROM (SELECT DISTINCT xway, dir, seg, time FROM reports) here, LATERAL (
         SELECT avg(r.speed) AS mean, count(*) FILTER (WHERE r.time > here.time - 30) AS vehicles
@@ -62,6 +62,3 @@ CREATE TEMP TABLE expected_expenditures AS
 SELECT time, qid, (SELECT coalesce(sum(tolls), 0) FROM toll_history h
                    WHERE (h.vid, h.day, h.xway) = (r.vid, r.day, r.xway)) AS tolls
 FROM input r WHERE type = 3;
-
--- Closes the last second, which is otherwise open to further reports.
-SELECT stream.advance('input', (SELECT max(time) FROM input));

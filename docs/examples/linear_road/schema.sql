@@ -1,4 +1,4 @@
--- Linear Road's input. Time is in seconds.
+-- Linear Road's input. Time is in seconds. A second must not close while its reports still come.
 CREATE TABLE input (
     type int NOT NULL,  -- 0: position report, 2: balance request, 3: daily expenditure request
     time int,
@@ -12,9 +12,9 @@ CREATE TABLE input (
     qid int,            -- names a request
     s_init int, s_end int, dow int, tod int,  -- for travel time requests, which are not answered
     day int
-) USING stream WITH (time_column = 'time');
+) USING stream WITH (time_column = 'time', idle = '1 minute');
 
 CREATE TABLE toll_history (vid int, day int, xway int, tolls int, PRIMARY KEY (vid, day, xway));
 
-SELECT stream.create_query('positions', $$
-  SELECT time, vid, speed, xway, lane, dir, seg, pos FROM input WHERE type = 0 $$);
+CREATE VIEW positions AS
+SELECT time, vid, speed, xway, lane, dir, seg, pos FROM input WHERE type = 0;
