@@ -52,6 +52,9 @@ typedef RTEPermissionInfo Permissions;
 #define parser_permissions(item) ((item)->p_perminfo)
 #define check_parser_permissions(pstate)                                                           \
 	ExecCheckPermissions((pstate)->p_rtable, (pstate)->p_rteperminfos, true)
+#define use_parser_range_table(executor, pstate)                                                   \
+	(ExecInitRangeTable(executor, (pstate)->p_rtable),                                             \
+	 (executor)->es_rteperminfos = (pstate)->p_rteperminfos)
 
 /* Makes a column above an outer join equal() to the same column below it. */
 #define forget_nulling_joins(var) ((var)->varnullingrels = NULL)
@@ -63,6 +66,7 @@ typedef RangeTblEntry Permissions;
 #define executor_permissions(executor, entry) (entry)
 #define parser_permissions(item) ((item)->p_rte)
 #define check_parser_permissions(pstate) ExecCheckRTPerms((pstate)->p_rtable, true)
+#define use_parser_range_table(executor, pstate) ExecInitRangeTable(executor, (pstate)->p_rtable)
 #define forget_nulling_joins(var) ((void) 0)
 #define is_json_constructor(node) false
 #endif

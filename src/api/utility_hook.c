@@ -18,6 +18,7 @@
 #include "api/table_ddl.h"
 #include "catalog/shared.h"
 #include "compat.h"
+#include "copy/copy.h"
 #include "log/prepared.h"
 #include "worker/worker.h"
 
@@ -98,6 +99,10 @@ process_utility(PlannedStmt *planned, const char *text, bool read_only_tree,
 	}
 
 	if (restore_take_statement(statement))
+		return;
+	/* Another extension's hook must not miss a statement. */
+	if (IsA(statement, CopyStmt) && next_hook == NULL && context == PROCESS_UTILITY_TOPLEVEL &&
+		copy_into_stream((CopyStmt *) statement, text, completion))
 		return;
 
 	StreamDdl ddl = stream_ddl_begin(statement);
