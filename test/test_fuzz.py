@@ -153,12 +153,12 @@ def damage(rng, chunk):
     return bytes(damaged)
 
 
-def the_chunk(db, columns, values):
+def the_chunk(db, columns, values, rows=9):
     """Makes a stream with one chunk in the log, and returns that."""
     db.run(f"""
         SET synchronous_commit = off;
         CREATE TABLE s (t int, {columns}) USING stream WITH (time_column = t);
-        INSERT INTO s SELECT i, {values} FROM generate_series(1, 9) i""")
+        INSERT INTO s SELECT i, {values} FROM generate_series(1, {rows}) i""")
     return db.value("SELECT data FROM stream.log")
 
 
@@ -207,3 +207,35 @@ def test_chunk_parser_keeps_within_a_chunk_whose_checksum_fits(db, seed):
         db.run("UPDATE stream.log SET data = %s, checksum = %s", damaged, log_checksum(damaged))
         answers.append(attempt(db, rng.choice(READS)))
     assert 100 < answers.count(None) < 650
+
+
+@each_seed
+def test_chunk_parser_keeps_within_a_chunk_with_repeats(db, seed):
+    rng = random.Random(seed)
+    chunk = the_chunk(db, "b bytea", "md5(nullif(i % 4, 0)::text)::bytea", rows=40)
+    assert len(chunk) < 300
+    answers = []
+    for damaged in (damage(rng, chunk) for _ in range(300)):
+        db.run("UPDATE stream.log SET data = %s, checksum = %s", damaged, log_checksum(damaged))
+        answers.append(attempt(db, rng.choice(READS)))
+    assert 30 < answers.count(None) < 290
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "DELETE FROM stream.log WHERE kind = 'C'",
+        "DELETE FROM stream.log WHERE kind = 'C' AND part = 3",
+        "UPDATE stream.log SET data = NULL WHERE kind = 'C' AND part = 3",
+        "UPDATE stream.log SET data = data || data WHERE kind = 'C'",
+        "UPDATE stream.log SET spill = -1 WHERE kind = 'C'",
+        "UPDATE stream.log SET spill = spill - 1 WHERE kind = 'C'",
+        "UPDATE stream.log SET spill = 1e12 WHERE kind = 'C'",
+    ],
+)
+def test_damage_to_the_pieces_of_a_long_chunk_is_an_error(db, change):
+    db.run("CREATE TABLE s (t text) USING stream")
+    db.run("INSERT INTO s SELECT md5(i::text) FROM generate_series(1, 2000) i")
+    assert db.run(change).rowcount > 0
+    with pytest.raises(psycopg.errors.DataCorrupted):
+        db.run("TABLE s")

@@ -1,5 +1,7 @@
 """The ways in which rows reach a stream, and fail to."""
 
+import random
+
 import psycopg
 import pytest
 
@@ -124,3 +126,46 @@ def test_stream_and_query_created_in_the_transaction_that_fills_them(db):
         db.sync()
     assert db.column("TABLE total") == db.column("TABLE mirror") == [2]
     assert db.column("SELECT name::text FROM stream.queries") == ["total"]
+
+
+PIECE = 7968
+
+
+@pytest.mark.parametrize("persistence, log", [("", "log"), ("UNLOGGED", "unlogged_log")])
+def test_long_entries_come_back_whole_and_leave_nothing(db, persistence, log):
+    db.run(f"CREATE {persistence} TABLE s (b bytea) USING stream")
+    # Chunks on either side of one piece, of the least that is cut, and of a further piece.
+    sizes = [pieces * PIECE + over for pieces in (1, 8, 9, 40) for over in range(-48, 8, 4)]
+    values = [random.Random(size).randbytes(size) for size in sizes]
+    for value in values:
+        db.run("INSERT INTO s VALUES (%s)", value)
+    with db.conn.transaction():
+        with db.conn.transaction(force_rollback=True):
+            db.run("INSERT INTO s VALUES (%s)", bytes(500_000))
+        db.run("INSERT INTO s VALUES (%s), (%s)", *values[-2:])
+        assert db.column("TABLE s") == values + values[-2:]
+    assert db.column(f"SELECT DISTINCT kind::text FROM stream.{log} ORDER BY 1") == list("CPcp")
+    db.run(f"VACUUM FULL stream.{log}")
+    db.create_query("q", "SELECT md5(b) FROM s [Rows 100]")
+    db.sync()
+    assert db.bag("TABLE q") == db.bag("SELECT md5(b) FROM s")
+    assert db.column("TABLE s") == values + values[-2:]
+    db.run("DROP TABLE s CASCADE")
+    db.checkpoint()
+    assert db.value(f"SELECT count(*) FROM stream.{log}") == 0
+
+
+@pytest.mark.parametrize("distinct", [1, 10, 300, 5000])
+def test_repeated_values_are_stored_once_in_a_chunk(db, distinct):
+    rows = f"""SELECT i, CASE WHEN i % 7 > 0 THEN repeat(md5(k::text), k % 6) END AS t,
+                      md5(k::text)::uuid AS u, (k / 7.0)::numeric AS n, md5(k::text)::name AS name
+               FROM generate_series(1, 5000) i, LATERAL (SELECT i * i % 5003 % {distinct}) r(k)"""
+    db.run(f"CREATE TABLE plain AS {rows}")
+    db.run("CREATE TABLE s (LIKE plain) USING stream")
+    db.create_query("q", "SELECT * FROM s [Rows 4000]")
+    db.run("INSERT INTO s TABLE plain")
+    db.sync()
+    assert db.rows("TABLE s") == db.rows("TABLE plain")
+    assert db.bag("TABLE q") == db.bag("SELECT * FROM plain WHERE i > 1000")
+    stored = db.value("SELECT byte_count FROM stream.log WHERE kind = 'c'")
+    assert stored < 5000 * {1: 15, 10: 15, 300: 60, 5000: 170}[distinct]

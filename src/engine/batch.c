@@ -7,6 +7,9 @@
 
 #include "engine/batch.h"
 
+/* An odd number of cache lines of values, and over one of flags. */
+#define STAGGER_ROWS 72
+
 Batch *
 batch_create(TupleDesc desc)
 {
@@ -27,20 +30,22 @@ batch_reserve(Batch *batch, int rows)
 
 	int natts = batch->desc->natts;
 	Size capacity = pg_nextpower2_32(Max(rows, 8));
+	/* Arrays a power of two apart would have a row's values compete for one set of the cache. */
+	Size stride = capacity + (capacity >= 256 ? STAGGER_ROWS : 0);
 	Size used = batch->rows;
 	int64 *previous = batch->instants;
 	int64 *words =
-		MemoryContextAllocHuge(batch->context, capacity * ((natts + 3) * sizeof(int64) + natts));
-	bool *flags = (bool *) (words + capacity * (natts + 3));
+		MemoryContextAllocHuge(batch->context, stride * ((natts + 3) * sizeof(int64) + natts));
+	bool *flags = (bool *) (words + stride * (natts + 3));
 	int64 **headers[] = {&batch->instants, &batch->weights, &batch->ranks};
 
-	for (int i = 0; i < lengthof(headers); i++, words += capacity)
+	for (int i = 0; i < lengthof(headers); i++, words += stride)
 	{
 		if (used > 0)
 			memcpy(words, *headers[i], used * sizeof(int64));
 		*headers[i] = words;
 	}
-	for (int i = 0; i < natts; i++, words += capacity, flags += capacity)
+	for (int i = 0; i < natts; i++, words += stride, flags += stride)
 	{
 		if (used > 0)
 		{
@@ -143,12 +148,15 @@ batch_append_slot(Batch *batch, TupleTableSlot *slot)
 {
 	int natts = batch->desc->natts;
 	int row = batch_add_row(batch, 0, 1, 0);
+	const Column *columns = batch->columns;
+	const Datum *values = slot->tts_values;
+	const bool *nulls = slot->tts_isnull;
 
 	slot_getallattrs(slot);
 	for (int i = 0; i < natts; i++)
 	{
-		batch->columns[i].values[row] = slot->tts_values[i];
-		batch->columns[i].nulls[row] = slot->tts_isnull[i];
+		columns[i].values[row] = values[i];
+		columns[i].nulls[row] = nulls[i];
 	}
 	return row;
 }

@@ -2,7 +2,8 @@
  * The chunk format: a header, a directory of columns, and each column's data on an 8-byte
  * boundary. A column with NULLs starts with a bitmap of them. By-value data is the least value
  * and then each row's distance from it, in as few bytes as the largest needs. By-reference data
- * is laid out as in a heap tuple.
+ * is laid out as in a heap tuple. Where values repeat, it is preceded by how many rows back each
+ * row's value was last seen, and has only those of the rows for which that is 0.
  */
 #include "postgres.h"
 
@@ -15,6 +16,12 @@
 
 #define CHUNK_VERSION 1
 #define BY_REFERENCE 0xFF
+#define WITH_REPEATS 0xFE
+
+/* Repeats are looked for in this many rows or more, and after this many only if they pay so far. */
+#define MIN_REPEAT_ROWS 16
+#define TRIAL_ROWS 192
+#define SEEN_BITS 12
 
 /* Far more than any writer packs. Rows that are all alike take no room, so size is no bound. */
 #define MAX_ROWS (16 * 1024 * 1024)
@@ -22,7 +29,7 @@
 typedef struct PackedColumn
 {
 	int16 attnum; /* or the negated flag of a row header */
-	uint8 width;  /* bytes for each row, or BY_REFERENCE */
+	uint8 width;  /* bytes for each row, BY_REFERENCE or WITH_REPEATS */
 	uint8 has_nulls;
 	uint32 offset;
 } PackedColumn;
@@ -44,6 +51,7 @@ typedef struct Source
 	const int64 *values;
 	const bool *nulls;
 	int64 least;
+	uint16 *repeats; /* or NULL */
 } Source;
 
 static Size
@@ -58,6 +66,94 @@ bitmap_size(int rows)
 	return MAXALIGN(BITMAPLEN(rows));
 }
 
+static Size
+repeats_size(int rows)
+{
+	return MAXALIGN(rows * sizeof(uint16));
+}
+
+static bool
+holds_references(const PackedColumn *column)
+{
+	return column->width >= WITH_REPEATS;
+}
+
+/* A value's bytes, less its header. */
+static inline const char *
+contents(Form_pg_attribute attribute, int64 value, Size *size)
+{
+	Pointer data = DatumGetPointer(value);
+
+	if (attribute->attlen == -1)
+	{
+		*size = VARSIZE_ANY_EXHDR(data);
+		return VARDATA_ANY(data);
+	}
+	*size = att_addlength_pointer(0, attribute->attlen, data);
+	return data;
+}
+
+/* Quick rather than strong, as a collision only misses a repeat. */
+static inline uint32
+seen_slot(const char *data, Size size)
+{
+	const uint64 odd = UINT64CONST(0x9E3779B97F4A7C15);
+	uint64 hash = size;
+	uint64 word = 0;
+
+	for (Size i = 0; i + sizeof(word) < size; i += sizeof(word))
+	{
+		memcpy(&word, data + i, sizeof(word));
+		hash = (hash << 7 | hash >> 57) + word;
+	}
+	if (size >= sizeof(word))
+		memcpy(&word, data + size - sizeof(word), sizeof(word));
+	else
+		for (Size i = 0; i < size; i++)
+			word = word << 8 | (uint8) data[i];
+	return (hash * odd ^ word) * odd >> (64 - SEEN_BITS);
+}
+
+/* How many rows back each value was last seen, or NULL unless that saves twice what it takes. */
+static uint16 *
+find_repeats(const Source *source, int rows)
+{
+	if (rows < MIN_REPEAT_ROWS)
+		return NULL;
+
+	uint16 seen[1 << SEEN_BITS] = {0}; /* the low bits of a row's number */
+	uint16 *repeats = palloc0(rows * sizeof(uint16));
+	Size saved = 0;
+
+	for (int row = 0; row < rows && (row != TRIAL_ROWS || saved >= repeats_size(row)); row++)
+	{
+		if (source->packed.has_nulls && source->nulls[row])
+			continue;
+
+		Size size, earlier_size;
+		const char *data = contents(source->attribute, source->values[row], &size);
+		uint16 *last = &seen[seen_slot(data, size)];
+		uint16 back = (uint16) (row - *last);
+
+		*last = (uint16) row;
+		if (back == 0 || (source->packed.has_nulls && source->nulls[row - back]))
+			continue;
+
+		const char *earlier =
+			contents(source->attribute, source->values[row - back], &earlier_size);
+
+		if (size == earlier_size && memcmp(data, earlier, size) == 0)
+		{
+			repeats[row] = back;
+			saved += size + 1;
+		}
+	}
+	if (saved >= 2 * repeats_size(rows))
+		return repeats;
+	pfree(repeats);
+	return NULL;
+}
+
 static bool
 can_shorten(Form_pg_attribute attribute, Pointer value)
 {
@@ -70,10 +166,18 @@ static Size
 write_references(const Source *source, int rows, char *target, Size offset)
 {
 	Form_pg_attribute attribute = source->attribute;
+	const uint16 *repeats = source->repeats;
 
+	if (repeats != NULL)
+	{
+		if (target != NULL)
+			memcpy(target + offset, repeats, rows * sizeof(uint16));
+		offset += repeats_size(rows);
+	}
 	for (int row = 0; row < rows; row++)
 	{
-		if (source->packed.has_nulls && source->nulls[row])
+		if ((source->packed.has_nulls && source->nulls[row]) ||
+			(repeats != NULL && repeats[row] > 0))
 			continue;
 
 		Pointer value = DatumGetPointer(source->values[row]);
@@ -136,7 +240,8 @@ lay_out(Source *source, int rows, Size offset)
 		offset += bitmap_size(rows);
 	if (source->attribute != NULL && !source->attribute->attbyval)
 	{
-		source->packed.width = BY_REFERENCE;
+		source->repeats = find_repeats(source, rows);
+		source->packed.width = source->repeats != NULL ? WITH_REPEATS : BY_REFERENCE;
 		return MAXALIGN(write_references(source, rows, NULL, offset));
 	}
 	choose_width(source, rows);
@@ -155,7 +260,7 @@ write_column(const Source *source, int rows, char *chunk)
 			((uint8 *) chunk)[offset + row / 8] |= source->nulls[row] << (row % 8);
 		offset += bitmap_size(rows);
 	}
-	if (width == BY_REFERENCE)
+	if (holds_references(&source->packed))
 	{
 		write_references(source, rows, chunk, offset);
 		return;
@@ -219,6 +324,8 @@ chunk_pack(const Batch *batch, int headers)
 	{
 		chunk->columns[i] = sources[i].packed;
 		write_column(&sources[i], batch->rows, (char *) chunk);
+		if (sources[i].repeats != NULL)
+			pfree(sources[i].repeats);
 	}
 	pfree(sources);
 	return chunk;
@@ -337,7 +444,7 @@ read_column(const Chunk *chunk, const PackedColumn *column, Form_pg_attribute at
 	Size offset = data_offset(chunk, column);
 	Size end = VARSIZE(chunk);
 
-	if (attribute->attbyval != (column->width != BY_REFERENCE))
+	if (attribute->attbyval == holds_references(column))
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 						errmsg("stream chunk does not match column %d", column->attnum)));
 	memset(target.nulls, false, rows);
@@ -348,11 +455,22 @@ read_column(const Chunk *chunk, const PackedColumn *column, Form_pg_attribute at
 		read_integers(chunk, column, (int64 *) target.values);
 		return;
 	}
+
+	const uint16 *repeats = column->width == WITH_REPEATS ? (const uint16 *) (base + offset) : NULL;
+
+	offset += repeats != NULL ? repeats_size(rows) : 0;
+	require_sound(offset <= end);
 	for (int row = 0; row < rows; row++)
 	{
 		target.values[row] = 0;
 		if (target.nulls[row])
 			continue;
+		if (repeats != NULL && repeats[row] > 0)
+		{
+			require_sound(repeats[row] <= row && !target.nulls[row - repeats[row]]);
+			target.values[row] = target.values[row - repeats[row]];
+			continue;
+		}
 		require_sound(offset < end);
 		offset = att_align_pointer(offset, attribute->attalign, attribute->attlen, base + offset);
 		target.values[row] = PointerGetDatum(base + offset);
@@ -402,7 +520,7 @@ chunk_unpack_integers(const Chunk *chunk, AttrNumber attnum, int64 *values)
 {
 	const PackedColumn *column = find_column(chunk, attnum);
 
-	if (column == NULL || column->width == BY_REFERENCE)
+	if (column == NULL || holds_references(column))
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
 						errmsg("stream chunk lacks time column %d", attnum)));
 	read_integers(chunk, column, values);

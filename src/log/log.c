@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/stratnum.h"
@@ -23,7 +24,18 @@
 #define COLUMN_RELATION 1
 #define COLUMN_KIND 2
 #define COLUMN_KEY 4
+#define COLUMN_PART 5
 #define COLUMN_DATA 15
+
+/*
+ * Long data is cut into pieces that fill a page each, as TOAST's are a quarter of that and each has
+ * an index entry. The entry has the first. The others are rows with its key, its kind in upper
+ * case, the whole size in "spill", and a "part" made from its own. Shorter data would waste too
+ * much of its last page.
+ */
+#define PIECE_BYTES ((int) MaxHeapTupleSize - 192)
+#define LONG_DATA (8 * PIECE_BYTES)
+#define MAX_PIECES ((int64) (MaxAllocSize / PIECE_BYTES + 1))
 
 /* The OIDs of the logged and the unlogged table, one of which every commit needs. */
 static Oid known_tables[2];
@@ -74,16 +86,14 @@ checksum_of(const void *data)
 	return crc;
 }
 
-/* "data" is a varlena value, or NULL. */
-void
-log_append(Log *log, const LogEntry *entry, const void *data)
+static void
+insert_row(Log *log, const LogEntry *entry, const void *data)
 {
 	Datum varlena = PointerGetDatum(data);
 	HeapTuple tuple = record_form(log->table, entry, &varlena);
 	Datum keys[] = {ObjectIdGetDatum(entry->relation), CharGetDatum(entry->kind),
 					Int64GetDatum(entry->key), Int64GetDatum(entry->part)};
 
-	((LogEntry *) GETSTRUCT(tuple))->checksum = checksum_of(data);
 	/* CatalogTupleInsert() would set up the index anew, at a cost that small commits feel. */
 	heap_insert(log->table, tuple, GetCurrentCommandId(true), HEAP_INSERT_NO_LOGICAL, NULL);
 	index_insert(log->index, keys, (bool[lengthof(keys)]){false}, &tuple->t_self, log->table,
@@ -91,30 +101,98 @@ log_append(Log *log, const LogEntry *entry, const void *data)
 	heap_freetuple(tuple);
 }
 
+/*
+ * glibc gives free memory back to the kernel beyond twice the largest block that it has seen freed.
+ * Without a larger one than long data, the pages of each chunk would be faulted in anew.
+ */
+static void
+keep_freed_memory(void)
+{
+	static bool done;
+
+	if (!done)
+		pfree(palloc(8 * BATCH_BYTES));
+	done = true;
+}
+
+static LogEntry
+second_piece(const LogEntry *entry)
+{
+	return (LogEntry){entry->relation, (char) pg_ascii_toupper(entry->kind), .key = entry->key,
+					  .part = entry->part * MAX_PIECES};
+}
+
+static void
+insert_pieces(Log *log, const LogEntry *entry, const char *data, int size)
+{
+	LogEntry piece = second_piece(entry);
+	bytea *bytes = palloc(VARHDRSZ + PIECE_BYTES);
+
+	keep_freed_memory();
+	piece.spill = size;
+	for (int done = 0; done < size; done += PIECE_BYTES)
+	{
+		int length = Min(size - done, PIECE_BYTES);
+
+		CHECK_FOR_INTERRUPTS();
+		SET_VARSIZE(bytes, VARHDRSZ + length);
+		memcpy(VARDATA(bytes), data + done, length);
+		insert_row(log, done == 0 ? entry : &piece, bytes);
+		piece.part += done > 0;
+	}
+	pfree(bytes);
+}
+
+/* "data" is a varlena value, or NULL. */
+void
+log_append(Log *log, const LogEntry *entry, const void *data)
+{
+	LogEntry checked = *entry;
+
+	checked.checksum = checksum_of(data);
+	if (data != NULL && VARSIZE_ANY_EXHDR(data) >= LONG_DATA)
+		insert_pieces(log, &checked, VARDATA_ANY(data), (int) VARSIZE_ANY_EXHDR(data));
+	else
+		insert_row(log, &checked, data);
+}
+
+static LogScan
+begin_scan(Log *log, ScanKey keys, int count)
+{
+	return (LogScan){
+		log, systable_beginscan_ordered(log->table, log->index, log->snapshot, count, keys)};
+}
+
+static void
+match_kind(ScanKey keys, Oid relation, char kind)
+{
+	ScanKeyInit(&keys[0], COLUMN_RELATION, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	ScanKeyInit(&keys[1], COLUMN_KIND, BTEqualStrategyNumber, F_CHAREQ, CharGetDatum(kind));
+}
+
 LogScan
 log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key)
 {
 	ScanKeyData keys[4];
 
-	ScanKeyInit(&keys[0], COLUMN_RELATION, BTEqualStrategyNumber, F_OIDEQ,
-				ObjectIdGetDatum(relation));
-	ScanKeyInit(&keys[1], COLUMN_KIND, BTEqualStrategyNumber, F_CHAREQ, CharGetDatum(kind));
+	match_kind(keys, relation, kind);
 	ScanKeyInit(&keys[2], COLUMN_KEY, BTGreaterEqualStrategyNumber, F_INT8GE,
 				Int64GetDatum(first_key));
 	ScanKeyInit(&keys[3], COLUMN_KEY, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(last_key));
-	return (LogScan){log, systable_beginscan_ordered(log->table, log->index, log->snapshot,
-													 lengthof(keys), keys)};
+	return begin_scan(log, keys, lengthof(keys));
 }
 
 /* By kind, and then by key. */
 LogScan
 log_scan_all(Log *log, Oid relation)
 {
-	ScanKeyData key;
+	ScanKeyData keys[2];
 
-	ScanKeyInit(&key, COLUMN_RELATION, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(relation));
-	return (LogScan){log,
-					 systable_beginscan_ordered(log->table, log->index, log->snapshot, 1, &key)};
+	ScanKeyInit(&keys[0], COLUMN_RELATION, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(relation));
+	ScanKeyInit(&keys[1], COLUMN_KIND, BTGreaterStrategyNumber, F_CHARGT, CharGetDatum('Z'));
+	return begin_scan(log, keys, lengthof(keys));
 }
 
 static const LogEntry *
@@ -147,16 +225,75 @@ log_previous(LogScan *scan)
 	return step(scan, BackwardScanDirection);
 }
 
-/* An aligned copy of the current entry's data, or NULL. */
-void *
-log_data(const LogScan *scan)
+static bytea *
+stored_data(const LogScan *scan)
 {
 	bool isnull;
 	Datum data =
 		heap_getattr(scan->tuple, COLUMN_DATA, RelationGetDescr(scan->log->table), &isnull);
-	void *copy = isnull ? NULL : PG_DETOAST_DATUM_COPY(data);
+
+	return isnull ? NULL : (bytea *) DatumGetPointer(data);
+}
+
+static bool
+may_have_pieces(const bytea *data)
+{
+	return data != NULL && toast_raw_datum_size(PointerGetDatum(data)) == VARHDRSZ + PIECE_BYTES;
+}
+
+/* Those of the current entry, but for its first. */
+static LogScan
+scan_pieces(const LogScan *entries)
+{
+	LogEntry piece = second_piece((const LogEntry *) GETSTRUCT(entries->tuple));
+	ScanKeyData keys[5];
+
+	match_kind(keys, piece.relation, piece.kind);
+	ScanKeyInit(&keys[2], COLUMN_KEY, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(piece.key));
+	ScanKeyInit(&keys[3], COLUMN_PART, BTGreaterEqualStrategyNumber, F_INT8GE,
+				Int64GetDatum(piece.part));
+	ScanKeyInit(&keys[4], COLUMN_PART, BTLessStrategyNumber, F_INT8LT,
+				Int64GetDatum(piece.part + MAX_PIECES));
+	return begin_scan(entries->log, keys, lengthof(keys));
+}
+
+/* Pieces that are missing or do not fit are left out, for the checksum to tell. */
+static bytea *
+add_pieces(bytea *data, const LogScan *entries)
+{
+	LogScan pieces = scan_pieces(entries);
+	const LogEntry *piece = log_next(&pieces);
+	Size size = VARSIZE(data);
+	Size capacity =
+		piece != NULL && piece->spill >= LONG_DATA && piece->spill <= MaxAllocSize - VARHDRSZ
+			? VARHDRSZ + piece->spill
+			: size;
+
+	keep_freed_memory();
+	data = repalloc(data, capacity);
+	for (; piece != NULL && stored_data(&pieces) != NULL; piece = log_next(&pieces))
+	{
+		const bytea *bytes = pg_detoast_datum_packed(stored_data(&pieces));
+		Size length = Min(VARSIZE_ANY_EXHDR(bytes), capacity - size);
+
+		memcpy((char *) data + size, VARDATA_ANY(bytes), length);
+		size += length;
+	}
+	log_scan_end(&pieces);
+	SET_VARSIZE(data, size);
+	return data;
+}
+
+/* An aligned copy of the current entry's data, or NULL. */
+void *
+log_data(const LogScan *scan)
+{
+	bytea *stored = stored_data(scan);
+	bytea *copy = stored != NULL ? pg_detoast_datum_copy(stored) : NULL;
 	const LogEntry *entry = (const LogEntry *) GETSTRUCT(scan->tuple);
 
+	if (copy != NULL && may_have_pieces(stored))
+		copy = add_pieces(copy, scan);
 	if (checksum_of(copy) != entry->checksum)
 		ereport(ERROR,
 				(errcode(ERRCODE_DATA_CORRUPTED), errmsg("an entry of the stream log is damaged"),
@@ -169,6 +306,14 @@ void
 log_delete_current(LogScan *scan)
 {
 	CatalogTupleDelete(scan->log->table, &scan->tuple->t_self);
+	if (!may_have_pieces(stored_data(scan)))
+		return;
+
+	LogScan pieces = scan_pieces(scan);
+
+	while (log_next(&pieces) != NULL)
+		CatalogTupleDelete(scan->log->table, &pieces.tuple->t_self);
+	log_scan_end(&pieces);
 }
 
 void
@@ -233,8 +378,7 @@ log_relations(Log *log)
 		ScanKeyInit(&key, COLUMN_RELATION, BTGreaterStrategyNumber, F_OIDGT,
 					ObjectIdGetDatum(previous));
 
-		LogScan scan = {log,
-						systable_beginscan_ordered(log->table, log->index, log->snapshot, 1, &key)};
+		LogScan scan = begin_scan(log, &key, 1);
 		const LogEntry *entry = log_next(&scan);
 
 		if (entry != NULL)

@@ -11,6 +11,7 @@
 
 #include "engine/chunk.h"
 
+/* Upper case is for the pieces of long data: see log.c. */
 typedef enum LogKind
 {
 	/* One transaction's changes to a stream or table, keyed by ticket, with their last chunk. */
