@@ -169,3 +169,14 @@ def test_repeated_values_are_stored_once_in_a_chunk(db, distinct):
     assert db.bag("TABLE q") == db.bag("SELECT * FROM plain WHERE i > 1000")
     stored = db.value("SELECT byte_count FROM stream.log WHERE kind = 'c'")
     assert stored < 5000 * {1: 15, 10: 15, 300: 60, 5000: 170}[distinct]
+
+
+def test_long_entries_reuse_the_pages_of_trimmed_ones(db):
+    db.run("CREATE TABLE s (t text) USING stream WITH (retention = '0')")
+    sizes = []
+    for _ in range(5):
+        db.run("INSERT INTO s SELECT md5(i::text) FROM generate_series(1, 50000) i")
+        sizes.append(db.value("SELECT pg_relation_size('stream.log')"))
+        db.checkpoint()
+        db.run("VACUUM (TRUNCATE false) stream.log")
+    assert sizes[0] > 1_000_000 and sizes[-1] < sizes[0] * 2.5

@@ -13,15 +13,11 @@
 
 #include "engine/chunk.h"
 #include "engine/format.h"
+#include "engine/repeats.h"
 
 #define CHUNK_VERSION 1
 #define BY_REFERENCE 0xFF
 #define WITH_REPEATS 0xFE
-
-/* Repeats are looked for in this many rows or more, and after this many only if they pay so far. */
-#define MIN_REPEAT_ROWS 16
-#define TRIAL_ROWS 192
-#define SEEN_BITS 12
 
 /* Far more than any writer packs. Rows that are all alike take no room, so size is no bound. */
 #define MAX_ROWS (16 * 1024 * 1024)
@@ -76,82 +72,6 @@ static bool
 holds_references(const PackedColumn *column)
 {
 	return column->width >= WITH_REPEATS;
-}
-
-/* A value's bytes, less its header. */
-static inline const char *
-contents(Form_pg_attribute attribute, int64 value, Size *size)
-{
-	Pointer data = DatumGetPointer(value);
-
-	if (attribute->attlen == -1)
-	{
-		*size = VARSIZE_ANY_EXHDR(data);
-		return VARDATA_ANY(data);
-	}
-	*size = att_addlength_pointer(0, attribute->attlen, data);
-	return data;
-}
-
-/* Quick rather than strong, as a collision only misses a repeat. */
-static inline uint32
-seen_slot(const char *data, Size size)
-{
-	const uint64 odd = UINT64CONST(0x9E3779B97F4A7C15);
-	uint64 hash = size;
-	uint64 word = 0;
-
-	for (Size i = 0; i + sizeof(word) < size; i += sizeof(word))
-	{
-		memcpy(&word, data + i, sizeof(word));
-		hash = (hash << 7 | hash >> 57) + word;
-	}
-	if (size >= sizeof(word))
-		memcpy(&word, data + size - sizeof(word), sizeof(word));
-	else
-		for (Size i = 0; i < size; i++)
-			word = word << 8 | (uint8) data[i];
-	return (hash * odd ^ word) * odd >> (64 - SEEN_BITS);
-}
-
-/* How many rows back each value was last seen, or NULL unless that saves twice what it takes. */
-static uint16 *
-find_repeats(const Source *source, int rows)
-{
-	if (rows < MIN_REPEAT_ROWS)
-		return NULL;
-
-	uint16 seen[1 << SEEN_BITS] = {0}; /* the low bits of a row's number */
-	uint16 *repeats = palloc0(rows * sizeof(uint16));
-	Size saved = 0;
-
-	for (int row = 0; row < rows && (row != TRIAL_ROWS || saved >= repeats_size(row)); row++)
-	{
-		if (source->packed.has_nulls && source->nulls[row])
-			continue;
-
-		Size size, earlier_size;
-		const char *data = contents(source->attribute, source->values[row], &size);
-		uint16 *last = &seen[seen_slot(data, size)];
-		uint16 back = (uint16) (row - *last);
-
-		*last = (uint16) row;
-		if (back == 0 || (source->packed.has_nulls && source->nulls[row - back]))
-			continue;
-
-		const char *earlier =
-			contents(source->attribute, source->values[row - back], &earlier_size);
-
-		if (size == earlier_size && memcmp(data, earlier, size) == 0)
-		{
-			repeats[row] = back;
-			saved += size + 1;
-		}
-	}
-	if (saved >= 2 * repeats_size(rows))
-		return repeats;
-	pfree(repeats);
-	return NULL;
 }
 
 static bool
@@ -240,7 +160,8 @@ lay_out(Source *source, int rows, Size offset)
 		offset += bitmap_size(rows);
 	if (source->attribute != NULL && !source->attribute->attbyval)
 	{
-		source->repeats = find_repeats(source, rows);
+		source->repeats =
+			find_repeats(source->attribute, (const Datum *) source->values, source->nulls, rows);
 		source->packed.width = source->repeats != NULL ? WITH_REPEATS : BY_REFERENCE;
 		return MAXALIGN(write_references(source, rows, NULL, offset));
 	}
