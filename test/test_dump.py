@@ -264,6 +264,19 @@ def test_streams_keep_their_arrival_times_with_no_query(db, frozen, new_copy, sc
     assert copy.column(f"TABLE {schema}.s") == [1, 2, 3]
 
 
+def test_commits_are_restored_once_a_lock_on_the_stream_has_gone(db, new_copy):
+    db.run("CREATE TABLE s (n int) USING stream; INSERT INTO s VALUES (1)")
+    path, copy = dump(db, "-Fc"), new_copy(T0)
+    restore(copy, path, "--section=pre-data")
+    restore(copy, path, "--data-only", "--table=dump")
+    holder = copy.another()
+    holder.run("BEGIN; LOCK s IN ROW EXCLUSIVE MODE")
+    restore(copy, path, "--data-only", "--table=s")
+    copy.checkpoint()
+    holder.run("COMMIT")
+    wait_until(lambda: not copy.rows("SELECT FROM stream.staged"), "the commits are restored")
+
+
 def test_rows_that_are_trimmed_during_the_restore_come_back(db, new_copy):
     db.run("CREATE TABLE s (n int) USING stream; INSERT INTO s VALUES (1)")
     path, copy = dump(db, "-Fc"), new_copy(T0)
@@ -515,6 +528,22 @@ def test_query_under_row_security_is_restored_under_it(db, new_user, new_copy, c
         assert "row security has changed" in refused(copy, "TABLE total")
     else:
         assert copy.value("TABLE total") == 2
+        copy.run("ALTER TABLE s RENAME TO renamed")
+        copy.restart_worker()
+        assert copy.value("TABLE total") == 2
+
+
+def test_query_that_a_new_owner_plans_differently_does_not_hold_up_the_rest(db, owner, new_copy):
+    db.run(f"""
+        CREATE TABLE allowed AS SELECT 1 AS n; CREATE TABLE t AS VALUES (1), (2);
+        ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY listed ON t USING (column1 IN (TABLE allowed));
+        GRANT SELECT, TRIGGER ON t, allowed TO {owner.user}""")
+    owner.create_query("secured", "SELECT count(*) FROM t")
+    copy = new_copy()
+    with pytest.raises(RuntimeError, match="state of continuous query public.secured cannot be"):
+        restore(copy, dump(db, "-Fc"), "--no-owner")
+    assert copy.value("TABLE total") == 7
 
 
 def test_refresh_is_no_way_round_the_privileges_to_create_a_query(db, new_user, new_copy):
@@ -541,6 +570,14 @@ def test_state_from_before_a_replacement_stays_out_of_the_dump(db, new_copy):
     copy = new_copy()
     run_script(copy, dump(db))
     assert copy.value("TABLE q") == 2
+
+
+def test_anonymous_row_cannot_be_slipped_into_the_state(db):
+    db.run("CREATE TABLE s (a int, b text) USING stream; INSERT INTO s VALUES (1, 'a')")
+    db.create_query("q", "SELECT cardinality(array_agg(stream.image_of((a, b)))) FROM s [Rows 3]")
+    db.checkpoint()
+    assert "no declared type" in db.status("q").error
+    dump(db)
 
 
 def test_query_casts_to_a_domain_whose_constraint_comes_after_the_data(db, new_copy):

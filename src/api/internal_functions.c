@@ -59,7 +59,13 @@ image_of(Oid type, Datum value)
 
 SQL_FUNCTION(stream_image_of)
 {
-	return image_of(getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 0)), PG_GETARG_DATUM(0));
+	Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 0));
+
+	/* Another process would read an anonymous row in some other shape. */
+	if (type == RECORDOID || type == RECORDARRAYOID)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("stream.image_of() cannot take a row of no declared type")));
+	return image_of(type, PG_GETARG_DATUM(0));
 }
 
 /* For dumps: the length of the type's name, that name, and the value. */

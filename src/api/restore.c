@@ -178,12 +178,12 @@ find_staged(List *list, Oid relation)
 static bool restore_relation(Restore *restore, Oid relation);
 
 static void
-refuse_state(const Staged *staged, const char *input)
+refuse_state(const Staged *staged, const char *reason)
 {
 	ereport(ERROR,
 			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			 errmsg("the state of continuous query %s cannot be restored", staged->name),
-			 errdetail("Its input %s is not as it was in the dump.", input),
+			 errdetail("%s", reason),
 			 errhint("To start it from its inputs' rows, run DELETE FROM stream.staged WHERE "
 					 "relation = %s, and then REFRESH again.",
 					 quote_literal_cstr(staged->name))));
@@ -204,11 +204,22 @@ restore_inputs(Restore *restore, const Staged *staged, List *texts, List **input
 			(fingerprint != NULL && !fingerprint_matches(input, fingerprint)))
 		{
 			if (staged->relation == restore->refreshed)
-				refuse_state(staged, name);
+				refuse_state(staged, psprintf("Its input %s is not as it was in the dump.", name));
 			return false;
 		}
 	}
 	return true;
+}
+
+static bool
+has_inputs(const QueryPlan *plan, List *relations)
+{
+	List *planned = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->inputs)
+		planned = lappend_oid(planned, ((PlanInput *) lfirst(cell))->relation);
+	return equal(planned, relations);
 }
 
 static bool
@@ -221,12 +232,18 @@ restore_query(Restore *restore, const Staged *staged)
 	if (!restore_inputs(restore, staged, first.data.texts, &inputs))
 		return false;
 	begin_start(&start, staged->relation, first.fields);
+	if (!has_inputs(start.plan, inputs))
+	{
+		end_start(&start);
+		if (staged->relation == restore->refreshed)
+			refuse_state(staged, "Under its owner's row security it has other inputs than it had.");
+		return false;
+	}
 	connect_inputs(&start.definition, start.plan, NIL);
-	if (!equal(start.definition.inputs, inputs))
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("the dump has the state of a query with other inputs"),
-						errhint("Drop the query, and run REFRESH on any other.")));
 	take_fields(&start);
+	/* Or a rename would leave it with neither hash. */
+	if (start.definition.policies.by_name == start.plan->policies.by_name)
+		start.definition.policies = start.plan->policies;
 	replay_query(staged, &start.definition);
 	if (!attach_into_table(&start, true))
 	{

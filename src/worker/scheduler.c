@@ -124,21 +124,22 @@ restore_streams_body(void *arg)
 	replay_unread_streams();
 }
 
-static void
+/* Returns whether a lock was in its way. */
+static bool
 restore_streams(void)
 {
 	const ErrorData *error = try_transaction(restore_streams_body, NULL);
 
 	if (error != NULL && !error_is_lock_conflict(error))
 		ereport(LOG, (errmsg("could not restore the commits of a stream: %s", error->message)));
+	return error != NULL && error_is_lock_conflict(error);
 }
 
 /* Returns whether there is more that it could have deleted. */
 static bool
 trim(const Round *round)
 {
-	restore_streams();
-
+	bool was_locked = restore_streams();
 	Trim outcome = trim_log(round->frontier);
 	ListCell *cell;
 
@@ -148,7 +149,7 @@ trim(const Round *round)
 
 		runner->checkpoint_wanted = list_member_oid(outcome.in_the_way, runner->definition->query);
 	}
-	scheduler.trim_due = outcome.budget > 0 ? outcome.next_due : 0;
+	scheduler.trim_due = outcome.budget > 0 && !was_locked ? outcome.next_due : 0;
 	scheduler.trim_allowed = outcome.budget > 0 ? round->started + TRIM_SPACING_US : 0;
 	return outcome.budget <= 0;
 }
