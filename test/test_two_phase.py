@@ -150,6 +150,24 @@ def test_queries_are_created_paused_and_dropped_at_commit_prepared(db):
     assert_rows(db, [1, 2])
 
 
+def test_commands_take_account_of_a_commit_that_has_no_ticket_yet(db):
+    db.run("CREATE TABLE t (v int); CREATE TABLE fresh (v bigint) USING stream")
+    db.create_query("q", "SELECT IStream(v) FROM t")
+    prepare(db, "INSERT INTO t VALUES (1); INSERT INTO fresh VALUES (NULL)")
+    db.sync()
+    holder, committer = db.another(), db.another()
+    holder.run("BEGIN; LOCK stream.unlogged_log IN SHARE MODE")  # giving tickets locks both logs
+    commit = committer.start(committer.run, "COMMIT PREPARED 'p'")
+    db.wait_until_blocked(committer.pid, "Lock")
+    replace = "SELECT stream.create_query('q', 'SELECT IStream(-v AS v) FROM t', replace => true)"
+    assert "yet to see some changes" in refused(db, replace)
+    assert "changing time_column" in refused(db, "ALTER TABLE fresh SET (time_column = 'v')")
+    holder.run("COMMIT")
+    commit.result(PATIENCE)
+    db.sync()
+    assert db.column("TABLE q") == [1]
+
+
 def test_extension_is_dropped_with_rows_unwritten(db):
     prepare(db, "INSERT INTO s VALUES (1); DROP EXTENSION stream_ext CASCADE")
     db.run("COMMIT PREPARED 'p'")

@@ -16,6 +16,7 @@
 #include "catalog/status.h"
 #include "catalog/triggers.h"
 #include "log/log.h"
+#include "log/prepared.h"
 #include "log/writer.h"
 #include "worker/checkpoint.h"
 
@@ -106,7 +107,7 @@ refuse_unseen_changes(const QueryDefinition *previous)
 	int64 seen = Max(status.visible_through, progress_get(previous).position);
 
 	foreach(cell, list_difference_oid(previous->log_ids, previous->inputs))
-		if (writer_has_written(lfirst_oid(cell)) ||
+		if (writer_has_written(lfirst_oid(cell)) || prepared_await_sequencing(lfirst_oid(cell)) ||
 			log_first_key(&log, lfirst_oid(cell), LOG_COMMIT, seen + 1) != TIME_NEVER)
 			ereport(ERROR,
 					(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

@@ -24,6 +24,7 @@
 #include "log/access_method.h"
 #include "log/event_time.h"
 #include "log/history.h"
+#include "log/prepared.h"
 #include "log/writer.h"
 
 static bool
@@ -177,6 +178,9 @@ stream_ddl_begin(Node *statement)
 static bool
 is_in_use(Oid stream)
 {
+	if (prepared_await_sequencing(stream))
+		return true;
+
 	History history = history_summarize(stream);
 
 	return definitions_reading(stream) != NIL || history.rows > 0 ||

@@ -167,7 +167,7 @@ write_snapshot(Oid capture, List *leaves)
 static void
 require_sequenced(void)
 {
-	if (prepared_await_sequencing())
+	if (prepared_await_sequencing(InvalidOid))
 		ereport(ERROR, (errcode(ERRCODE_LOCK_NOT_AVAILABLE),
 						errmsg("a prepared transaction is being committed")));
 }

@@ -250,12 +250,15 @@ prepared_turn(int64 xid, Snapshot snapshot)
 	return earlier;
 }
 
-/* Has one committed and yet to get its ticket? */
+/*
+ * Has one committed and yet to get its ticket, with changes under this ID or, for none, with any?
+ * Ask before looking for commits, which it may turn into.
+ */
 bool
-prepared_await_sequencing(void)
+prepared_await_sequencing(Oid log_id)
 {
-	Log log = log_open(false, AccessShareLock, SnapshotSelf);
-	bool found = log_first_key(&log, InvalidOid, LOG_PREPARED, 0) != PG_INT64_MAX;
+	Log log = log_open(is_unlogged(log_id), AccessShareLock, SnapshotSelf);
+	bool found = log_first_key(&log, log_id, LOG_PREPARED, 0) != PG_INT64_MAX;
 
 	log_close(&log);
 	return found;
