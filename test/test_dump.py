@@ -609,7 +609,8 @@ def test_state_is_left_out_only_on_request_and_then_for_its_readers_too(db, owne
 def test_limits_on_writers_do_not_stop_a_restore(db, configure, new_user, new_copy, way):
     db.run("""
         CREATE TABLE jumps (at bigint) USING stream WITH (time_column = 'at', max_jump = 10);
-        CREATE TABLE ahead (at timestamptz) USING stream WITH (time_column = 'at', max_skew = '2 days');
+        CREATE TABLE ahead (at timestamptz)
+        USING stream WITH (time_column = 'at', max_skew = '2 days');
         INSERT INTO ahead SELECT now() + '1 day' FROM generate_series(1, 600);
         ALTER TABLE ahead RESET (max_skew);
         INSERT INTO jumps VALUES (1)""")
