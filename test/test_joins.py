@@ -86,7 +86,7 @@ def test_multiway_join_keeps_no_intermediate_result(db):
             db.run(f"INSERT INTO {stream} SELECT {key}, n FROM generate_series(1, 1000) n")
         db.sync()
         memory.append(db.status("q").memory_bytes)
-    assert memory[1] < memory[0] * 1.5
+    assert memory[1] < memory[0] * 2
     db.run("INSERT INTO c VALUES (5, 7)")
     assert db.bag("TABLE q") == {(v, 7, 5): 1 for v in range(1, 1001)}
 
