@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
@@ -225,29 +224,6 @@ archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value)
 		make_room(archive, datum_size(attribute, *value));
 		archive_put_datum(&archive->values, attribute, *value);
 	}
-}
-
-/* Saves "tuple", or loads and returns a new one. "slot" is for minimal tuples of its shape. */
-MinimalTuple
-archive_tuple(Archive *archive, TupleTableSlot *slot, MinimalTuple tuple)
-{
-	TupleDesc desc = slot->tts_tupleDescriptor;
-
-	ExecClearTuple(slot);
-	if (!archive->loading)
-		slot_getallattrs(ExecStoreMinimalTuple(tuple, slot, false));
-	archive_bytes(archive, slot->tts_isnull, desc->natts);
-	for (int i = 0; i < desc->natts; i++)
-		if (!slot->tts_isnull[i])
-			archive_datum(archive, TupleDescAttr(desc, i), &slot->tts_values[i]);
-	if (!archive->loading)
-		return tuple;
-	tuple = ExecCopySlotMinimalTuple(ExecStoreVirtualTuple(slot));
-	for (int i = 0; i < desc->natts; i++)
-		if (!slot->tts_isnull[i] && !TupleDescAttr(desc, i)->attbyval)
-			pfree(DatumGetPointer(slot->tts_values[i]));
-	ExecClearTuple(slot);
-	return tuple;
 }
 
 /* Saves "chunk", or loads and returns a new one. */

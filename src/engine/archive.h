@@ -59,7 +59,6 @@ archive_bytes(Archive *archive, void *data, Size size)
 /* What these load is allocated in the current memory context. */
 extern void *archive_sized(Archive *archive, void *data, Size *size);
 extern void archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value);
-extern MinimalTuple archive_tuple(Archive *archive, TupleTableSlot *slot, MinimalTuple tuple);
 extern Chunk *archive_chunk(Archive *archive, TupleDesc desc, Chunk *chunk);
 extern void archive_batch(Archive *archive, Batch *batch);
 

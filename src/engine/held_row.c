@@ -1,15 +1,18 @@
 #include "postgres.h"
 
-#include "access/htup_details.h"
-
+#include "engine/compact_row.h"
 #include "engine/held_row.h"
+
+#define FIRST_BLOCK_BYTES ((Size) 2048)
+#define MAX_DOUBLINGS 6
+#define BLOCK_OVERHEAD 64 /* leaves the arena's header room within a power of two */
 
 /* The heap gives its greatest first, so the earliest counts as greatest. */
 static int
 compare_departures(const pairingheap_node *a, const pairingheap_node *b, void *arg)
 {
-	int64 a_time = pairingheap_const_container(HeldRow, by_time, a)->leaves_at;
-	int64 b_time = pairingheap_const_container(HeldRow, by_time, b)->leaves_at;
+	int64 a_time = pairingheap_const_container(Departure, by_time, a)->time;
+	int64 b_time = pairingheap_const_container(Departure, by_time, b)->time;
 
 	return (a_time < b_time) - (a_time > b_time);
 }
@@ -17,31 +20,78 @@ compare_departures(const pairingheap_node *a, const pairingheap_node *b, void *a
 void
 held_rows_init(HeldRows *rows, Operator *window)
 {
-	rows->window = window;
-	rows->by_time = pairingheap_allocate(compare_departures, NULL);
-	rows->writer = MakeSingleTupleTableSlot(window->desc, &TTSOpsVirtual);
-	rows->reader = MakeSingleTupleTableSlot(window->desc, &TTSOpsMinimalTuple);
+	*rows = (HeldRows){window, pairingheap_allocate(compare_departures, NULL),
+					   MakeSingleTupleTableSlot(window->desc, &TTSOpsVirtual)};
 }
 
-/* Moves the tuple into shared memory. */
-static HeldRow *
-hold(HeldRows *rows, MinimalTuple tuple, int64 leaves_at)
+static void
+add_block(HeldRows *rows)
 {
-	HeldRow *row = arena_allocate(&rows->window->meter->arena, sizeof(HeldRow) + tuple->t_len);
+	Meter *meter = rows->window->meter;
+	MemoryContext caller = MemoryContextSwitchTo(meter->context);
 
-	*row = (HeldRow){.leaves_at = leaves_at};
-	memcpy(row->tuple, tuple, tuple->t_len);
-	pfree(tuple);
-	if (leaves_at != TIME_NEVER)
-		pairingheap_add(rows->by_time, &row->by_time);
-	return row;
+	rows->unused_bytes =
+		(FIRST_BLOCK_BYTES << Min(list_length(rows->blocks), MAX_DOUBLINGS)) - BLOCK_OVERHEAD;
+	rows->unused = arena_allocate(&meter->arena, rows->unused_bytes);
+	rows->blocks = lappend(rows->blocks, rows->unused);
+	MemoryContextSwitchTo(caller);
+}
+
+static void *
+take_small(HeldRows *rows, Size size_class)
+{
+	void **reused = rows->free_rows[size_class];
+	Size size = size_class * MAXIMUM_ALIGNOF;
+
+	rows->count++;
+	if (reused != NULL)
+	{
+		rows->free_rows[size_class] = *reused;
+		return reused;
+	}
+	if (rows->unused_bytes < size)
+		add_block(rows);
+	rows->unused_bytes -= size;
+	rows->unused += size;
+	return rows->unused - size;
+}
+
+static void
+free_small(HeldRows *rows, void *start, Size size_class)
+{
+	ListCell *cell;
+
+	*(void **) start = rows->free_rows[size_class];
+	rows->free_rows[size_class] = start;
+	if (--rows->count > 0 || list_length(rows->blocks) == 1)
+		return;
+	foreach(cell, rows->blocks)
+		arena_free(&rows->window->meter->arena, lfirst(cell));
+	list_free(rows->blocks);
+	*rows = (HeldRows){rows->window, rows->by_time, rows->slot};
 }
 
 HeldRow *
 held_rows_add(HeldRows *rows, const Batch *batch, int row, int64 leaves_at)
 {
-	batch_store_row(batch, row, rows->writer);
-	return hold(rows, ExecCopySlotMinimalTuple(rows->writer), leaves_at);
+	RowImage image = compact_row_image(batch, row);
+	bool is_timed = leaves_at != TIME_NEVER;
+	Size prefix = is_timed ? sizeof(Departure) : 0;
+	Size size = MAXALIGN(prefix + sizeof(HeldRow) + compact_row_size(image, 1));
+	Size size_class = size / MAXIMUM_ALIGNOF < HELD_ROW_CLASSES ? size / MAXIMUM_ALIGNOF : 0;
+	char *start = size_class != 0 ? take_small(rows, size_class)
+								  : arena_allocate(&rows->window->meter->arena, size);
+	HeldRow *held = (HeldRow *) (start + prefix);
+
+	*held = (HeldRow){.size_class = size_class, .is_timed = is_timed};
+	compact_row_write((CompactRow *) (held + 1), image, 1);
+	compact_row_free_image(image);
+	if (is_timed)
+	{
+		departure_of(held)->time = leaves_at;
+		pairingheap_add(rows->by_time, &departure_of(held)->by_time);
+	}
+	return held;
 }
 
 /* The row that time removes first, if any. */
@@ -50,15 +100,22 @@ held_rows_first(const HeldRows *rows)
 {
 	if (pairingheap_is_empty(rows->by_time))
 		return NULL;
-	return pairingheap_container(HeldRow, by_time, pairingheap_first(rows->by_time));
+
+	Departure *first = pairingheap_container(Departure, by_time, pairingheap_first(rows->by_time));
+
+	return (HeldRow *) (first + 1);
+}
+
+static inline int64
+departure_time(HeldRow *row)
+{
+	return row != NULL && row->is_timed ? departure_of(row)->time : TIME_NEVER;
 }
 
 int64
 held_rows_deadline(const HeldRows *rows)
 {
-	HeldRow *first = held_rows_first(rows);
-
-	return first != NULL ? first->leaves_at : TIME_NEVER;
+	return departure_time(held_rows_first(rows));
 }
 
 void
@@ -66,13 +123,13 @@ held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 weight)
 {
 	Batch *out = rows->window->out;
 
-	ExecStoreMinimalTuple((MinimalTuple) row->tuple, rows->reader, false);
+	compact_row_read((CompactRow *) (row + 1), rows->slot);
 
-	int position = batch_append_slot(out, rows->reader);
+	int position = batch_append_slot(out, rows->slot);
 
 	out->instants[position] = instant;
 	out->weights[position] = weight;
-	out->ranks[position] = row->leaves_at;
+	out->ranks[position] = departure_time(row);
 	batch_own_values(out, position);
 	operator_send_if_full(rows->window);
 }
@@ -80,9 +137,14 @@ held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 weight)
 void
 held_rows_forget(HeldRows *rows, HeldRow *row)
 {
-	if (row->leaves_at != TIME_NEVER)
-		pairingheap_remove(rows->by_time, &row->by_time);
-	arena_free(&rows->window->meter->arena, row);
+	void *start = row->is_timed ? (void *) departure_of(row) : row;
+
+	if (row->is_timed)
+		pairingheap_remove(rows->by_time, &departure_of(row)->by_time);
+	if (row->size_class != 0)
+		free_small(rows, start, row->size_class);
+	else
+		arena_free(&rows->window->meter->arena, start);
 }
 
 /* Emits the row's removal from the window and frees it. */
@@ -97,13 +159,32 @@ held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant)
 HeldRow *
 held_rows_persist_one(HeldRows *rows, HeldRow *row, Archive *archive)
 {
-	MinimalTuple tuple = archive->loading ? NULL : (MinimalTuple) row->tuple;
-	int64 leaves_at = archive->loading ? 0 : row->leaves_at;
+	TupleDesc desc = rows->window->desc;
+	Datum *values = rows->slot->tts_values;
+	bool *nulls = rows->slot->tts_isnull;
+	int64 leaves_at = departure_time(row);
+	int64 number = archive->loading ? 0 : row->number;
 
+	if (!archive->loading)
+		compact_row_read((CompactRow *) (row + 1), rows->slot);
 	archive_field(archive, leaves_at);
-	tuple = archive_tuple(archive, rows->reader, tuple);
-	if (archive->loading)
-		row = hold(rows, tuple, leaves_at);
-	archive_field(archive, row->number);
+	archive_field(archive, number);
+	archive_bytes(archive, nulls, desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+		if (!nulls[i])
+			archive_datum(archive, TupleDescAttr(desc, i), &values[i]);
+	if (!archive->loading)
+		return row;
+
+	Column *columns = palloc(sizeof(Column) * desc->natts);
+
+	for (int i = 0; i < desc->natts; i++)
+		columns[i] = (Column){&values[i], &nulls[i]};
+	row = held_rows_add(rows, &(Batch){.desc = desc, .columns = columns}, 0, leaves_at);
+	row->number = number;
+	for (int i = 0; i < desc->natts; i++)
+		if (!nulls[i] && !TupleDescAttr(desc, i)->attbyval)
+			pfree(DatumGetPointer(values[i]));
+	pfree(columns);
 	return row;
 }

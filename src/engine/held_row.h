@@ -6,22 +6,37 @@
 
 #include "engine/graph.h"
 
+#define HELD_ROW_CLASSES 64
+
+/* A CompactRow follows. */
 typedef struct HeldRow
 {
-	int64 leaves_at; /* TIME_NEVER if time does not remove it */
-	int64 number;	 /* these three are for the window's own use */
-	void *owner;
-	dlist_node link;
-	pairingheap_node by_time;
-	char tuple[FLEXIBLE_ARRAY_MEMBER]; /* a MinimalTuple */
+	dlist_node link; /* these two are for the window's own use */
+	uint64 number : 56;
+	uint64 size_class : 7; /* 0 if it has an allocation to itself */
+	bool is_timed : 1;
 } HeldRow;
+
+/* Stands before a row that time removes. */
+typedef struct Departure
+{
+	int64 time;
+	void *owner; /* for the window's own use */
+	pairingheap_node by_time;
+} Departure;
 
 typedef struct HeldRows
 {
 	Operator *window;
 	pairingheap *by_time;
-	TupleTableSlot *writer;
-	TupleTableSlot *reader;
+	TupleTableSlot *slot;
+
+	/* Small rows are cut from blocks, which last until no row is left. */
+	int64 count;
+	List *blocks;
+	char *unused; /* the rest of the last block */
+	Size unused_bytes;
+	void *free_rows[HELD_ROW_CLASSES];
 } HeldRows;
 
 extern void held_rows_init(HeldRows *rows, Operator *window);
@@ -32,5 +47,11 @@ extern void held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 we
 extern void held_rows_forget(HeldRows *rows, HeldRow *row);
 extern void held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant);
 extern HeldRow *held_rows_persist_one(HeldRows *rows, HeldRow *row, Archive *archive);
+
+static inline Departure *
+departure_of(HeldRow *row)
+{
+	return (Departure *) row - 1;
+}
 
 #endif

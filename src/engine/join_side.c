@@ -316,6 +316,7 @@ join_index_prefetch(const JoinIndex *index, const uint32 *hashes, int count)
 {
 	const JoinSide *side = index->side;
 	uint32 firsts[JOIN_STRIDE];
+	uint32 reached[JOIN_STRIDE];
 	int found = 0;
 
 	if (count == 1 || side->count < CACHED_ROWS)
@@ -331,11 +332,24 @@ join_index_prefetch(const JoinIndex *index, const uint32 *hashes, int count)
 	}
 	for (int i = 0; i < found; i++)
 	{
-		const Links *links = links_at(side, firsts[i], index->offset);
-
-		packed_rows_prefetch(&side->rows, links->next);
-		packed_rows_prefetch(&side->rows, links->previous);
+		packed_rows_prefetch(&side->rows, links_at(side, firsts[i], index->offset)->previous);
 		prefetch_memory(packed_rows_references(&side->rows, firsts[i]));
+		reached[i] = firsts[i];
+	}
+	for (int length = 0; length < SHORT_RING && found > 0; length++)
+	{
+		int longer = 0;
+
+		for (int i = 0; i < found; i++)
+		{
+			uint32 next = links_at(side, reached[i], index->offset)->next;
+
+			packed_rows_prefetch(&side->rows, next);
+			reached[longer] = next;
+			firsts[longer] = firsts[i];
+			longer += next != firsts[i];
+		}
+		found = longer;
 	}
 }
 

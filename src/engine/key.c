@@ -155,7 +155,7 @@ key_hash_slowly(const KeyColumn *column, Datum value)
 bool
 key_equal_slowly(const KeyColumn *column, Datum a, Datum b)
 {
-	if (column->equal == NULL)
-		return compare_images(column->attribute, a, b) == 0;
-	return DatumGetBool(FunctionCall2Coll(column->equal, column->attribute->attcollation, a, b));
+	if (compare_images(column->attribute, a, b) == 0)
+		return true;
+	return column->equal != NULL && DatumGetBool(FunctionCall2Coll(column->equal, column->attribute->attcollation, a, b));
 }

@@ -80,10 +80,10 @@ record_at(const ViewStore *store, uint32 number)
 	return slabs_record(&store->shared->records, number);
 }
 
-static inline ViewRow *
+static inline CompactRow *
 row_of(const Record *record)
 {
-	return (ViewRow *) (record + 1);
+	return (CompactRow *) (record + 1);
 }
 
 static inline uint32 *
@@ -201,11 +201,11 @@ add_record(ViewStore *store, const ViewChange *change, int64 copies)
 {
 	SharedView *shared = store->shared;
 	uint32 number = slabs_take(&shared->records, store->area,
-							   sizeof(Record) + view_row_size(change->image, copies));
+							   sizeof(Record) + compact_row_size(change->image, copies));
 	Record *record = record_at(store, number);
 
 	*record = (Record){.hash = change->hash, .born = shared->version + 1, .died = ALIVE};
-	view_row_write(row_of(record), change->image, copies);
+	compact_row_write(row_of(record), change->image, copies);
 	link_record(store, record, number);
 	store->records++;
 }
@@ -254,7 +254,7 @@ take_out(ViewStore *store, const ViewChange *change)
 			continue;
 
 		Size room = slabs_record_size(&store->shared->records, number) - sizeof(Record);
-		int64 copies = view_row_match(row_of(record), room, change->image);
+		int64 copies = compact_row_match(row_of(record), room, change->image);
 
 		if (copies > 0)
 		{
@@ -432,7 +432,7 @@ view_store_publish(ViewStore *store)
 
 static int
 find_visible(const SharedView *shared, dsa_area *area, uint32 version, uint32 *cursor,
-			 const ViewRow **rows, int limit)
+			 const CompactRow **rows, int limit)
 {
 	char *next;
 	Size size;
@@ -449,11 +449,11 @@ find_visible(const SharedView *shared, dsa_area *area, uint32 version, uint32 *c
 }
 
 /* Walks the rows as the writer has left them. Start with a cursor of 0. */
-const ViewRow *
+const CompactRow *
 view_store_next(const ViewStore *store, uint32 *cursor)
 {
 	const SharedView *shared = store->shared;
-	const ViewRow *row;
+	const CompactRow *row;
 
 	return find_visible(shared, store->area, shared->version + 1, cursor, &row, 1) ? row : NULL;
 }
@@ -527,7 +527,7 @@ lock_version(ViewReader *reader)
 
 /* Finds up to "limit" more rows, or none at the end. Start with a cursor of 0. */
 int
-view_reader_scan(ViewReader *reader, uint32 *cursor, const ViewRow **rows, int limit)
+view_reader_scan(ViewReader *reader, uint32 *cursor, const CompactRow **rows, int limit)
 {
 	uint32 version = lock_version(reader);
 	int count = find_visible(reader->shared, reader->area, version, cursor, rows, limit);

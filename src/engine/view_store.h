@@ -9,7 +9,7 @@
 #include "nodes/pg_list.h"
 #include "utils/dsa.h"
 
-#include "engine/view_row.h"
+#include "engine/compact_row.h"
 
 typedef struct ViewStore ViewStore; /* the writer's side */
 typedef struct ViewReader ViewReader;
@@ -28,7 +28,7 @@ extern dsa_pointer view_store_handle(const ViewStore *store);
 extern void view_store_reserve(ViewStore *store, Size rows);
 extern bool view_store_apply(ViewStore *store, const ViewChange *changes, int count);
 extern void view_store_publish(ViewStore *store);
-extern const ViewRow *view_store_next(const ViewStore *store, uint32 *cursor);
+extern const CompactRow *view_store_next(const ViewStore *store, uint32 *cursor);
 extern int64 view_store_rows(const ViewStore *store);
 extern Size view_store_distinct_rows(const ViewStore *store);
 extern Size view_store_bytes(const ViewStore *store);
@@ -36,7 +36,7 @@ extern void view_store_release(ViewStore *store);
 
 /* The pin lasts as long as the current memory context. So do the rows that these return. */
 extern ViewReader *view_reader_open(dsa_area *area, dsa_pointer handle);
-extern int view_reader_scan(ViewReader *reader, uint32 *cursor, const ViewRow **rows, int limit);
+extern int view_reader_scan(ViewReader *reader, uint32 *cursor, const CompactRow **rows, int limit);
 extern List *view_reader_lookup(ViewReader *reader, uint32 hash);
 
 #endif

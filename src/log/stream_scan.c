@@ -43,7 +43,7 @@ typedef struct StreamScan
 	 */
 	ViewReader *view;
 	uint32 view_cursor;
-	const ViewRow *view_rows[VIEW_ROWS_PER_FETCH];
+	const CompactRow *view_rows[VIEW_ROWS_PER_FETCH];
 	int nview_rows;
 	int64 copies_read; /* of the last of those */
 } StreamScan;
@@ -244,7 +244,7 @@ next_view_row(StreamScan *scan, TupleTableSlot *slot)
 	if (scan->nview_rows == 0)
 		return false;
 
-	if (++scan->copies_read == view_row_read(scan->view_rows[scan->nview_rows - 1], slot))
+	if (++scan->copies_read == compact_row_read(scan->view_rows[scan->nview_rows - 1], slot))
 	{
 		scan->nview_rows--;
 		scan->copies_read = 0;

@@ -158,12 +158,12 @@ mirror_fill(Relation query, const QueryDefinition *definition, const ViewStore *
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	Batch *batch = batch_create(desc);
 	Changes rows = changes_create(desc);
-	const ViewRow *row;
+	const CompactRow *row;
 	uint32 cursor = 0;
 
 	while ((row = view_store_next(view, &cursor)) != NULL)
 	{
-		int64 copies = view_row_read(row, slot);
+		int64 copies = compact_row_read(row, slot);
 
 		batch_reset(batch);
 		batch_append_slot(batch, slot);

@@ -9,7 +9,6 @@
 #include "utils/rel.h"
 
 #include "catalog/internal.h"
-#include "output/output_log.h"
 #include "output/target.h"
 
 #define CHANGES_NAME "changes"
@@ -170,20 +169,4 @@ changes_check(Changes *changes, const char *sql)
 	register_changes(changes);
 	SPI_prepare(sql, 0, NULL);
 	discard(changes);
-}
-
-/* Inserts a query's output after one seq, up to another. */
-void
-append_to_table(Relation query, Oid table, int64 after, int64 through)
-{
-	TupleDesc desc = RelationGetDescr(query);
-	OutputReader *reader = output_open(RelationGetRelid(query), desc, after);
-	Changes changes = changes_create(desc);
-
-	while (reader->last_seq < through && output_next(reader))
-		for (int row = reader->first_row;
-			 row < reader->batch->rows && output_seq(reader, row) <= through; row++)
-			changes_add(&changes, reader->batch, row, 1);
-	output_close(reader);
-	changes_apply(&changes, target_insert_sql(target_describe(table, desc)));
 }

@@ -49,6 +49,4 @@ extern uint64 changes_apply(Changes *changes, const char *sql);
 extern void changes_check(Changes *changes, const char *sql);
 extern uint64 run_sql(const char *sql);
 
-extern void append_to_table(Relation query, Oid table, int64 after, int64 through);
-
 #endif

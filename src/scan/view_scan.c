@@ -21,7 +21,7 @@ typedef struct ViewScan
 	bool looked_up;
 	List *matches;
 	uint32 cursor;
-	const ViewRow *rows[ROWS_PER_FETCH];
+	const CompactRow *rows[ROWS_PER_FETCH];
 	int nrows;
 	int next_row;
 	int64 copies_read; /* of that row */
@@ -92,7 +92,7 @@ next_row(ScanState *node)
 		if ((scan->nrows = fetch_rows(scan)) == 0)
 			return ExecClearTuple(slot);
 	}
-	if (++scan->copies_read == view_row_read(scan->rows[scan->next_row], slot))
+	if (++scan->copies_read == compact_row_read(scan->rows[scan->next_row], slot))
 	{
 		scan->next_row++;
 		scan->copies_read = 0;

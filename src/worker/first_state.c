@@ -66,12 +66,12 @@ load_view(Input *input, const ViewStore *view)
 	Relation relation = table_open(input->plan->relation, AccessShareLock);
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(relation), &TTSOpsVirtual);
 	Batch *batch = input->batch;
-	const ViewRow *stored;
+	const CompactRow *stored;
 	uint32 cursor = 0;
 
 	while ((stored = view_store_next(view, &cursor)) != NULL)
 	{
-		for (int64 copies = view_row_read(stored, slot); copies > 0; copies--)
+		for (int64 copies = compact_row_read(stored, slot); copies > 0; copies--)
 		{
 			int row = batch_add_row(batch, TIME_BEGINNING, 1, 0);
 

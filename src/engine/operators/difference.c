@@ -10,6 +10,10 @@
 
 #include "engine/key_numbers.h"
 #include "engine/operators.h"
+#include "engine/prefetch.h"
+
+#define FEW_ROWS 4 /* comparing them all costs less than hashing them */
+#define LOOKAHEAD 16
 
 typedef struct DifferenceOperator
 {
@@ -27,32 +31,46 @@ typedef struct Tally
 {
 	int row; /* the first of them, counted from 1 */
 	int net;
+	uint32 hash;
 } Tally;
+
+/* Gives each of the rows its tally. */
+static Tally **
+tally_rows(const Key *key, const Batch *batch, int from, int count)
+{
+	Size mask = pg_nextpower2_64((uint64) count + count / 2) - 1;
+	Tally *table = palloc_extended(sizeof(Tally) * (mask + 1), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	Tally **tallies = palloc_extended(sizeof(Tally *) * count, MCXT_ALLOC_HUGE);
+	uint32 *hashes = palloc_extended(sizeof(uint32) * count, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	KeyNumbers *numbers = count > FEW_ROWS ? key_numbers_create(key) : NULL;
+
+	for (int i = 0; i < count && count > FEW_ROWS; i++)
+		hashes[i] = key_hash_row(key, batch, from + i) +
+					(numbers != NULL ? key_numbers_use_row(numbers, key, batch, from + i, 1) : 0);
+	for (int i = 0; i < count; i++)
+	{
+		Size position = hashes[i] & mask;
+
+		prefetch_memory(&table[hashes[Min(i + LOOKAHEAD, count - 1)] & mask]);
+		while (table[position].row != 0 &&
+			   (table[position].hash != hashes[i] ||
+				!key_rows_equal(key, batch, table[position].row - 1, from + i)))
+			position = (position + 1) & mask;
+		if (table[position].row == 0)
+			table[position] = (Tally){.row = from + i + 1, .hash = hashes[i]};
+		table[position].net += (int) batch->weights[from + i];
+		tallies[i] = &table[position];
+	}
+	return tallies;
+}
 
 /* Lists the surviving rows of [from, end), removals first, and returns their number. */
 static int
 cancel_pairs(const Key *key, const Batch *batch, int from, int end, int *survivors)
 {
 	int count = end - from;
-	Size mask = pg_nextpower2_64((uint64) count * 2) - 1;
-	Tally *table = palloc_extended(sizeof(Tally) * (mask + 1), MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-	Tally **tallies = palloc_extended(sizeof(Tally *) * count, MCXT_ALLOC_HUGE);
-	KeyNumbers *numbers = key_numbers_create(key);
+	Tally **tallies = tally_rows(key, batch, from, count);
 	int kept = 0;
-
-	for (int row = from; row < end; row++)
-	{
-		uint32 number = numbers != NULL ? key_numbers_use_row(numbers, key, batch, row, 1) : 0;
-		Size position = (key_hash_row(key, batch, row) + number) & mask;
-
-		while (table[position].row != 0 &&
-			   !key_rows_equal(key, batch, table[position].row - 1, row))
-			position = (position + 1) & mask;
-		if (table[position].row == 0)
-			table[position].row = row + 1;
-		table[position].net += (int) batch->weights[row];
-		tallies[row - from] = &table[position];
-	}
 
 	/* Of equal rows, the first removals and the last insertions are the ones that last. */
 	for (int row = from; row < end; row++)

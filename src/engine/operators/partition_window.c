@@ -7,12 +7,14 @@
 #include "engine/held_row.h"
 #include "engine/incident.h"
 #include "engine/operators.h"
+#include "engine/prefetch.h"
 #include "engine/row_set.h"
 
 typedef struct Partition
 {
 	int64 arrivals;
 	int64 nrows;
+	int expected;	 /* rows that have looked it up, and are about to be admitted */
 	dlist_head rows; /* oldest first; zeroes are an empty list */
 } Partition;
 
@@ -34,15 +36,16 @@ oldest(Partition *partition)
 static void
 attach(Partition *partition, HeldRow *row)
 {
-	row->owner = partition;
+	if (row->is_timed)
+		departure_of(row)->owner = partition;
 	dlist_push_tail(&partition->rows, &row->link);
 	partition->nrows++;
 }
 
 static void
-retract(PartitionWindow *window, HeldRow *row, int64 instant)
+retract(PartitionWindow *window, Partition *partition, HeldRow *row, int64 instant)
 {
-	((Partition *) row->owner)->nrows--;
+	partition->nrows--;
 	dlist_delete(&row->link);
 	held_rows_retract(&window->rows, row, instant);
 }
@@ -50,7 +53,7 @@ retract(PartitionWindow *window, HeldRow *row, int64 instant)
 static void
 drop_if_empty(PartitionWindow *window, Partition *partition)
 {
-	if (partition->nrows == 0)
+	if (partition->nrows == 0 && partition->expected == 0)
 		row_set_remove(window->partitions, partition);
 }
 
@@ -60,27 +63,27 @@ expire(PartitionWindow *window, int64 through)
 	while (held_rows_deadline(&window->rows) <= through)
 	{
 		HeldRow *row = held_rows_first(&window->rows);
-		Partition *partition = row->owner;
+		Partition *partition = departure_of(row)->owner;
 
-		retract(window, row, row->leaves_at);
+		retract(window, partition, row, departure_of(row)->time);
 		drop_if_empty(window, partition);
 	}
 }
 
 /* A late row that is past the range still counts as one of the last N. */
 static void
-admit(PartitionWindow *window, const Batch *batch, int row)
+admit(PartitionWindow *window, Partition *partition, const Batch *batch, int row)
 {
 	const Lifetime *lifetime = &window->lifetime;
-	Partition *partition = row_set_enter(window->partitions, batch, row);
 	int64 instant = batch->instants[row];
 	int64 leaves_at = span_is_zero(lifetime->range)
 						  ? TIME_NEVER
 						  : time_add_span(lifetime->time_type, batch->ranks[row], lifetime->range);
 
+	partition->expected--;
 	partition->arrivals++;
-	if (partition->nrows > 0 && oldest(partition)->number <= partition->arrivals - window->size)
-		retract(window, oldest(partition), instant);
+	if (partition->nrows > 0 && (int64) oldest(partition)->number <= partition->arrivals - window->size)
+		retract(window, partition, oldest(partition), instant);
 	if (leaves_at > instant)
 	{
 		HeldRow *held = held_rows_add(&window->rows, batch, row, leaves_at);
@@ -97,10 +100,27 @@ admit(PartitionWindow *window, const Batch *batch, int row)
 static void
 partition_window_push(Operator *op, const Batch *batch)
 {
-	for (int row = 0; row < batch->rows; row++)
+	PartitionWindow *window = (PartitionWindow *) op;
+	char *partitions[ROW_SET_STRIDE];
+
+	for (int from = 0; from < batch->rows; from += ROW_SET_STRIDE)
 	{
-		expire((PartitionWindow *) op, batch->instants[row]);
-		admit((PartitionWindow *) op, batch, row);
+		int count = Min(batch->rows - from, ROW_SET_STRIDE);
+
+		row_set_enter_all(window->partitions, batch, from, count, partitions);
+		for (int i = 0; i < count; i++)
+		{
+			Partition *partition = (Partition *) partitions[i];
+
+			partition->expected++;
+			prefetch_memory(partition->rows.head.next);
+			prefetch_memory(partition->rows.head.prev);
+		}
+		for (int i = 0; i < count; i++)
+		{
+			expire(window, batch->instants[from + i]);
+			admit(window, (Partition *) partitions[i], batch, from + i);
+		}
 	}
 }
 
@@ -120,7 +140,7 @@ partition_window_clear(Operator *op, int64 instant)
 	while ((partition = row_set_next(window->partitions, &cursor)) != NULL)
 	{
 		while (partition->nrows > 0)
-			retract(window, oldest(partition), instant);
+			retract(window, partition, oldest(partition), instant);
 		drop_if_empty(window, partition);
 	}
 }

@@ -27,7 +27,7 @@ apply(View *view, const Batch *batch, bool all_distinct)
 		int count = Min(batch->rows - from, CHANGES_PER_LOCK);
 
 		for (int i = 0; i < count; i++)
-			changes[i] = (ViewChange){view_row_image(batch, from + i), batch->weights[from + i],
+			changes[i] = (ViewChange){compact_row_image(batch, from + i), batch->weights[from + i],
 									  key_hash_row(view->key, batch, from + i),
 									  all_distinct && batch->weights[from + i] > 0};
 		if (!view_store_apply(view->store, changes, count))
@@ -48,11 +48,11 @@ view_push(Operator *op, const Batch *batch)
 static void
 fetch_rows(View *view, uint32 *cursor, TupleTableSlot *slot, Batch *batch)
 {
-	const ViewRow *stored;
+	const CompactRow *stored;
 
 	while (!batch_is_full(batch) && (stored = view_store_next(view->store, cursor)) != NULL)
 	{
-		int64 copies = view_row_read(stored, slot);
+		int64 copies = compact_row_read(stored, slot);
 		int row = batch_append_slot(batch, slot);
 
 		batch->weights[row] = copies;

@@ -3,7 +3,7 @@
 #include "catalog/pg_type.h"
 #include "port/pg_bitutils.h"
 
-#include "engine/view_row.h"
+#include "engine/compact_row.h"
 
 /* A tag from 1 to 8 is the number of bytes of a value that goes by value. */
 #define TAG_NULL 0
@@ -26,7 +26,7 @@ copies_size(int64 copies)
 }
 
 static inline int64
-copies_of(const ViewRow *row)
+copies_of(const CompactRow *row)
 {
 	int64 copies = *(const uint8 *) row;
 
@@ -72,7 +72,7 @@ put_reference(char **next, Form_pg_attribute attribute, Pointer value)
 }
 
 RowImage
-view_row_image(const Batch *batch, int row)
+compact_row_image(const Batch *batch, int row)
 {
 	TupleDesc desc = batch->desc;
 	Size room = 1 + tag_bytes(desc) + desc->natts * sizeof(int64);
@@ -98,14 +98,20 @@ view_row_image(const Batch *batch, int row)
 	return (RowImage){tags, next - tags};
 }
 
+void
+compact_row_free_image(RowImage image)
+{
+	pfree((char *) image.bytes - 1);
+}
+
 Size
-view_row_size(RowImage image, int64 copies)
+compact_row_size(RowImage image, int64 copies)
 {
 	return copies_size(copies) + image.size;
 }
 
 void
-view_row_write(ViewRow *row, RowImage image, int64 copies)
+compact_row_write(CompactRow *row, RowImage image, int64 copies)
 {
 	*(uint8 *) row = (uint8) Min(copies, MANY_COPIES);
 	if (copies >= MANY_COPIES)
@@ -114,17 +120,17 @@ view_row_write(ViewRow *row, RowImage image, int64 copies)
 }
 
 int64
-view_row_match(const ViewRow *row, Size room, RowImage image)
+compact_row_match(const CompactRow *row, Size room, RowImage image)
 {
 	int64 copies = copies_of(row);
-	bool same = view_row_size(image, copies) <= room &&
+	bool same = compact_row_size(image, copies) <= room &&
 				memcmp((const char *) row + copies_size(copies), image.bytes, image.size) == 0;
 
 	return same ? copies : 0;
 }
 
 int64
-view_row_read(const ViewRow *row, TupleTableSlot *slot)
+compact_row_read(const CompactRow *row, TupleTableSlot *slot)
 {
 	TupleDesc desc = ExecClearTuple(slot)->tts_tupleDescriptor;
 	int64 copies = copies_of(row);

@@ -1,0 +1,33 @@
+/*
+ * A row in few bytes: its number of copies, four bits for each column that say how it
+ * is stored, and the values. Those that go by value take only their significant bytes.
+ */
+#ifndef STREAM_COMPACT_ROW_H
+#define STREAM_COMPACT_ROW_H
+
+#include "engine/batch.h"
+
+/* Starts on a MAXALIGN boundary, with at least that many readable bytes before it. */
+typedef struct CompactRow CompactRow;
+
+/* A row less its number of copies. Rows are the same just if one's image starts the other's. */
+typedef struct RowImage
+{
+	const char *bytes;
+	Size size;
+} RowImage;
+
+/* In the current memory context. */
+extern RowImage compact_row_image(const Batch *batch, int row);
+extern void compact_row_free_image(RowImage image);
+
+extern Size compact_row_size(RowImage image, int64 copies);
+extern void compact_row_write(CompactRow *row, RowImage image, int64 copies);
+
+/* The copies of a row that has this image, else 0. "room" is the row's size or more. */
+extern int64 compact_row_match(const CompactRow *row, Size room, RowImage image);
+
+/* Lends the values to a virtual slot, and returns the number of copies. */
+extern int64 compact_row_read(const CompactRow *row, TupleTableSlot *slot);
+
+#endif
