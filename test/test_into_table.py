@@ -23,6 +23,47 @@ def test_existing_table_is_matched_by_name_and_keeps_its_rules(db):
     assert db.rows("SELECT * FROM log WHERE v = 7") == [(1, -14, "new", 7)]
 
 
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("SELECT", [(1, 1.5)]),
+        ("ALTER TABLE log ALTER n TYPE numeric(3, 0)", [(1, 2)]),
+        ("ALTER TABLE log ALTER v TYPE text", [("1", 1.5)]),
+        ("ALTER TABLE log DROP v, ADD v int", [(1, 1.5)]),
+        ("CREATE INDEX ON log (v); SET enable_seqscan = off", [(1, 1.5)]),
+        ("CREATE RULE ignore AS ON INSERT TO log DO INSTEAD NOTHING", []),
+        ("ALTER TABLE log ALTER nothing SET NOT NULL", []),
+        (
+            "CREATE TABLE parent (LIKE log) PARTITION BY LIST (v);"
+            " ALTER TABLE parent ATTACH PARTITION log FOR VALUES IN (2)",
+            [],
+        ),
+    ],
+)
+def test_appending_is_an_insert_whatever_the_table_becomes(db, change, expected):
+    db.create_query("q", "SELECT v, v * 1.5 AS n, nullif(v, v) AS nothing FROM s", into_table="log")
+    db.run(change)
+    db.run("INSERT INTO s VALUES (1)")
+    db.sync()
+    assert db.rows("SELECT v, n FROM log ORDER BY v") == expected
+
+
+def test_columns_of_one_type_are_matched_by_name(db):
+    db.run("CREATE TABLE log (twice int, v int)")
+    db.create_query("q", "SELECT v, 2 * v AS twice FROM s", into_table="log")
+    db.run("INSERT INTO s VALUES (7)")
+    db.sync()
+    assert db.rows("TABLE log") == [(14, 7)]
+
+
+def test_appended_values_are_toasted(db):
+    long = "SELECT v, repeat(md5(v::text), v * v % 30000) AS t FROM {}"
+    db.create_query("q", long.format("s"), into_table="log")
+    db.run("INSERT INTO s SELECT generate_series(1, 60) * 3")
+    db.sync()
+    assert db.bag("TABLE log") == db.bag(long.format("s"))
+
+
 def test_mirror_can_have_a_primary_key(db):
     db.run("CREATE TABLE mirror (v int PRIMARY KEY, count bigint)")
     db.create_query("q", "SELECT v, count(*) FROM s [Rows 3] GROUP BY v", into_table="mirror")

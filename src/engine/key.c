@@ -157,5 +157,6 @@ key_equal_slowly(const KeyColumn *column, Datum a, Datum b)
 {
 	if (compare_images(column->attribute, a, b) == 0)
 		return true;
-	return column->equal != NULL && DatumGetBool(FunctionCall2Coll(column->equal, column->attribute->attcollation, a, b));
+	return column->equal != NULL &&
+		   DatumGetBool(FunctionCall2Coll(column->equal, column->attribute->attcollation, a, b));
 }

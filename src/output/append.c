@@ -4,9 +4,11 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "utils/acl.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "output/append.h"
@@ -35,6 +37,8 @@ only_stores(Relation table, TupleDesc query)
 			strcmp(NameStr(column->attname), NameStr(source->attname)) != 0)
 			return false;
 	}
+	/* This raises the error for a schema that the role may not use. */
+	LookupExplicitNamespace(get_namespace_name(class->relnamespace), false);
 	return pg_class_aclcheck(RelationGetRelid(table), GetUserId(), ACL_INSERT) == ACLCHECK_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
@@ -81,20 +82,21 @@ key_needs_hash(const Target *target, List *key)
 	return list_length(key) > INDEX_MAX_KEYS;
 }
 
-/* Deletes just as many copies of each row as have left. */
+/* Deletes just as many copies of each row as have left. The total keeps the planner from guessing.
+ */
 static char *
-delete_sql(const Target *target, List *all)
+delete_sql(const Target *target, List *all, uint64 total)
 {
-	return psprintf(
-		"DELETE FROM %s t USING (SELECT m.tableoid AS holder, m.ctid AS place, c.copies, "
-		"pg_catalog.row_number() OVER (PARTITION BY c.number) AS copy "
-		"FROM (SELECT *, pg_catalog.row_number() OVER () AS number FROM changes) c JOIN %s m "
-		"ON %s " EQUALS " %s AND pg_catalog.record_image_eq(%s, %s)) found "
-		"WHERE t.ctid " EQUALS " found.place AND t.tableoid " EQUALS " found.holder "
-		"AND found.copy OPERATOR(pg_catalog.<=) found.copies",
-		target->name, target->name, hash_sql(target, all, "m.", BYTEWISE),
-		hash_sql(target, all, NULL, BYTEWISE), row_sql(target, all, "m.", ""),
-		row_sql(target, all, NULL, ""));
+	return psprintf("DELETE FROM %s t USING (SELECT * FROM ("
+					"SELECT m.tableoid AS holder, m.ctid AS place, c.copies, "
+					"pg_catalog.row_number() OVER (PARTITION BY c.number) AS copy "
+					"FROM (SELECT *, pg_catalog.row_number() OVER () AS number FROM changes) c "
+					"JOIN %s m ON %s " EQUALS " %s AND pg_catalog.record_image_eq(%s, %s)) alike "
+					"WHERE copy OPERATOR(pg_catalog.<=) copies LIMIT " UINT64_FORMAT ") found "
+					"WHERE t.ctid " EQUALS " found.place AND t.tableoid " EQUALS " found.holder",
+					target->name, target->name, hash_sql(target, all, "m.", BYTEWISE),
+					hash_sql(target, all, NULL, BYTEWISE), row_sql(target, all, "m.", ""),
+					row_sql(target, all, NULL, ""), total);
 }
 
 static char *
@@ -104,7 +106,11 @@ merge_sql(const Target *target, List *key)
 	ListCell *cell;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "MERGE INTO %s m USING changes c ON true", target->name);
+	appendStringInfo(&sql, "MERGE INTO %s m USING (SELECT * FROM changes", target->name);
+	/* In the index's order, neighbouring changes meet the same pages. */
+	if (key != NIL && !key_needs_hash(target, key))
+		appendStringInfo(&sql, " c ORDER BY %s", target->columns[linitial_int(key)].change);
+	appendStringInfoString(&sql, ") c ON true");
 	if (list_length(key) > 1 && key_needs_hash(target, key))
 		appendStringInfo(&sql, " AND %s " EQUALS " %s", hash_sql(target, key, "m.", ""),
 						 hash_sql(target, key, NULL, ""));
@@ -186,6 +192,10 @@ net_output(Oid query, TupleDesc desc, int64 after)
 	while (output_next(reader))
 		for (int row = reader->first_row; row < reader->batch->rows; row++)
 		{
+			if (row % ROW_SET_STRIDE == 0)
+				row_set_prefetch(net, reader->batch, row,
+								 Min(reader->batch->rows - row, ROW_SET_STRIDE));
+
 			int64 *copies = row_set_enter(net, reader->batch, row);
 
 			if ((*copies += reader->batch->weights[row]) == 0)
@@ -247,11 +257,11 @@ mirror_update(Relation query, const QueryDefinition *definition, int64 after)
 	TupleDesc desc = RelationGetDescr(query);
 	Target *target = target_describe(definition->into_table, desc);
 	RowSet *net = net_output(definition->query, desc, after);
-	Update update = {
-		definition,			  merges_by_key(target, definition),
-		batch_create(desc),	  row_set_create(key_create(desc, definition->key, KEY_BY_OPERATOR), 0),
-		changes_create(desc), changes_create(desc),
-		changes_create(desc)};
+	Key *key = key_create(desc, definition->key, KEY_BY_OPERATOR);
+	Update update = {definition,		   merges_by_key(target, definition),
+					 batch_create(desc),   row_set_create(key, 0),
+					 changes_create(desc), changes_create(desc),
+					 changes_create(desc)};
 
 	batch_add_row(update.row, 0, 1, 0);
 	for (int sign = 1; sign >= -1; sign -= 2)
@@ -267,8 +277,13 @@ mirror_update(Relation query, const QueryDefinition *definition, int64 after)
 			}
 	}
 
-	bool whole =
-		changes_apply(&update.deletes, delete_sql(target, all_columns(desc))) == update.deletions;
+	/* With no statistics the planner likes to read the whole table through its index. */
+	if (!update.by_key || key_is_hashable(key))
+		set_config_option("enable_mergejoin", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE,
+						  true, 0, false);
+
+	const char *delete = delete_sql(target, all_columns(desc), update.deletions);
+	bool whole = changes_apply(&update.deletes, delete) == update.deletions;
 
 	changes_apply(&update.merges, merge_sql(target, update.by_key ? definition->key : NIL));
 	fault_point(FAULT_MIRROR_HALF_UPDATED);

@@ -54,7 +54,7 @@ class Variation:
     rows: int = ROWS
 
 
-def _over(window: str, contents: str, query: Query = TOTALS) -> WindowQuery:
+def over(window: str, contents: str, query: Query = TOTALS) -> WindowQuery:
     return WindowQuery(
         query.select_list,
         query.clauses,
@@ -65,13 +65,13 @@ def _over(window: str, contents: str, query: Query = TOTALS) -> WindowQuery:
 
 def _last_second(select_list: str, clauses: str = "") -> WindowQuery:
     contents = "{all} x WHERE ts > {now} - interval '1 s'"
-    return _over("Range 1 Second", contents, Query(select_list, clauses))
+    return over("Range 1 Second", contents, Query(select_list, clauses))
 
 
 def _slide(step: str) -> WindowQuery:
     end = f"date_bin('{step}', {{now}}, 'epoch')"
     contents = f"{{all}} x WHERE ts >= {end} - interval '1 s' AND ts < {end}"
-    return _over(f"Range 1 Second Slide {step}", contents)
+    return over(f"Range 1 Second Slide {step}", contents)
 
 
 def _emitting(
@@ -85,13 +85,13 @@ NEWEST_BY_KEY = (
     "(SELECT *, rank() OVER (PARTITION BY k ORDER BY ts DESC) FROM {all} x) x WHERE rank <= 10"
 )
 WINDOWS = [
-    _over("Now", "{all} x WHERE ts = {now}"),
+    over("Now", "{all} x WHERE ts = {now}"),
     _last_second(TOTALS.select_list, TOTALS.clauses),
     _slide("1 Second"),
     _slide("100 Milliseconds"),
-    _over("Rows 100000", NEWEST),
-    _over("Rows 100000 Slide 10000", NEWEST),
-    _over("Partition By k Rows 10", NEWEST_BY_KEY),
+    over("Rows 100000", NEWEST),
+    over("Rows 100000 Slide 10000", NEWEST),
+    over("Partition By k Rows 10", NEWEST_BY_KEY),
     _emitting(
         "RStream", "k, count(*)", "GROUP BY k", "Partition By k Session 100 Milliseconds", SESSIONS
     ),

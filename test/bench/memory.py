@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from . import loads
+from .breadth import over
 from .checks import check_result
 from .events import Events
 from .queries import TOTALS, WINDOW, Query
@@ -23,20 +24,28 @@ def memory(server: Server, runs: int) -> Iterator[str]:
         held, groups = _load(Stream(server, Events(keys), TOTALS), ROWS)
         yield _line(f"a group of W1, {keys:,} keys", held / groups, GROUP_BYTES)
 
-    # With few keys, nearly all is the window's. A window in event time uses ts too.
+    # With few keys, nearly all is the window's. Only a Range uses ts.
     counts = Query("k, count(*), count(v)", "GROUP BY k", windowed=True)
-    for label, events, query in (
-        ("W3", Events(), WINDOW),
-        ("text keys", Events(100, "text"), counts),
-        ("uuid and numeric", Events(100, "uuid", "numeric"), counts),
+    everything = "{all} x"
+    total = Query("count(k) AS keys, sum(v)", "")
+    for label, events, query, columns in (
+        ("W3", Events(), WINDOW, "k v ts"),
+        ("[Range], text keys", Events(100, "text"), counts, "k v ts"),
+        ("[Range], uuid and numeric", Events(100, "uuid", "numeric"), counts, "k v ts"),
+        ("[Rows]", Events(), over(f"Rows {ROWS}", everything, total), "k v"),
+        (
+            "[Partition By Rows]",
+            Events(),
+            over("Partition By k Rows 999", everything, total),
+            "k v",
+        ),
     ):
         held, _ = _load(Stream(server, events, query, event_time=True), ROWS)
+        sizes = " + ".join(f"pg_column_size({column})" for column in columns.split())
         server.execute(f"CREATE TEMP TABLE sample AS {events.select(range(10_000))}")
-        (width,) = server.row(
-            "SELECT avg(pg_column_size(k) + pg_column_size(v) + pg_column_size(ts)) FROM sample"
-        )
+        (width,) = server.row(f"SELECT avg({sizes})::float8 FROM sample")
         server.execute("DROP TABLE sample")
-        yield _line(f"a row in a window, {label}", held / ROWS, WINDOW_FACTOR * float(width))
+        yield _line(f"a window's row, {label}", held / ROWS, WINDOW_FACTOR * width)
 
 
 def _load(stream: Stream, count: int) -> tuple[int, int]:

@@ -82,7 +82,8 @@ admit(PartitionWindow *window, Partition *partition, const Batch *batch, int row
 
 	partition->expected--;
 	partition->arrivals++;
-	if (partition->nrows > 0 && (int64) oldest(partition)->number <= partition->arrivals - window->size)
+	if (partition->nrows > 0 &&
+		(int64) oldest(partition)->number <= partition->arrivals - window->size)
 		retract(window, partition, oldest(partition), instant);
 	if (leaves_at > instant)
 	{

@@ -281,7 +281,8 @@ session_window_push(Operator *op, const Batch *batch)
 	for (int row = 0; row < batch->rows; row++)
 	{
 		if (row % ROW_SET_STRIDE == 0)
-			row_set_prefetch(window->partitions, batch, row, Min(batch->rows - row, ROW_SET_STRIDE));
+			row_set_prefetch(window->partitions, batch, row,
+							 Min(batch->rows - row, ROW_SET_STRIDE));
 		if (row == 0 || batch->instants[row] != batch->instants[row - 1])
 			reach(window, batch->instants[row]);
 		admit(window, batch, row);
