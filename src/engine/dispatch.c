@@ -1,10 +1,15 @@
 #include "postgres.h"
 
+#include "access/stratnum.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
 #include "lib/qunique.h"
 #include "nodes/bitmapset.h"
 #include "utils/memutils.h"
 
 #include "engine/dispatch.h"
+#include "engine/expression.h"
 
 /* A guard that spans more segments would let so much through that it is not worth indexing. */
 #define MAX_SEGMENTS_OF_GUARD 16
@@ -215,4 +220,41 @@ dispatch_forget(Operator *op)
 	if (op->dispatch != NULL)
 		MemoryContextDelete(op->dispatch->context);
 	op->dispatch = NULL;
+}
+
+static bool
+same_scale(Oid a, Oid b)
+{
+	return a == b ? is_integer_type(a) : is_plain_integer(a) && is_plain_integer(b);
+}
+
+/* For a comparison of an integer or time column with a constant; otherwise NULL. */
+Guard *
+guard_of_comparison(Expr *clause, TupleDesc input)
+{
+	if (!is_opclause(clause) || !IsA(get_leftop(clause), Var) || get_rightop(clause) == NULL ||
+		!IsA(get_rightop(clause), Const))
+		return NULL;
+
+	Var *var = (Var *) get_leftop(clause);
+	Const *constant = (Const *) get_rightop(clause);
+	int64 value = constant->constlen == sizeof(int32) ? DatumGetInt32(constant->constvalue)
+													  : DatumGetInt64(constant->constvalue);
+	Guard bound = {plain_column((Expr *) var, input), PG_INT64_MIN, PG_INT64_MAX};
+
+	if (bound.column < 0 || constant->constisnull ||
+		!same_scale(var->vartype, constant->consttype) || value == PG_INT64_MIN ||
+		value == PG_INT64_MAX)
+		return NULL;
+
+	Oid family = lookup_type_cache(var->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+	int strategy = get_op_opfamily_strategy(((OpExpr *) clause)->opno, family);
+
+	if (strategy == InvalidStrategy)
+		return NULL;
+	if (strategy <= BTEqualStrategyNumber)
+		bound.high = value - (strategy == BTLessStrategyNumber);
+	if (strategy >= BTEqualStrategyNumber)
+		bound.low = value + (strategy == BTGreaterStrategyNumber);
+	return memcpy(palloc(sizeof(Guard)), &bound, sizeof(Guard));
 }

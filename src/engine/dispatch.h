@@ -5,6 +5,8 @@
 #ifndef STREAM_DISPATCH_H
 #define STREAM_DISPATCH_H
 
+#include "nodes/primnodes.h"
+
 #include "engine/graph.h"
 #include "engine/key.h"
 
@@ -17,6 +19,8 @@ struct Guard
 	int64 high;
 	const Key *hashed_by; /* or NULL */
 };
+
+extern Guard *guard_of_comparison(Expr *clause, TupleDesc input);
 
 /* Fewer consumers test each row faster themselves. */
 #define MIN_DISPATCHED_CONSUMERS 8

@@ -2,7 +2,6 @@
 
 #include "access/nbtree.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -135,6 +134,40 @@ compare_images(Form_pg_attribute attribute, Datum a, Datum b)
 	return memcmp(a_image, b_image, a_size);
 }
 
+static inline uint64
+word_at(const char *bytes)
+{
+	uint64 word;
+
+	memcpy(&word, bytes, sizeof(word));
+	return word;
+}
+
+/* In two lanes, so that the multiplications overlap. The last words may overlap those before. */
+uint64
+hash_memory(const void *memory, Size size)
+{
+	const char *bytes = memory;
+	const char *end = bytes + size;
+	uint64 even = hash_word(0, size);
+	uint64 odd = 0;
+
+	if (size < sizeof(uint64))
+	{
+		while (bytes < end)
+			odd = odd << 8 | (uint8) *bytes++;
+		return hash_word(even, odd);
+	}
+	for (; end - bytes > 2 * (int) sizeof(uint64); bytes += 2 * sizeof(uint64))
+	{
+		even = hash_word(even, word_at(bytes));
+		odd = hash_word(odd, word_at(bytes + sizeof(uint64)));
+	}
+	end -= sizeof(uint64);
+	even = hash_word(even, word_at(Min(bytes, end)));
+	return hash_word(hash_word(even, 0), hash_word(odd, word_at(end)));
+}
+
 uint64
 key_hash_slowly(const KeyColumn *column, Datum value)
 {
@@ -149,7 +182,7 @@ key_hash_slowly(const KeyColumn *column, Datum value)
 	Size size;
 	const char *image = image_of(column->attribute, value, &size);
 
-	return hash_bytes((const unsigned char *) image, (int) size);
+	return hash_memory(image, size);
 }
 
 bool

@@ -34,8 +34,18 @@ extern List *all_columns(TupleDesc desc);
 extern bool equality_is_image(Oid type, Oid collation);
 extern int compare_images(Form_pg_attribute attribute, Datum a, Datum b);
 
+extern uint64 hash_memory(const void *memory, Size size);
 extern uint64 key_hash_slowly(const KeyColumn *column, Datum value);
 extern bool key_equal_slowly(const KeyColumn *column, Datum a, Datum b);
+
+static inline uint64
+hash_word(uint64 hash, uint64 word)
+{
+	uint128 product =
+		(uint128) (hash ^ word ^ UINT64CONST(0xA0761D6478BD642F)) * UINT64CONST(0x9E3779B97F4A7C15);
+
+	return (uint64) product ^ (uint64) (product >> 64);
+}
 
 /* Folds one more column into a hash that started as 0. */
 static inline uint64
@@ -45,11 +55,7 @@ key_hash_step(uint64 hash, const KeyColumn *column, Datum value, bool isnull)
 
 	if (!isnull)
 		part = column->mask != 0 ? value & column->mask : key_hash_slowly(column, value);
-
-	uint128 product =
-		(uint128) (hash ^ part ^ UINT64CONST(0xA0761D6478BD642F)) * UINT64CONST(0x9E3779B97F4A7C15);
-
-	return (uint64) product ^ (uint64) (product >> 64);
+	return hash_word(hash, part);
 }
 
 static inline uint32

@@ -32,17 +32,23 @@ meter_memory(const Meter *meter)
 							  : 0;
 }
 
+int64
+monotonic_nanoseconds(void)
+{
+	struct timespec reading;
+
+	clock_gettime(CLOCK_MONOTONIC, &reading);
+	return reading.tv_sec * NANOSECONDS_PER_SECOND + reading.tv_nsec;
+}
+
 /* One reading of the clock serves both the meter that stops and the one that starts. */
 void
 stopwatch_switch(Stopwatch *stopwatch, Meter *meter)
 {
-	struct timespec reading;
-
 	if (meter == stopwatch->running)
 		return;
-	clock_gettime(CLOCK_MONOTONIC, &reading);
 
-	int64 now = reading.tv_sec * NANOSECONDS_PER_SECOND + reading.tv_nsec;
+	int64 now = monotonic_nanoseconds();
 
 	if (stopwatch->running != NULL)
 		stopwatch->running->nanoseconds += now - stopwatch->since;

@@ -29,6 +29,7 @@ typedef struct Stopwatch
 
 extern Meter *meter_create(dsa_area *area, MemoryContext parent, Meter *home, bool holds_state);
 extern Size meter_memory(const Meter *meter);
+extern int64 monotonic_nanoseconds(void);
 extern void stopwatch_switch(Stopwatch *stopwatch, Meter *meter);
 
 #endif

@@ -45,8 +45,9 @@ SELECT stream.create_query('q6', $$
 -- The highest bids of every ten seconds.
 SELECT stream.create_query('q7', $$
   SELECT RStream(auction, bidder, price, date_time, extra)
-  FROM bid [Range 10 Seconds Slide 10 Seconds]
-  WHERE price = (SELECT max(price) FROM bid [Range 10 Seconds Slide 10 Seconds]) $$);
+  FROM (SELECT *, rank() OVER (ORDER BY price DESC) AS place
+        FROM bid [Range 10 Seconds Slide 10 Seconds]) ranked
+  WHERE place = 1 $$);
 
 -- Those who joined and opened an auction in the same ten seconds.
 SELECT stream.create_query('q8', $$

@@ -16,12 +16,11 @@
 #define SCALE_MASK 0x3F
 #define WEIGHT_MASK 0x7F /* in two's complement */
 
-#define MAX_SCALE 12
 #define WHOLE_DIGITS 5 /* of an int64 */
 #define MAX_FRACTION_DIGITS 8
 #define QUOTIENT_PLACES 16 /* the significant ones that a division gives at least */
 
-static const int64 POWERS_OF_TEN[MAX_SCALE + 1] = {
+static const int64 POWERS_OF_TEN[MAX_DECIMAL_SCALE + 1] = {
 	1,		  10,		 100,		 1000,		  10000,		100000,		  1000000,
 	10000000, 100000000, 1000000000, 10000000000, 100000000000, 1000000000000};
 
@@ -40,7 +39,7 @@ decimal_from_numeric(Datum value, Decimal *decimal)
 	int fraction_digits = (scale + PLACES_PER_DIGIT - 1) / PLACES_PER_DIGIT;
 	int length = weight + 1 + fraction_digits;
 
-	if ((header & FORM_MASK) != FORM_SHORT || scale > MAX_SCALE || length >= WHOLE_DIGITS ||
+	if ((header & FORM_MASK) != FORM_SHORT || scale > MAX_DECIMAL_SCALE || length >= WHOLE_DIGITS ||
 		ndigits > length)
 		return false;
 	for (int i = 0; i < length; i++)

@@ -4,6 +4,7 @@
 
 #include "utils/numeric.h"
 
+#define MAX_DECIMAL_SCALE 12
 #define MAX_DECIMAL_DIVISOR INT64CONST(100000000000000)
 
 /* A number of units, each ten to the power of minus "scale". */

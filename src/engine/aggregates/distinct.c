@@ -8,6 +8,7 @@
 
 #include "engine/accumulator.h"
 #include "engine/aggregates/arguments.h"
+#include "engine/expression.h"
 #include "engine/graph.h"
 
 typedef struct Distinct
@@ -16,6 +17,7 @@ typedef struct Distinct
 	AccumulatorMethods methods;
 	Arguments arguments;
 	AggregateCall inner; /* its state follows the list of a group's values */
+	int column;			 /* the argument, if it is just a column with no filter; or -1 */
 } Distinct;
 
 typedef struct DistinctValue
@@ -49,18 +51,67 @@ change_copies(Distinct *distinct, dlist_head *values, DistinctValue *value, int6
 	}
 }
 
+/* For up to ROW_SET_STRIDE rows that all enter, so that no entry goes while they are in use. */
+static void
+enter_stride(Distinct *distinct, char **groups, const Batch *batch, int from, int end)
+{
+	Column column = batch->columns[distinct->column];
+	int rows[ROW_SET_STRIDE];
+	Datum values[ROW_SET_STRIDE];
+	Datum owners[ROW_SET_STRIDE];
+	bool nulls[ROW_SET_STRIDE] = {0};
+	char *entries[ROW_SET_STRIDE];
+	int count = 0;
+
+	for (int row = from; row < end; row++)
+	{
+		rows[count] = row;
+		values[count] = column.values[row];
+		owners[count] = PointerGetDatum(groups[row - from] + distinct->accumulator.offset);
+		count += !column.nulls[row];
+	}
+	row_set_enter_all(distinct->arguments.set,
+					  &(Batch){.columns = (Column[]){{values, nulls}, {owners, nulls}}}, 0, count,
+					  entries);
+	for (int i = 0; i < count; i++)
+	{
+		DistinctValue *value = (DistinctValue *) entries[i];
+
+		if (value->copies == 0)
+			arguments_take(&distinct->arguments, batch, rows[i]);
+		change_copies(distinct, (dlist_head *) DatumGetPointer(owners[i]), value, 1);
+	}
+}
+
+static void
+update_rows(Distinct *distinct, char **groups, const Batch *batch, int from, int end)
+{
+	for (int row = from; row < end; row++)
+	{
+		dlist_head *values = (dlist_head *) (groups[row - from] + distinct->accumulator.offset);
+
+		if (distinct->column >= 0 && batch->columns[distinct->column].nulls[row])
+			continue;
+		if (arguments_take(&distinct->arguments, batch, row))
+			change_copies(distinct, values, arguments_enter(&distinct->arguments, values),
+						  batch->weights[row]);
+	}
+}
+
 static void
 update_distinct(Accumulator *accumulator, char **groups, const Batch *batch, int from, int end)
 {
 	Distinct *distinct = (Distinct *) accumulator;
 
-	for (int row = from; row < end; row++)
+	for (int first = from; first < end; first += ROW_SET_STRIDE)
 	{
-		dlist_head *values = (dlist_head *) (groups[row - from] + accumulator->offset);
+		int last = Min(first + ROW_SET_STRIDE, end);
+		bool is_simple = distinct->column >= 0;
 
-		if (arguments_take(&distinct->arguments, batch, row))
-			change_copies(distinct, values, arguments_enter(&distinct->arguments, values),
-						  batch->weights[row]);
+		for (int row = first; row < last; row++)
+			is_simple &= batch->weights[row] == 1;
+		(is_simple ? enter_stride : update_rows)(distinct, groups + (first - from), batch, first,
+												 last);
 	}
 }
 
@@ -114,6 +165,10 @@ distinct_call(const Aggref *aggref, TupleDesc input, AggregateCall inner)
 	distinct->accumulator.methods = &distinct->methods;
 	arguments_init(&distinct->arguments, aggref, input);
 	arguments_create_set(&distinct->arguments, KEY_BY_OPERATOR, sizeof(DistinctValue));
+
+	distinct->column = aggref->aggfilter == NULL
+						   ? plain_column(linitial_node(TargetEntry, aggref->args)->expr, input)
+						   : -1;
 
 	/* ROW(a, b) counts even if its fields are NULL, so it is counted by its owner's column. */
 	if (IsA(linitial_node(TargetEntry, aggref->args)->expr, RowExpr))

@@ -1,14 +1,13 @@
 /* Filter: the changes whose rows satisfy a condition. */
 #include "postgres.h"
 
-#include "access/stratnum.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "engine/columnwise.h"
 #include "engine/dispatch.h"
 #include "engine/incident.h"
 #include "engine/operators.h"
@@ -18,7 +17,9 @@ typedef struct Filter
 	Operator op;
 	List *bounds;	 /* Guards on integers: tested first, a column at a time */
 	ExprState *rest; /* NULL if the bounds are all of the condition */
+	List *formulas;	 /* the same conditions, if all have one */
 	Evaluator evaluator;
+	Column *columns;
 } Filter;
 
 /* A list of rows that is being narrowed in place. */
@@ -31,42 +32,6 @@ typedef struct Selection
 	int tested;
 	int kept;
 } Selection;
-
-static bool
-same_scale(Oid a, Oid b)
-{
-	return a == b ? is_integer_type(a) : is_plain_integer(a) && is_plain_integer(b);
-}
-
-static Guard *
-as_bound(Expr *clause, TupleDesc input)
-{
-	if (!is_opclause(clause) || !IsA(get_leftop(clause), Var) || get_rightop(clause) == NULL ||
-		!IsA(get_rightop(clause), Const))
-		return NULL;
-
-	Var *var = (Var *) get_leftop(clause);
-	Const *constant = (Const *) get_rightop(clause);
-	int64 value = constant->constlen == sizeof(int32) ? DatumGetInt32(constant->constvalue)
-													  : DatumGetInt64(constant->constvalue);
-	Guard bound = {plain_column((Expr *) var, input), PG_INT64_MIN, PG_INT64_MAX};
-
-	if (bound.column < 0 || constant->constisnull ||
-		!same_scale(var->vartype, constant->consttype) || value == PG_INT64_MIN ||
-		value == PG_INT64_MAX)
-		return NULL;
-
-	Oid family = lookup_type_cache(var->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
-	int strategy = get_op_opfamily_strategy(((OpExpr *) clause)->opno, family);
-
-	if (strategy == InvalidStrategy)
-		return NULL;
-	if (strategy <= BTEqualStrategyNumber)
-		bound.high = value - (strategy == BTLessStrategyNumber);
-	if (strategy >= BTEqualStrategyNumber)
-		bound.low = value + (strategy == BTGreaterStrategyNumber);
-	return memcpy(palloc(sizeof(Guard)), &bound, sizeof(Guard));
-}
 
 static void
 test_rest(void *arg)
@@ -82,6 +47,21 @@ test_rest(void *arg)
 		if (ExecQualAndReset(filter->rest, filter->evaluator.context))
 			selection->rows[selection->kept++] = row;
 	}
+}
+
+/* If it gives up, the rows that are left in the list have yet to be tested. */
+static bool
+select_columnwise(Filter *filter, const Batch *batch, int *rows, int *count)
+{
+	ExprContext *context = filter->evaluator.context;
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	bool is_done = true;
+
+	for (int i = 0; is_done && i < list_length(filter->formulas); i++)
+		is_done = formula_select(list_nth(filter->formulas, i), batch, rows, count);
+	MemoryContextSwitchTo(caller);
+	ResetExprContext(context);
+	return is_done;
 }
 
 /* Narrows the list of rows in place and returns its new length. */
@@ -108,6 +88,9 @@ select_rows(Filter *filter, const Batch *batch, int *rows, int count)
 	}
 	if (filter->rest == NULL)
 		return count;
+	if (filter->formulas != NIL && suits_columnwise(&filter->op, count) &&
+		select_columnwise(filter, batch, rows, &count))
+		return count;
 
 	Selection selection = {filter, batch, rows, count};
 
@@ -119,20 +102,23 @@ select_rows(Filter *filter, const Batch *batch, int *rows, int count)
 static void
 filter_push(Operator *op, const Batch *batch)
 {
+	Filter *filter = (Filter *) op;
 	int rows[BATCH_ROWS];
 
 	for (int from = 0; from < batch->rows; from += BATCH_ROWS)
 	{
 		int count = Min(batch->rows - from, BATCH_ROWS);
+		Batch slice;
 
+		batch_slice(&slice, filter->columns, batch, from, count);
 		for (int i = 0; i < count; i++)
-			rows[i] = from + i;
-		count = select_rows((Filter *) op, batch, rows, count);
+			rows[i] = i;
+		count = select_rows(filter, &slice, rows, count);
 		if (count == batch->rows)
 			operator_pass(op, batch);
 		else
 		{
-			batch_gather(op->out, batch, rows, count);
+			batch_gather(op->out, &slice, rows, count);
 			operator_send(op);
 		}
 	}
@@ -200,7 +186,7 @@ filter_create(Operator *input, Expr *condition, Oid time_type)
 
 	foreach(cell, make_ands_implicit(expression_planner(condition)))
 	{
-		Guard *bound = as_bound(lfirst(cell), input->desc);
+		Guard *bound = guard_of_comparison(lfirst(cell), input->desc);
 		Guard *equality =
 			bound == NULL && op->guard == NULL ? as_hash_guard(lfirst(cell), input->desc) : NULL;
 
@@ -216,6 +202,11 @@ filter_create(Operator *input, Expr *condition, Oid time_type)
 		if (op->guard == NULL || width_of(lfirst(cell)) < width_of(op->guard))
 			op->guard = lfirst(cell);
 	filter->rest = ExecInitQual(rest, NULL);
+	foreach(cell, rest)
+		filter->formulas = lappend(filter->formulas, formula_create(lfirst(cell), input->desc));
+	if (list_member_ptr(filter->formulas, NULL))
+		filter->formulas = NIL;
+	filter->columns = palloc(sizeof(Column) * input->desc->natts);
 	if (rest != NIL)
 		evaluator_init(&filter->evaluator, input->desc, time_type);
 	return op;

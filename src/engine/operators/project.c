@@ -4,16 +4,15 @@
 #include "optimizer/optimizer.h"
 #include "utils/memutils.h"
 
+#include "engine/columnwise.h"
 #include "engine/incident.h"
 #include "engine/operators.h"
-
-/* Rows are passed on early when their values, and the garbage made for them, reach this size. */
-#define MAX_RESULT_BYTES ((Size) 4 * 1024 * 1024)
 
 typedef struct Target
 {
 	int column;			   /* the input column that is passed through, or -1 */
 	ExprState *expression; /* otherwise */
+	Formula *formula;	   /* the same, or NULL */
 } Target;
 
 typedef struct Project
@@ -21,6 +20,8 @@ typedef struct Project
 	Operator op;
 	Target *targets;
 	bool computes;
+	bool has_formulas;	 /* for all that it computes */
+	int columnwise_rows; /* how many it takes at once, so that their values fit */
 	Evaluator evaluator;
 	Batch *results;
 	Column *columns;
@@ -34,6 +35,61 @@ typedef struct Stretch
 	int count; /* the rows that have been computed */
 } Stretch;
 
+/* Returns false if the values would take too much room. */
+static bool
+compute_columnwise(Project *project, const Batch *batch, int from, int count)
+{
+	ExprContext *context = project->evaluator.context;
+	TupleDesc desc = project->op.desc;
+	int rows[BATCH_ROWS];
+	Batch slice;
+	bool fits = true;
+
+	ResetExprContext(context);
+	batch_reserve(project->results, count);
+
+	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+
+	batch_slice(&slice, palloc(sizeof(Column) * batch->desc->natts), batch, from, count);
+	for (int row = 0; row < count; row++)
+		rows[row] = row;
+	for (int i = 0; fits && i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		Column result = project->results->columns[i];
+		Column found;
+
+		if (project->targets[i].column >= 0)
+			continue;
+		fits = formula_evaluate(project->targets[i].formula, &slice, rows, count, &found);
+		for (int row = 0; fits && row < count; row++)
+		{
+			result.nulls[row] = found.nulls[row];
+			result.values[row] = found.nulls[row] ? 0 : plain_value(attribute, found.values[row]);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+	return fits;
+}
+
+static bool
+try_columnwise(Stretch *stretch)
+{
+	Project *project = stretch->project;
+	int count = Min(stretch->batch->rows - stretch->from, project->columnwise_rows);
+
+	if (!project->has_formulas || !suits_columnwise(&project->op, count))
+		return false;
+	if (!compute_columnwise(project, stretch->batch, stretch->from, count))
+	{
+		project->columnwise_rows = count / 2;
+		return false;
+	}
+	stretch->count = count;
+	return true;
+}
+
+/* Row by row, until their values reach MAX_RESULT_BYTES. */
 static void
 compute(void *arg)
 {
@@ -78,8 +134,8 @@ project_push(Operator *op, const Batch *batch)
 	for (int from = 0, next; from < batch->rows; from = next)
 	{
 		Stretch stretch = {project, batch, from, project->computes ? 0 : batch->rows};
-		bool skips_next =
-			project->computes && !try_evaluation(op, &project->evaluator, compute, &stretch);
+		bool skips_next = project->computes && !try_columnwise(&stretch) &&
+						  !try_evaluation(op, &project->evaluator, compute, &stretch);
 
 		next = from + stretch.count + skips_next;
 
@@ -111,6 +167,8 @@ project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type
 	project->targets = palloc0(sizeof(Target) * desc->natts);
 	project->columns = palloc(sizeof(Column) * desc->natts);
 	project->results = batch_create(desc);
+	project->has_formulas = true;
+	project->columnwise_rows = BATCH_ROWS;
 	for (int i = 0; i < desc->natts; i++)
 	{
 		Expr *expression = expression_planner(list_nth(expressions, i));
@@ -119,6 +177,8 @@ project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type
 		if (project->targets[i].column < 0)
 		{
 			project->targets[i].expression = ExecInitExpr(expression, NULL);
+			project->targets[i].formula = formula_create(expression, input->desc);
+			project->has_formulas &= project->targets[i].formula != NULL;
 			project->computes = true;
 		}
 	}

@@ -90,11 +90,25 @@ belongs_in_reserve(const Top *top, const Partition *partition, RowValues row)
 				0);
 }
 
+/* Of a row that enters, when none can leave. */
+static bool
+is_out_of_reach(const Top *top, const Partition *partition, RowValues row)
+{
+	const RowOrder *order = top->sorted.order;
+
+	return top->limit.numbering != NUMBER_BY_DENSE_RANK &&
+		   row_tree_count(partition->rows) >= Max(top->limit.last, 1) &&
+		   row_order_compare_keys(order, row,
+								  tree_row_values(order, last_sorted_row(top, partition))) > 0;
+}
+
 static void
 top_change(SortedPartitions *sorted, Partition *partition, RowValues row, int64 copies)
 {
 	Top *top = (Top *) sorted;
 
+	if (sorted->only_grows && is_out_of_reach(top, partition, row))
+		return;
 	if (partition->overflow != NULL)
 		partition->overflow->changes++;
 	if (belongs_in_reserve(top, partition, row))

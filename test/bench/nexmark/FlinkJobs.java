@@ -10,12 +10,14 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.StringJoiner;
 import org.apache.flink.configuration.Configuration;
+import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.table.api.DataTypes;
+import org.apache.flink.table.api.EnvironmentSettings;
 import org.apache.flink.table.api.Schema;
 import org.apache.flink.table.api.Table;
 import org.apache.flink.table.api.TableDescriptor;
-import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.table.api.TableResult;
+import org.apache.flink.table.api.bridge.java.StreamTableEnvironment;
 import org.apache.flink.table.functions.FunctionContext;
 import org.apache.flink.table.functions.ScalarFunction;
 import org.apache.flink.types.Row;
@@ -46,7 +48,9 @@ public class FlinkJobs {
             String[] parts = setting.split("=", 2);
             settings.setString(parts[0], parts[1]);
         }
-        TableEnvironment tables = TableEnvironment.create(settings);
+        StreamTableEnvironment tables = StreamTableEnvironment.create(
+                StreamExecutionEnvironment.getExecutionEnvironment(settings),
+                EnvironmentSettings.newInstance().withConfiguration(settings).build());
         tables.createTemporaryFunction("side_value", SideValue.class);
         tables.createTemporaryFunction("count_letter", CountLetter.class);
         for (int i = 3; i < fields.length - 1; i++) {
@@ -54,7 +58,7 @@ public class FlinkJobs {
         }
         Table query = tables.sqlQuery(fields[fields.length - 1]);
         if (fields[1].equals("result")) {
-            Files.write(Path.of(fields[2]), finalRows(query));
+            Files.write(Path.of(fields[2]), finalRows(tables, query));
             return 0;
         }
 
@@ -71,9 +75,9 @@ public class FlinkJobs {
     }
 
     /** What is left when all of the query's changes are applied, as lines for COPY. */
-    static List<String> finalRows(Table query) throws Exception {
+    static List<String> finalRows(StreamTableEnvironment tables, Table query) throws Exception {
         Map<String, Integer> bag = new HashMap<>();
-        try (var changes = query.execute().collect()) {
+        try (var changes = tables.toChangelogStream(query).executeAndCollect()) {
             while (changes.hasNext()) {
                 Row row = changes.next();
                 StringJoiner line = new StringJoiner("\t");

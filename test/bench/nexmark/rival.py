@@ -34,7 +34,9 @@ class Rival:
         trials = {t: self._flink.seconds(name, t, self._tables) for t in tunings(name)}
         tuning = min(trials, key=trials.__getitem__)
         times = [self._flink.seconds(name, tuning, self._tables) for _ in range(runs - 1)]
-        return tuning, statistics.median([trials[tuning], *times]) - self._start_up(name, tuning)
+        gross = statistics.median([trials[tuning], *times])
+        # On a tiny input, chance can make the difference nothing.
+        return tuning, max(gross - self._start_up(name, tuning), gross / 10)
 
     def least_heap_mb(self, name: str, tuning: str, best: float) -> int:
         """By bisection, each time in a new JVM that gets three runs to reach the speed."""

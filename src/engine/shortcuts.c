@@ -1,0 +1,156 @@
+/* Each gives the very bytes that the server's function does, and calls that for the hard cases. */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "common/int.h"
+#include "utils/builtins.h"
+
+#include "engine/aggregates/decimal.h"
+#include "engine/shortcuts.h"
+
+static bool
+is_in_place(Datum value)
+{
+	return !VARATT_IS_EXTERNAL(DatumGetPointer(value)) &&
+		   !VARATT_IS_COMPRESSED(DatumGetPointer(value));
+}
+
+static bool
+read_decimals(FunctionCallInfo fcinfo, Decimal *a, Decimal *b)
+{
+	return is_in_place(PG_GETARG_DATUM(0)) && is_in_place(PG_GETARG_DATUM(1)) &&
+		   decimal_from_numeric(PG_GETARG_DATUM(0), a) &&
+		   decimal_from_numeric(PG_GETARG_DATUM(1), b);
+}
+
+static Datum
+quick_int8_numeric(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_NUMERIC(decimal_to_numeric((Decimal){PG_GETARG_INT64(0)}));
+}
+
+static Datum
+quick_int4_numeric(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_NUMERIC(decimal_to_numeric((Decimal){PG_GETARG_INT32(0)}));
+}
+
+static Datum
+quick_numeric_mul(PG_FUNCTION_ARGS)
+{
+	Decimal a;
+	Decimal b;
+	int64 units;
+
+	if (!read_decimals(fcinfo, &a, &b) || a.scale + b.scale > MAX_DECIMAL_SCALE ||
+		pg_mul_s64_overflow(a.units, b.units, &units))
+		return numeric_mul(fcinfo);
+	PG_RETURN_NUMERIC(decimal_to_numeric((Decimal){units, a.scale + b.scale}));
+}
+
+static bool
+is_ascii(const text *string)
+{
+	const char *bytes = VARDATA_ANY(string);
+	int size = (int) VARSIZE_ANY_EXHDR(string);
+	uint64 seen = 0;
+	int i = 0;
+
+	for (uint64 word; i + (int) sizeof(word) <= size; i += sizeof(word))
+	{
+		memcpy(&word, bytes + i, sizeof(word));
+		seen |= word;
+	}
+	for (; i < size; i++)
+		seen |= (uint8) bytes[i];
+	return (seen & UINT64CONST(0x8080808080808080)) == 0;
+}
+
+static Datum
+quick_textlen(PG_FUNCTION_ARGS)
+{
+	const text *string = (text *) PG_GETARG_POINTER(0);
+
+	if (!is_in_place(PG_GETARG_DATUM(0)) || !is_ascii(string))
+		return textlen(fcinfo);
+	PG_RETURN_INT32(VARSIZE_ANY_EXHDR(string));
+}
+
+/*
+ * Whether the call searches its first argument for one byte, its second. No server encoding has
+ * such a byte inside a longer character, and the default collation is always deterministic.
+ */
+static bool
+seeks_byte(FunctionCallInfo fcinfo, char *byte)
+{
+	const text *sought = (text *) PG_GETARG_POINTER(1);
+
+	if (PG_GET_COLLATION() != DEFAULT_COLLATION_OID || !is_in_place(PG_GETARG_DATUM(0)) ||
+		!is_in_place(PG_GETARG_DATUM(1)) || VARSIZE_ANY_EXHDR(sought) != 1)
+		return false;
+	*byte = *VARDATA_ANY(sought);
+	return true;
+}
+
+static Datum
+quick_split_part(PG_FUNCTION_ARGS)
+{
+	int field = PG_GETARG_INT32(2);
+	char separator;
+
+	if (field < 1 || !seeks_byte(fcinfo, &separator))
+		return split_part(fcinfo);
+
+	const char *start = VARDATA_ANY(PG_GETARG_POINTER(0));
+	const char *end = start + VARSIZE_ANY_EXHDR(PG_GETARG_POINTER(0));
+	const char *next = memchr(start, separator, end - start);
+
+	for (; field > 1 && next != NULL; field--)
+	{
+		start = next + 1;
+		next = memchr(start, separator, end - start);
+	}
+	PG_RETURN_TEXT_P(
+		cstring_to_text_with_len(start, field > 1 ? 0 : (int) ((next ? next : end) - start)));
+}
+
+/* Where one character gives way to another, or to nothing. */
+static Datum
+quick_replace(PG_FUNCTION_ARGS)
+{
+	const text *substitute = (text *) PG_GETARG_POINTER(2);
+	char sought;
+
+	if (!seeks_byte(fcinfo, &sought) || !is_in_place(PG_GETARG_DATUM(2)) ||
+		VARSIZE_ANY_EXHDR(substitute) > 1)
+		return replace_text(fcinfo);
+
+	const char *start = VARDATA_ANY(PG_GETARG_POINTER(0));
+	const char *end = start + VARSIZE_ANY_EXHDR(PG_GETARG_POINTER(0));
+	char *result = palloc(VARHDRSZ + (end - start));
+	char *target = VARDATA(result);
+
+	for (const char *next; (next = memchr(start, sought, end - start)) != NULL; start = next + 1)
+	{
+		memcpy(target, start, next - start);
+		target += next - start;
+		if (VARSIZE_ANY_EXHDR(substitute) == 1)
+			*target++ = *VARDATA_ANY(substitute);
+	}
+	memcpy(target, start, end - start);
+	SET_VARSIZE(result, target + (end - start) - result);
+	PG_RETURN_TEXT_P(result);
+}
+
+void
+take_shortcut(FmgrInfo *info)
+{
+	static const PGFunction shortcuts[][2] = {
+		{int8_numeric, quick_int8_numeric}, {int4_numeric, quick_int4_numeric},
+		{numeric_mul, quick_numeric_mul},	{textlen, quick_textlen},
+		{split_part, quick_split_part},		{replace_text, quick_replace}};
+
+	for (int i = 0; i < lengthof(shortcuts); i++)
+		if (info->fn_addr == shortcuts[i][0])
+			info->fn_addr = shortcuts[i][1];
+}
