@@ -267,3 +267,27 @@ def test_a_change_computes_only_the_rows_it_affects(db, s):
     db.sync()
     noted = re.findall(rb"noted row (\d+)", log.read_bytes()[start:])
     assert {int(number) for number in noted} == {500, 501, 502}
+
+
+@pytest.mark.parametrize("numbering", ["row_number", "rank", "dense_rank"])
+def test_top_of_a_tumbling_window(db, frozen, numbering):
+    """Such a top forgets rows, and is emptied by the first that leaves."""
+    db.run("CREATE TABLE s (t bigint, k int, v int) USING stream WITH (time_column = 't')")
+    ranked = f"SELECT *, {numbering}() OVER (PARTITION BY t / 10, k ORDER BY v) AS place"
+    top = "SELECT {} FROM (" + ranked + " FROM s {} WHERE v <> 3) r WHERE place <= 3"
+    db.create_query("shown", top.format("k, v", "[Range 10 Slide 10]"))
+    db.create_query("emitted", top.format("RStream(k, v)", "[Range 10 Slide 10]"))
+    for first, last in [(0, 14), (15, 47), (48, 52), (53, 55), (90, 101)]:
+        db.run(f"""
+            INSERT INTO s SELECT t, n % (1 + t / 10 % 3), abs(hashint4(t * 100 + n)) % 150
+            FROM generate_series({first}, {last}) t, generate_series(1, 30) n""")
+        db.checkpoint()
+        if first == 48:
+            db.restart_worker()
+        db.sync()
+        plain = top.format("k, v", "") + " AND t / 10 "
+        assert db.bag("TABLE shown") == db.bag(f"{plain} = {last // 10 - 1}")
+    db.run("SELECT stream.advance('s', 200)")
+    db.sync()
+    assert db.rows("TABLE shown") == []
+    assert db.bag("TABLE emitted") == db.bag(top.format("k, v", ""))

@@ -102,7 +102,8 @@ extern Operator *bag_operation_create(Operator *input, bool intersects, TupleDes
 									  Removal removal);
 extern Operator *unit_create(Graph *graph, TupleDesc desc);
 
-extern Operator *top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal);
+extern Operator *top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal,
+							bool tumbles);
 extern Operator *window_functions_create(Operator *input, Ordering ordering, List *calls,
 										 List *frames, TupleDesc desc, Removal removal);
 

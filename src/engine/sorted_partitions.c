@@ -132,6 +132,40 @@ apply_stride(SortedPartitions *sorted, const Batch *batch, int from, int count)
 	}
 }
 
+/* For an operator that does not keep every row, and so cannot be told of each that leaves. */
+static void
+remove_all_rows(SortedPartitions *sorted)
+{
+	uint32 cursor = 0;
+
+	for (Partition *partition; (partition = row_set_next(sorted->partitions, &cursor)) != NULL;)
+	{
+		row_tree_remove_all(sorted->order, &partition->rows);
+		row_tree_remove_all(sorted->peer_order, &partition->peer_groups);
+		touch(sorted, partition);
+	}
+}
+
+/*
+ * The first row to leave a tumbling window stands for all. So does the first of the next window,
+ * which may come before it. Returns the end of the run of changes that are like this one.
+ */
+static int
+follow_tumble(SortedPartitions *sorted, const Batch *batch, int from, int end)
+{
+	int64 rank = batch->ranks[from];
+	int64 weight = batch->weights[from];
+
+	if ((weight > 0) != (rank == sorted->departure))
+	{
+		remove_all_rows(sorted);
+		sorted->departure = weight > 0 ? rank : TIME_BEGINNING;
+	}
+	while (from < end && batch->ranks[from] == rank && batch->weights[from] == weight)
+		from++;
+	return from;
+}
+
 static void
 sorted_push(Operator *op, const Batch *batch)
 {
@@ -142,7 +176,11 @@ sorted_push(Operator *op, const Batch *batch)
 		end = operator_step_end(op, batch, from);
 		if (op->every_instant && batch->instants[from] != sorted->instant)
 			sorted_flush(op);
+		if (sorted->tumbles)
+			end = follow_tumble(sorted, batch, from, end);
 		sorted->instant = batch->instants[end - 1];
+		if (sorted->tumbles && batch->weights[from] < 0)
+			continue;
 		for (int row = from; row < end; row += ROW_SET_STRIDE)
 			apply_stride(sorted, batch, row, Min(end - row, ROW_SET_STRIDE));
 	}
@@ -160,16 +198,10 @@ static void
 sorted_clear(Operator *op, int64 instant)
 {
 	SortedPartitions *sorted = (SortedPartitions *) op;
-	uint32 cursor = 0;
-	Partition *partition;
 
 	sorted->instant = instant;
-	while (sorted->only_grows && (partition = row_set_next(sorted->partitions, &cursor)) != NULL)
-	{
-		row_tree_remove_all(sorted->order, &partition->rows);
-		row_tree_remove_all(sorted->peer_order, &partition->peer_groups);
-		touch(sorted, partition);
-	}
+	if (sorted->only_grows)
+		remove_all_rows(sorted);
 	sorted_flush(op);
 }
 
@@ -226,6 +258,7 @@ sorted_persist(Operator *op, Archive *archive)
 {
 	SortedPartitions *sorted = (SortedPartitions *) op;
 
+	archive_field(archive, sorted->departure);
 	row_set_persist(sorted->partitions, archive, persist_partition, sorted);
 	sorted->muted = true;
 	sorted_flush(op);
@@ -256,7 +289,7 @@ sorted_partitions_create(const PartitionMethods *methods, Size size, Size payloa
 		key_create(input->desc, ordering.partition, KEY_BY_OPERATOR), sizeof(Partition));
 	sorted->touched_capacity = 16;
 	sorted->touched = palloc(sizeof(Partition *) * sorted->touched_capacity);
-	sorted->instant = TIME_BEGINNING;
+	sorted->instant = sorted->departure = TIME_BEGINNING;
 	sorted->entering = batch_create(desc);
 	sorted->row = (RowValues){palloc(sizeof(Datum) * natts), palloc(natts)};
 	sorted->scratch =

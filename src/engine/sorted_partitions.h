@@ -46,6 +46,8 @@ struct SortedPartitions
 	const PartitionMethods *methods;
 	TupleDesc input;
 	bool only_grows;
+	bool tumbles;	 /* it only grows until all its rows leave at once */
+	int64 departure; /* then their rank, or TIME_BEGINNING */
 	RowOrder *order;
 	RowOrder *peer_order; /* if the operator counts peer groups */
 	RowSet *partitions;

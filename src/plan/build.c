@@ -55,6 +55,20 @@ build_join(const Builder *builder, const Step *step)
 	return join_create(input_operators(builder, step), spec, step->expressions, step->desc);
 }
 
+/* Do all of the step's rows have one rank, and so leave together? */
+static bool
+tumbles(const Step *step)
+{
+	while (step->kind == STEP_FILTER || step->kind == STEP_PROJECT)
+		step = step->input;
+
+	const Lifetime *lifetime = &step->window.lifetime;
+
+	return step->kind == STEP_WINDOW && step->removal == REMOVAL_RANKED &&
+		   !span_is_zero(lifetime->range) &&
+		   memcmp(&lifetime->range, &lifetime->slide.step, sizeof(Span)) == 0;
+}
+
 static Operator *
 build_operator(const Builder *builder, const Step *step)
 {
@@ -94,7 +108,8 @@ build_operator(const Builder *builder, const Step *step)
 			return aggregate_create(input, list_length(step->key), step->expressions, step->desc,
 									step->input->removal);
 		case STEP_TOP:
-			return top_create(input, step->ordering, step->limit, step->input->removal);
+			return top_create(input, step->ordering, step->limit, step->input->removal,
+							  tumbles(step->input));
 		case STEP_WINDOW_FUNCTIONS:
 			return window_functions_create(input, step->ordering, step->expressions, step->frames,
 										   step->desc, step->input->removal);

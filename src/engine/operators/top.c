@@ -3,8 +3,8 @@
  * the others wait in a reserve, where a change costs one hash probe. When the sorted rows run
  * short, the reserve is searched for more. The margin grows if that happens again before there
  * have been as many changes as the search costs, so a change is logarithmic on average at worst.
- * If rows never leave the input, one that has fallen behind the limit cannot return, and is
- * forgotten.
+ * If rows never leave the input, or all leave at once, one that has fallen behind the limit cannot
+ * return, and is forgotten.
  */
 #include "postgres.h"
 
@@ -194,14 +194,19 @@ top_settle(SortedPartitions *sorted, Partition *partition)
 }
 
 Operator *
-top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal)
+top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal, bool tumbles)
 {
 	static const PartitionMethods methods = {
 		.name = "top", .change = top_change, .settle = top_settle};
+
+	if (tumbles)
+		removal = REMOVAL_NONE;
+
 	Top *top =
 		sorted_partitions_create(&methods, sizeof(Top), 0, input, input->desc, ordering, removal);
 
 	top->limit = limit;
+	top->sorted.tumbles = tumbles;
 	if (removal != REMOVAL_NONE)
 		top->sorted.reserves = reserve_create_set(input->desc);
 	if (limit.numbering == NUMBER_BY_DENSE_RANK)

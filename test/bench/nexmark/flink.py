@@ -47,6 +47,8 @@ UNTIED_COLUMNS = {
     "q18": "auction, bidder, date_time",
     "q19": "auction, price, place",
 }
+# Flink 2.2 gives each of q9's winning bids without retracting the one before.
+FINAL_ROWS = {"q9": "SELECT DISTINCT ON (id) * FROM flink ORDER BY id, price DESC, bid_time"}
 # Flink drops the last windows of processing time when its input ends.
 UNCHECKED = {"q12"}
 JAVA_OPENS = ("java.lang", "java.util", "java.time", "java.util.concurrent.atomic")
@@ -118,8 +120,9 @@ class Flink:
             connection.execute(f"CREATE TEMP TABLE flink (LIKE plain.{name})")
             with connection.cursor().copy("COPY flink FROM STDIN") as copy:
                 copy.write((self._scratch / "result").read_bytes())
+            rows = FINAL_ROWS.get(name, "TABLE flink")
             columns = UNTIED_COLUMNS.get(name, "*")
-            actual = digest(connection, f"SELECT {columns} FROM flink")
+            actual = digest(connection, f"SELECT {columns} FROM ({rows}) final")
         events.compare(name, actual, columns, who="Flink's ")
 
     def _run(self, name: str, tuning: str, tables: list[str], sink: str, limit: float) -> int:
