@@ -270,6 +270,7 @@ static void
 prefetch_buckets(const ViewStore *store, const uint32 *hashes, int count)
 {
 	const uint32 *links[STRIDE];
+	uint32 numbers[STRIDE] = {0};
 
 	for (int i = 0; i < count; i++)
 		prefetch_memory(links[i] = bucket_for(store, hashes[i]));
@@ -279,13 +280,15 @@ prefetch_buckets(const ViewStore *store, const uint32 *hashes, int count)
 
 		for (int i = 0; i < count; i++)
 		{
-			links[left] = links[i];
-			left += *links[i] != 0;
+			uint32 number = *links[i];
+
+			numbers[left] = number;
+			left += number != 0;
 		}
 		count = left;
 		for (int i = 0; i < count; i++)
 		{
-			Record *record = record_at(store, *links[i]);
+			Record *record = record_at(store, numbers[i]);
 
 			prefetch_memory(links[i] = &record->next);
 			prefetch_memory(record + 2);
@@ -339,14 +342,15 @@ visible_in(const Record *record, uint32 version)
 	return record->born <= version && version < record->died;
 }
 
-#define foreach_pin(pin, store)                                                                    \
-	for (Pin *pin = dsa_get_address((store)->area, (store)->shared->pins); (pin) != NULL;          \
-		 (pin) = dsa_get_address((store)->area, (pin)->next))
+/* Declares "pin". */
+#define foreach_pin(store)                                                                         \
+	for (Pin *pin = dsa_get_address((store)->area, (store)->shared->pins); pin != NULL;            \
+		 pin = dsa_get_address((store)->area, pin->next))
 
 static bool
 is_pinned(const ViewStore *store, const Record *record)
 {
-	foreach_pin(pin, store)
+	foreach_pin(store)
 		if (visible_in(record, pin->version))
 			return true;
 	return false;
@@ -358,7 +362,7 @@ renumbered(const ViewStore *store, uint32 version)
 {
 	uint32 number = 1;
 
-	foreach_pin(pin, store)
+	foreach_pin(store)
 		number += pin->version < version;
 	return number;
 }
@@ -377,9 +381,9 @@ renumber_versions(ViewStore *store)
 {
 	visit_records(store, renumber_record);
 	store->shared->version = renumbered(store, store->shared->version);
-	foreach_pin(pin, store)
+	foreach_pin(store)
 		pin->renumbered = renumbered(store, pin->version);
-	foreach_pin(pin, store)
+	foreach_pin(store)
 		pin->version = pin->renumbered;
 }
 

@@ -177,8 +177,9 @@ def breadth(server: Server, runs: int) -> Iterator[str]:
         # The largest is long enough to need no median.
         turns = runs if variation.rows <= 2_000_000 else 1
         samples = [_measure(server, variation, checks=turn == 0) for turn in range(turns)]
-        rate, worker_ns = map(statistics.median, zip(*samples, strict=True))
-        heap = _heap_rate(server, turns, variation.events, variation.load, variation.rows)
+        rate = statistics.median(rate for rate, _ in samples)
+        worker_ns = statistics.median(worker_ns for _, worker_ns in samples)
+        heap = _heap_rate(server, turns, replace(variation, label="", query=TOTALS, output="view"))
         cells = [f"{rate:,.0f}", f"{heap:,.0f}", f"{rate / heap:.2f}", f"{worker_ns:,.0f}"]
         yield line([variation.label, *cells], COLUMNS)
     server.execute("DROP TABLE names")
@@ -212,12 +213,12 @@ def _measure(server: Server, variation: Variation, checks: bool) -> tuple[float,
 
 
 @functools.cache
-def _heap_rate(server: Server, runs: int, events: Events, load: loads.Load, count: int) -> float:
-    heap = Heap(server, events, TOTALS)
-    send = load(server, events, range(count))
+def _heap_rate(server: Server, runs: int, variation: Variation) -> float:
+    heap = Heap(server, variation.events, variation.query)
+    send = variation.load(server, variation.events, range(variation.rows))
 
     def measure() -> float:
         with heap.installed():
-            return count / timed(heap, send)
+            return variation.rows / timed(heap, send)
 
     return statistics.median(measure() for _ in range(runs))

@@ -166,7 +166,7 @@ persist_numerics(Accumulator *accumulator, void *state, Archive *archive)
 	archive_field(archive, has_total);
 	if (!has_total)
 		return;
-	size = archive->loading ? 0 : VARSIZE(sum->total);
+	size = sum->total != NULL ? VARSIZE(sum->total) : 0;
 	sum->total = archive_sized(archive, sum->total, &size);
 }
 
