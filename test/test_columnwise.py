@@ -46,7 +46,7 @@ def test_results_are_those_of_plain_sql(db):
         INSERT INTO s
         SELECT id, nullif(id % 11 - 5, 4),
                (ARRAY[0, 10000, -id, 9223372036854775807, -9223372036854775808, NULL])[1 + id % 6],
-               (ARRAY[0, 0.00, id / 8.0, -id, 1e15 + id, 1e-9, 'NaN', 'Infinity', NULL])[1 + id % 9],
+               (ARRAY[0, 0.00, id / 8.0, -id, 1e15 + id, 1e-9, 'NaN', 'inf', NULL])[1 + id % 9],
                (ARRAY[0.0, -1.25, 99999999.9999, 1e30, NULL])[1 + id % 5],
                (ARRAY['', 'A/1', 'aa/a/' || id % 7, '/żaż//', repeat('a/', id % 90), NULL, 'a'])
                    [1 + id % 7],

@@ -56,7 +56,7 @@ static void
 enter_stride(Distinct *distinct, char **groups, const Batch *batch, int from, int end)
 {
 	Column column = batch->columns[distinct->column];
-	int rows[ROW_SET_STRIDE];
+	int rows[ROW_SET_STRIDE] = {0};
 	Datum values[ROW_SET_STRIDE];
 	Datum owners[ROW_SET_STRIDE];
 	bool nulls[ROW_SET_STRIDE] = {0};

@@ -36,7 +36,7 @@ MINI_BATCH = {
     "table.exec.mini-batch.allow-latency": "2s",
     "table.exec.mini-batch.size": "50000",
 }
-TUNINGS = {
+TUNINGS: dict[str, dict[str, str]] = {
     "plain": {},
     "mini-batch": MINI_BATCH,
     "split": MINI_BATCH | {"table.optimizer.distinct-agg.split.enabled": "true"},
