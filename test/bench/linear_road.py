@@ -8,6 +8,7 @@ import argparse
 import bisect
 import json
 import os
+import select
 import threading
 import time
 from collections.abc import Iterator
@@ -65,6 +66,9 @@ def copy(server: Server, payload: Iterator[bytes | bytearray]) -> None:
     with server.connection.cursor().copy("COPY input FROM STDIN (FORMAT binary)") as stream:
         for part in payload:
             stream.write(part)
+            # Otherwise libpq would gather the whole payload, and move it up at each send.
+            while server.connection.pgconn.flush():
+                select.select([], [server.connection], [])
 
 
 def send_second(server: Server, traffic: Traffic, expressways: int, second: int) -> None:

@@ -22,7 +22,7 @@ FEET_PER_REPORT_AT_1_MPH = 44
 LONGEST_TRIP_FEET = 20 * SEGMENT_FEET
 JAM_SEGMENTS = 10  # jams alternate with as many free segments
 JAM_MPH, FREE_MPH = range(5, 31), range(40, 71)
-ACCIDENT_EVERY_SECONDS, ACCIDENT_REPORTS = 300, 10
+ACCIDENT_EVERY_SECONDS, ACCIDENT_REPORTS = 300, 8
 PARKED_VEHICLES = 6000  # so many trips end before a vehicle sets out again
 ENTRANCE, EXIT = 0, 4
 POSITION, BALANCE = 0, 2
@@ -63,16 +63,16 @@ class Expressway:
     def number(self, n: int) -> int:
         return (n * ORIGINALS + self.original) * COPIES
 
-    def set_out(self, feet: int, length: float) -> Vehicle:
+    def set_out(self, feet: int, length: float, lane: int = ENTRANCE) -> Vehicle:
         end = feet + int(length * LONGEST_TRIP_FEET)
-        return Vehicle(self.parked.popleft(), self.rng.getrandbits(1), feet, end, ENTRANCE)
+        return Vehicle(self.parked.popleft(), self.rng.getrandbits(1), feet, end, lane)
 
     def under_way(self) -> Vehicle:
         """One is likelier to be found where it is slow, and with little of its trip left."""
         while True:
             feet = self.rng.randrange(ROAD_FEET)
             if self.rng.random() * sum(speeds_at(feet)) / len(speeds_at(feet)) < JAM_MPH.start:
-                return self.set_out(feet, self.rng.triangular(0, 1, 0))
+                return self.set_out(feet, self.rng.triangular(0, 1, 0), self.rng.randint(1, 3))
 
     def crash(self, vehicles: list[Vehicle]) -> None:
         """The two nearest each other in one direction stop at one place."""
@@ -90,7 +90,7 @@ class Expressway:
         xway = self.original * COPIES
         fields = [FIELDS] + [4, -1] * FIELDS
         rows = []
-        if time % ACCIDENT_EVERY_SECONDS == REPORT_SECONDS:
+        if time % ACCIDENT_EVERY_SECONDS == 0:
             self.crash(vehicles)
         for n in range(BALANCE_REQUESTS_PER_SECOND):
             qid = self.number(time * BALANCE_REQUESTS_PER_SECOND + n)
