@@ -4,6 +4,7 @@
 #include "catalog/pg_type.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 
 #include "engine/archive.h"
 
@@ -32,6 +33,13 @@ type_is_plain_bytes(Oid type, bool by_value)
 	}
 }
 
+static void
+require_sound(bool condition)
+{
+	if (unlikely(!condition))
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("checkpoint block is malformed")));
+}
+
 /* Leaves the plain bytes in "block". */
 void
 archive_split_block(StringInfo block, StringInfo values)
@@ -40,8 +48,7 @@ archive_split_block(StringInfo block, StringInfo values)
 	int plain;
 
 	memcpy(&plain, block->data + end, sizeof(int));
-	if (plain < 0 || plain > end)
-		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("checkpoint block is malformed")));
+	require_sound(plain >= 0 && plain <= end);
 	resetStringInfo(values);
 	appendBinaryStringInfoNT(values, block->data + plain, end - plain);
 	block->len = plain;
@@ -106,6 +113,66 @@ archive_open(Archive *archive, bool loading, ArchiveTransfer transfer, void *arg
 	*archive = (Archive){.loading = loading, .transfer = transfer, .arg = arg};
 	initStringInfo(&archive->bytes);
 	initStringInfo(&archive->values);
+	initStringInfo(&archive->block);
+}
+
+/*
+ * State is mostly small numbers in wide fields. So each eight bytes are stored as a mask of those
+ * that are not zero, and then those. Their number comes first.
+ */
+static void
+squeeze(StringInfo bytes, StringInfo squeezed)
+{
+	int size = bytes->len;
+
+	appendBinaryStringInfoNT(bytes, (char *) &(uint64){0}, sizeof(uint64));
+	resetStringInfo(squeezed);
+	appendBinaryStringInfoNT(squeezed, (char *) &size, sizeof(int));
+	enlargeStringInfo(squeezed, (size / 8 + 1) * 9);
+
+	const uint8 *source = (uint8 *) bytes->data;
+	uint8 *next = (uint8 *) squeezed->data + squeezed->len;
+
+	for (const uint8 *end = source + size; source < end; source += 8)
+	{
+		uint8 *mask = next++;
+		uint8 present = 0;
+		uint64 word;
+
+		memcpy(&word, source, sizeof(word));
+		for (int i = 0; word != 0; i++, word >>= 8)
+		{
+			*next = (uint8) word;
+			present |= ((uint8) word != 0) << i;
+			next += (uint8) word != 0;
+		}
+		*mask = present;
+	}
+	squeezed->len = (int) ((char *) next - squeezed->data);
+}
+
+static void
+expand(StringInfo squeezed, StringInfo bytes)
+{
+	const uint8 *next = (uint8 *) squeezed->data + sizeof(int);
+	const uint8 *end = (uint8 *) squeezed->data + squeezed->len;
+	int size;
+
+	require_sound(next <= end);
+	memcpy(&size, squeezed->data, sizeof(int));
+	require_sound(size >= 0 && (Size) size <= ARCHIVE_BLOCK_BYTES);
+	resetStringInfo(bytes);
+	enlargeStringInfo(bytes, size + 8);
+	for (int done = 0; done < size; done += 8)
+	{
+		uint64 word = 0;
+
+		require_sound(next < end && pg_number_of_ones[*next] < end - next);
+		for (uint32 present = *next++; present != 0; present &= present - 1)
+			word |= (uint64) *next++ << 8 * pg_rightmost_one_pos32(present);
+		memcpy(bytes->data + done, &word, sizeof(word));
+	}
+	bytes->len = size;
 }
 
 static void
@@ -114,12 +181,14 @@ next_block(Archive *archive)
 	CHECK_FOR_INTERRUPTS();
 	if (archive->loading)
 	{
-		archive->transfer(&archive->bytes, archive->arg);
-		archive_split_block(&archive->bytes, &archive->values);
+		archive->transfer(&archive->block, archive->arg);
+		archive_split_block(&archive->block, &archive->values);
+		expand(&archive->block, &archive->bytes);
 		return;
 	}
-	archive_join_block(&archive->bytes, &archive->values);
-	archive->transfer(&archive->bytes, archive->arg);
+	squeeze(&archive->bytes, &archive->block);
+	archive_join_block(&archive->block, &archive->values);
+	archive->transfer(&archive->block, archive->arg);
 	resetStringInfo(&archive->bytes);
 	resetStringInfo(&archive->values);
 	archive->filled = 0;
@@ -132,6 +201,7 @@ archive_close(Archive *archive)
 		next_block(archive);
 	pfree(archive->bytes.data);
 	pfree(archive->values.data);
+	pfree(archive->block.data);
 }
 
 void

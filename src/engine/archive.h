@@ -17,13 +17,14 @@
 /* Saving: stores the block. Loading: replaces it with the next one. */
 typedef void (*ArchiveTransfer)(StringInfo block, void *arg);
 
-/* A block has plain bytes, then values, then the number of plain bytes. */
+/* A block has plain bytes, squeezed, then values, then the size of the former. */
 typedef struct Archive
 {
 	bool loading;
 	StringInfoData bytes;
 	StringInfoData values;
-	Size filled; /* while saving; a row in a chunk counts as a byte at least */
+	StringInfoData block; /* as it is stored */
+	Size filled;		  /* while saving; a row in a chunk counts as a byte at least */
 	ArchiveTransfer transfer;
 	void *arg;
 } Archive;

@@ -17,6 +17,12 @@
 #define CHECKPOINT_MIN_WORK_US (5 * USECS_PER_SEC)
 #define CHECKPOINT_BYTES_PER_WORK_US 50
 
+/* After a long one the queries get time to catch up, so that the delays do not add up. */
+#define LONG_CHECKPOINT_US 250000
+#define CHECKPOINT_RESPITE 2
+
+static TimestampTz respite_end;
+
 static void
 stride_body(Cohort *cohort, Stride *stride)
 {
@@ -94,8 +100,9 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 	if (wanted && (input >= cohort->checkpoint_bytes ||
 				   round->started - cohort->checkpoint_time >= CHECKPOINT_MAX_DELAY_US))
 		return true;
-	return round->checkpoint ||
-		   (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * size) ||
+	if (round->checkpoint || round->started < respite_end)
+		return round->checkpoint;
+	return (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * size) ||
 		   cohort->unsaved_work >= Max(CHECKPOINT_MIN_WORK_US, size / CHECKPOINT_BYTES_PER_WORK_US);
 }
 
@@ -121,10 +128,16 @@ static void
 take_checkpoint(Runner *runner, const Round *round)
 {
 	Cohort *cohort = runner->pipeline->cohort;
+	TimestampTz start = GetCurrentTimestamp();
 	ListCell *cell;
 
 	if (!runner_attempt(runner, round, checkpoint_body, NULL))
 		return;
+
+	int64 duration = GetCurrentTimestamp() - start;
+
+	if (duration >= LONG_CHECKPOINT_US)
+		respite_end = start + (1 + CHECKPOINT_RESPITE) * duration;
 	cohort->checkpoint_time = round->started;
 	cohort->unsaved_work = 0;
 	cohort->bytes_at_checkpoint = cohort->feed->bytes_read;
