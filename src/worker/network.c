@@ -343,7 +343,7 @@ network_advance(Runner *runner, const Round *round)
 {
 	Cohort *cohort = runner->pipeline != NULL ? runner->pipeline->cohort : NULL;
 
-	if (cohort != NULL && cohort->last_round == round->number)
+	if (runner->pipeline != NULL && cohort->last_round == round->number)
 		return;
 
 	Round own = round_for(runner, round);

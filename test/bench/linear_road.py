@@ -148,7 +148,7 @@ def check(server: Server, traffic: Traffic, expressways: int, seconds: int) -> N
         )
         if rows != expected_rows:
             raise WrongResult(f"{name} has {rows} rows; plain SQL has {expected_rows}")
-    print(f"\nExpressways {', '.join(map(str, sample))} match plain SQL.")
+    print(f"\nThe answers match plain SQL, row for row on expressways {list(sample)}.")
 
 
 def measure(server: Server, traffic: Traffic, arguments: argparse.Namespace, timed: range) -> None:
