@@ -54,6 +54,8 @@ def run_pytest(*prefix: str, path: str = "test") -> Result:
     with tempfile.TemporaryDirectory() as directory:
         report = Path(directory, "report.xml")
         command = [*prefix, "pytest", "--quiet", f"--junitxml={report}", path]
+        # Much of a test's time is spent waiting for a server to start or to flush.
+        command += [] if prefix else ["--numprocesses=3"]
         outcomes, output = run(command, shown=not prefix)
         cases = ElementTree.parse(report).iter("testcase") if report.exists() else []
     return Result(outcomes | Counter(map(pytest_outcome, cases)), output)

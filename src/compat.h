@@ -87,6 +87,8 @@ typedef RangeTblEntry Permissions;
 	.copy_function = dshash_memcpy
 #define is_set_expression(command) ((command)->subtype == AT_SetExpression)
 #define is_json_query(node) IsA(node, JsonExpr)
+#define json_query_operands(node)                                                                  \
+	list_make2(((JsonExpr *) (node))->formatted_expr, ((JsonExpr *) (node))->path_spec)
 
 /* 1 for infinity, -1 for -infinity, else 0. */
 #define interval_infinity(interval) (INTERVAL_IS_NOEND(interval) - INTERVAL_IS_NOBEGIN(interval))
@@ -102,6 +104,7 @@ typedef RangeTblEntry Permissions;
 #define DSHASH_BYTE_KEYS .compare_function = dshash_memcmp, .hash_function = dshash_memhash
 #define is_set_expression(command) false
 #define is_json_query(node) false
+#define json_query_operands(node) NIL
 #define interval_infinity(interval) 0
 #define disable_transaction_timeout() ((void) 0)
 #endif

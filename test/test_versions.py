@@ -52,10 +52,6 @@ def check_against_plain_select(db, columns, rows, select):
         case(16, "SELECT k, any_value(k * 2) FROM {s} GROUP BY k"),
         case(16, "SELECT k + 1_000 + 0x10 AS k FROM (SELECT * FROM {s})"),
         case(17, "SELECT JSON_VALUE(j, '$.a' RETURNING int) FROM {s}"),
-        pytest.param(
-            "SELECT JSON_VALUE(j, '$.a' RETURNING int DEFAULT -1 ON EMPTY) FROM {s}",
-            marks=[since(17), pytest.mark.xfail(reason="a NULL document can get the DEFAULT")],
-        ),
         case(17, "SELECT JSON_QUERY(j, '$.*' WITH WRAPPER), count(*) FROM {s} GROUP BY 1"),
         case(17, "SELECT id FROM {s} WHERE JSON_EXISTS(j, '$.a ? (@ > $k)' PASSING k AS k)"),
         case(17, "SELECT JSON_SCALAR(k), JSON_SERIALIZE(j::json), JSON(j::text) FROM {s}"),
@@ -65,6 +61,15 @@ def check_against_plain_select(db, columns, rows, select):
 def test_query_tree(db, select):
     rows = ["""1, '{"a": 5}'""", "2, '[1]'", "2, NULL", """3, '{"a": 1}'""", "NULL, '{}'", "1, '7'"]
     check_against_plain_select(db, "k int, j jsonb", rows, select)
+
+
+@since(17)
+def test_a_null_document_does_not_take_the_default_of_the_row_before(db):
+    db.run("CREATE TABLE s (j jsonb) USING stream")
+    db.create_query("q", "SELECT JSON_VALUE(j, '$.a' RETURNING int DEFAULT -1 ON EMPTY) FROM s")
+    db.run("""INSERT INTO s VALUES ('{}'), (NULL), ('{"a": 5}')""")
+    db.sync()
+    assert db.column("TABLE q") == [-1, None, 5]
 
 
 @since(17)

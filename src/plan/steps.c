@@ -8,6 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "plan/planner.h"
 
 typedef struct Binding
@@ -90,6 +91,32 @@ take_bindable(List *columns, List **conjuncts)
 	return taken;
 }
 
+/* Given a NULL, the server's evaluator applies the ON EMPTY or ON ERROR of the row before. */
+static Node *
+null_on_null_operand(Node *json_query)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	ListCell *cell;
+
+	foreach(cell, json_query_operands(json_query))
+	{
+		NullTest *test = makeNode(NullTest);
+		CaseWhen *when = makeNode(CaseWhen);
+
+		test->arg = lfirst(cell);
+		test->nulltesttype = IS_NULL;
+		when->expr = (Expr *) test;
+		when->result = (Expr *) makeNullConst(exprType(json_query), exprTypmod(json_query),
+											  exprCollation(json_query));
+		choice->args = lappend(choice->args, when);
+	}
+	choice->casetype = exprType(json_query);
+	choice->casecollid = exprCollation(json_query);
+	choice->defresult = (Expr *) json_query;
+	choice->location = exprLocation(json_query);
+	return (Node *) choice;
+}
+
 static Node *
 bind_columns(Node *node, Binding *binding)
 {
@@ -113,7 +140,8 @@ bind_columns(Node *node, Binding *binding)
 		refuse(binding->planner, exprLocation(node),
 			   IsA(node, SubLink) ? "a subquery in this place" : "this reference",
 			   "Compute the value in a subquery in FROM.");
-	return expression_tree_mutator(node, bind_columns, binding);
+	node = expression_tree_mutator(node, bind_columns, binding);
+	return is_json_query(node) ? null_on_null_operand(node) : node;
 }
 
 /* Replaces each part of an expression that there is a column for. */
