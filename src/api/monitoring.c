@@ -186,10 +186,10 @@ SQL_FUNCTION(stream_worker_status)
 
 	return result_row(
 		fcinfo,
-		(Datum[]){
-			Int32GetDatum(seen.worker_pid),
-			text_or_zero(seen.worker_pid != 0 ? task_name(activity->task) : absence),
-			ObjectIdGetDatum(may_monitor(activity->query) ? activity->query : InvalidOid),
-			activity->task != TASK_NONE ? interval_of(GetCurrentTimestamp() - activity->since) : 0,
-			Int64GetDatum(seen.committed_bytes - seen.processed_bytes), Int64GetDatum(memory)});
+		(Datum[]){Int32GetDatum(seen.worker_pid),
+				  text_or_zero(seen.worker_pid != 0 ? task_name(activity->task) : absence),
+				  ObjectIdGetDatum(may_monitor(activity->query) ? activity->query : InvalidOid),
+				  activity->task != TASK_NONE ? interval_of(GetCurrentTimestamp() - activity->since)
+											  : 0,
+				  Int64GetDatum(database_backlog(&seen)), Int64GetDatum(memory)});
 }

@@ -13,6 +13,9 @@
 
 #define MAX_DATABASES 1024
 
+/* A nap lets small commits collect. This much input is worth a round already. */
+#define MAX_NAP_BACKLOG ((int64) 256 * 1024)
+
 /* A transaction between its ticket and its end. */
 typedef struct Committer
 {
@@ -93,5 +96,12 @@ extern void database_wake_worker(Database *database);
 extern void database_interrupt_query(Database *database, Oid query);
 extern void database_wait(Database *database, long timeout_ms, const char *event);
 extern void wake_launcher(void);
+
+/* The caller holds the mutex, or a copy. */
+static inline int64
+database_backlog(const Database *database)
+{
+	return database->committed_bytes - database->processed_bytes;
+}
 
 #endif

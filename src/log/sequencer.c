@@ -184,7 +184,7 @@ sequencer_return_ticket(bool committed)
 		own_last_commit = own_ticket;
 	}
 
-	bool wake = !database->napping;
+	bool wake = !database->napping || database_backlog(database) > MAX_NAP_BACKLOG;
 
 	SpinLockRelease(&database->mutex);
 	own_ticket = own_bytes = 0;

@@ -290,7 +290,7 @@ nap_length(uint64 commits)
 
 /*
  * Says whether to sleep, by what has happened since the round began: waits within the round may
- * have swallowed the latch. During a nap, commits do not wake the worker.
+ * have swallowed the latch. During a nap, small commits do not wake the worker.
  */
 static bool
 prepare_to_sleep(bool nap)
@@ -306,6 +306,7 @@ prepare_to_sleep(bool nap)
 				   database->mock_time != seen->mock_time;
 	bool has_input = database->tickets_returned != scheduler.tickets_returned;
 
+	nap &= database_backlog(database) <= MAX_NAP_BACKLOG;
 	database->napping = nap;
 	SpinLockRelease(&database->mutex);
 	return !awaited && (nap || !has_input) && !InterruptPending && !ConfigReloadPending;
