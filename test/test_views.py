@@ -124,8 +124,10 @@ def test_cursors_of_many_ages_keep_their_rows(db, counts):
         assert reader.bag(f"FETCH ALL a{age}") == reader.bag(f"FETCH ALL b{age}") == expected
 
 
-def test_rows_of_every_width_and_number_of_copies(db):
-    columns = "(n int, b bool, i2 int2, i8 int8, o oid, t text, u uuid, a float8[], d interval)"
+@pytest.mark.parametrize("window", ["Rows {}", "Partition By one Rows {} Range 1 Hour"])
+def test_rows_of_every_width_and_number_of_copies(db, window):
+    columns = """(n int, b bool, i2 int2, i8 int8, o oid, t text, u uuid, a float8[], d interval,
+        one int DEFAULT 1)"""
     db.run(f"CREATE TABLE plain {columns}; CREATE TABLE s {columns} USING stream")
     db.run("""INSERT INTO plain
         SELECT n, nullif(n % 3, 2)::bool, (1::int2 << n % 16) # -(n % 2)::int2,
@@ -135,7 +137,7 @@ def test_rows_of_every_width_and_number_of_copies(db):
         FROM generate_series(0, 300) n,
              generate_series(1, CASE WHEN n BETWEEN 253 AND 257 THEN n ELSE 1 END)""")
     size = db.value("SELECT count(*) FROM plain")
-    db.create_query("recent", f"SELECT * FROM s [Rows {size}]")
+    db.create_query("recent", f"SELECT * FROM s [{window.format(size)}]")
     text = "SELECT r::text FROM {} r"
     for order in "n", "n DESC":
         db.run(f"INSERT INTO s SELECT * FROM plain ORDER BY {order}")
