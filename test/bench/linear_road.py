@@ -130,7 +130,7 @@ def print_response_times(server: Server, heard: Heard, due: dict[int, float]) ->
 
 
 def check(server: Server, traffic: Traffic, expressways: int, seconds: int) -> None:
-    """The last expressways must match plain SQL row for row, and the rest in their number of rows."""
+    """The last expressways must match plain SQL row for row, and all in their number of rows."""
     sample = range(expressways)[-ORIGINALS:]
     server.execute("SET work_mem = '256MB'")
     server.execute("CREATE TEMP TABLE input (LIKE input)")
