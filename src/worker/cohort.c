@@ -12,6 +12,9 @@
 #define FLUSH_SPACING 20
 #define MAX_FLUSH_DELAY_US 500000
 
+/* The search for the member that is running takes about this many steps for each watch. */
+#define MEMBERS_PER_WATCH 16
+
 typedef struct Watch
 {
 	Cohort *cohort;
@@ -46,10 +49,11 @@ watch_memory(void *arg)
 {
 	Cohort *cohort = arg;
 	int count = list_length(cohort->members);
+	bool searches = count > 1 && cohort->next_watched % (1 + count / MEMBERS_PER_WATCH) == 0;
 	ListCell *cell;
 
 	check_memory(list_nth(cohort->members, (int) (cohort->next_watched++ % count)));
-	foreach(cell, count > 1 ? cohort->members : NIL)
+	foreach(cell, searches ? cohort->members : NIL)
 		if (cohort_blames(cohort, lfirst(cell)))
 		{
 			check_memory(lfirst(cell));

@@ -163,6 +163,7 @@ allow_skipping(Pipeline *pipeline)
 static void
 update_counters(Pipeline *pipeline)
 {
+	pipeline->memory_bytes = pipeline_memory(pipeline);
 	for (int i = 0; i < list_length(pipeline->plan->steps); i++)
 	{
 		const Meter *meter = list_nth(pipeline->meters, i);

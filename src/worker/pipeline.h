@@ -20,6 +20,7 @@ struct Pipeline
 	List *meters;			/* of each step, and then of the result */
 	Operator **operators;	/* the last of each step */
 	StepCounters *counters; /* in shared memory, by step */
+	int64 memory_bytes;		/* as of the same time */
 	ViewStore *view;		/* NULL for a stream */
 	OutputWriter output;
 	bool has_output; /* in the last stride */

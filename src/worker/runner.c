@@ -97,7 +97,7 @@ runner_publish(const Runner *runner)
 		status.recovers = runner->recovers;
 		status.has_caught_up = status.position >= runner->ready_at;
 		status.rows_in = pipeline->cohort->feed->state.rows;
-		status.memory_bytes = pipeline_memory(pipeline);
+		status.memory_bytes = pipeline->memory_bytes;
 		status.counters = arena_shared_pointer(pipeline->counters);
 		status.nsteps = list_length(pipeline->plan->steps);
 	}
