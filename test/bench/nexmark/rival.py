@@ -38,9 +38,11 @@ class Rival:
         # On a tiny input, chance can make the difference nothing.
         return tuning, max(gross - self._start_up(name, tuning), gross / 10)
 
-    def least_heap_mb(self, name: str, tuning: str, best: float) -> int:
+    def least_heap_mb(self, name: str, tuning: str) -> int:
         """By bisection, each time in a new JVM that gets three runs to reach the speed."""
-        allowed = TOLERANCE * (best + self._start_up(name, tuning))
+        # The time to match is a new JVM's too, or warming up would pass for a lack of memory.
+        with running_flink(self._jars) as flink:
+            allowed = TOLERANCE * min(flink.seconds(name, tuning, self._tables) for _ in range(3))
         heaps = [*SMALLER_HEAPS_MB, HEAP_MB]
         first = bisect.bisect(
             SMALLER_HEAPS_MB, False, key=lambda heap: self._is_enough(heap, name, tuning, allowed)

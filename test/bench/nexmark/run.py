@@ -102,7 +102,7 @@ def main(words: list[str]) -> None:
                     ratios[mode][name] = theirs / seconds[mode]
                 seconds["Flink"] = theirs
                 if arguments.flink_heap:
-                    heap = rival.least_heap_mb(name, tuning, theirs)
+                    heap = rival.least_heap_mb(name, tuning)
                     cells["Flink MB"] = f"{heap:,}"
                     ratios["memory"][name] = peak / heap
                 cells |= {f"× {what}": f"{ratios[what][name]:.2f}" for what in ratios}
