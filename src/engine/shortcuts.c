@@ -5,6 +5,7 @@
 #include "common/int.h"
 #include "utils/builtins.h"
 
+#include "compat.h"
 #include "engine/aggregates/decimal.h"
 #include "engine/shortcuts.h"
 
