@@ -192,6 +192,43 @@ def test_end_marker_that_starts_with_the_delimiter(db, twins):
     assert is_accepted(db, "FROM STDIN (FORMAT csv, DELIMITER '\\')", b"a\\b\n\\.\nc\\d\n")
 
 
+@pytest.mark.parametrize("options", ["FORMAT text", "FORMAT csv, HEADER MATCH", "ENCODING 'SJIS'"])
+def test_odd_lines(db, twins, options):
+    twins("a text")
+    odd = [b"\\.", b"b\\.", b"\\.b", b"", b"b\\", b"\\N", b"\0", b"\x95\\", b"\x95", b"\r", b'"']
+    accepted = {
+        is_accepted(db, f"FROM STDIN ({options})", ending.join([b"a", b"b", line, *rest]))
+        for ending in [b"\n", b"\r\n", b"\r"]
+        for line in odd
+        for rest in [[], [b"c", b""]]
+    }
+    assert accepted == {True, False}
+
+
+@pytest.mark.parametrize("bad_line, lines", [(2, "1 to 256"), (300, "257 to 300")])
+def test_refused_time_is_among_the_lines_named(db, bad_line, lines):
+    db.run("CREATE TABLE s (at bigint) USING stream WITH (time_column = 'at')")
+    data = "".join("\\N\n" if line == bad_line else f"{line}\n" for line in range(1, 301))
+    state, _, context = outcome(db, "s", "FROM STDIN", data, "NONE")
+    assert (state, context) == ("23502", f"COPY s, lines {lines}")
+
+
+def test_read_only_transaction_and_cancellation(db, twins):
+    twins("a int CHECK (a < 3 OR pg_cancel_backend(pg_backend_pid()) AND pg_sleep(9) IS NULL)")
+    assert not is_accepted(db, "FROM STDIN", b"1\n2\n3\n")
+    assert is_accepted(db, "FROM STDIN", b"1\n2\n")
+    db.run("SET default_transaction_read_only = on")
+    assert not is_accepted(db, "FROM STDIN", b"1\n2\n")
+    db.run("RESET default_transaction_read_only")
+
+
+@pytest.mark.parametrize("option, since", [("DEFAULT 'x'", 16), ("ON_ERROR ignore", 17)])
+def test_options_of_later_versions(db, twins, option, since):
+    twins("a int DEFAULT 7")
+    known = db.conn.info.server_version >= since * 10000
+    assert is_accepted(db, f"FROM STDIN ({option})", b"1\n2\nx\n4\n") == known
+
+
 ROWS = b"1\t2\n3\t4\n5\t\\N\n"
 SKIP = """CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
           CREATE TRIGGER skip BEFORE INSERT ON s FOR EACH ROW EXECUTE FUNCTION skip()"""
@@ -215,6 +252,11 @@ PARTITION = """CREATE TABLE whole (LIKE s) PARTITION BY RANGE (a);
         (", c int", "", "(a, b) FROM STDIN", True),
         (", c int DEFAULT 7", "", "(a, b) FROM STDIN", True),
         (", c int GENERATED ALWAYS AS (a + b) STORED", "", "FROM STDIN", True),
+        (", c int GENERATED ALWAYS AS IDENTITY", "", "(a, b) FROM STDIN", True),
+        (", c known", "", "(a, b) FROM STDIN", True),
+        (", c int NOT NULL", "", "(a, b) FROM STDIN", False),
+        (", CHECK (s::text <> '(3,4)')", "", "FROM STDIN", False),
+        ("", "", "FROM STDIN (FREEZE)", False),
         (", CHECK (a < 3)", "", "FROM STDIN", False),
         ("", SKIP, "FROM STDIN", True),
         ("", PARTITION, "FROM STDIN", False),

@@ -32,6 +32,7 @@ typedef struct Load
 	ResultRelInfo *target;
 	TupleDesc desc; /* a copy, which slots need not pin */
 	TupleTableSlot *slots[PENDING_ROWS];
+	uint64 lines[PENDING_ROWS]; /* where each ends in the input */
 	int pending;
 	uint64 inserted;
 	uint64 inserted_bytes;
@@ -55,15 +56,29 @@ next_slot(Load *load)
 	return *slot;
 }
 
+/* The stream may refuse any of the pending rows for its time, not just the one read last. */
+static void
+name_pending_lines(void *arg)
+{
+	const Load *load = arg;
+
+	errcontext("COPY %s, lines %llu to %llu", load->input->cur_relname,
+			   (unsigned long long) load->lines[0],
+			   (unsigned long long) load->lines[load->pending - 1]);
+}
+
 static void
 insert_pending(Load *load)
 {
+	ErrorContextCallback *reading = error_context_stack;
+	ErrorContextCallback inserting = {reading->previous, name_pending_lines, load};
+
 	if (load->pending == 0)
 		return;
-	/* An error is not about the line that was read last. */
-	load->input->line_buf_valid = false;
+	error_context_stack = &inserting;
 	table_multi_insert(load->input->rel, load->slots, load->pending, load->executor->es_output_cid,
 					   0, NULL);
+	error_context_stack = reading;
 	load->inserted += load->pending;
 	load->inserted_bytes = load->input->bytes_processed;
 	load->pending = 0;
@@ -83,6 +98,7 @@ load_rows(Load *load)
 		CHECK_FOR_INTERRUPTS();
 		if (has_constraints)
 			ExecConstraints(load->target, slot, load->executor);
+		load->lines[load->pending] = load->input->cur_lineno;
 		if (++load->pending == PENDING_ROWS ||
 			load->input->bytes_processed - load->inserted_bytes > PENDING_BYTES)
 			insert_pending(load);

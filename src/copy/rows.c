@@ -185,6 +185,11 @@ static bool
 read_plain_line(RowReader *reader, TupleTableSlot *slot)
 {
 	CopyFromState input = reader->input;
+
+	/* Each line would search the whole buffer in vain. */
+	if (input->eol_type == EOL_CR)
+		return false;
+
 	const char *line = input->input_buf + input->input_buf_index;
 	const char *end = memchr(line, '\n', INPUT_BUF_BYTES(input));
 	bool has_return = end != NULL && end > line && end[-1] == '\r';
