@@ -8,19 +8,11 @@
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
+#include "engine/hash_index.h"
 #include "engine/key_numbers.h"
-#include "engine/prefetch.h"
 #include "engine/row_set.h"
 
 #define PAGE_RECORDS 512 /* a memory context would round a smaller page up to a power of two */
-#define FIRST_BUCKETS 16
-#define MAX_BUCKETS ((uint32) 1 << 31)
-
-typedef struct Bucket
-{
-	uint32 hash;
-	uint32 record; /* counted from 1; 0 in an empty bucket */
-} Bucket;
 
 typedef struct RecordHeader
 {
@@ -36,9 +28,7 @@ struct RowSet
 	Column *columns;	 /* room for row_set_enter_key() */
 	Size payload_size;
 	Size record_size;
-	Bucket *buckets;
-	uint32 mask;
-	uint32 count;
+	HashIndex index;
 	uint32 records; /* in use or free */
 	uint32 first_free;
 	char **pages;
@@ -74,8 +64,7 @@ row_set_create(Key *key, Size payload_size)
 	set->payload_size = MAXALIGN(payload_size);
 	set->record_size = set->payload_size + MAXALIGN(offsetof(RecordHeader, nulls) +
 													key->ncolumns * (sizeof(Datum) + sizeof(bool)));
-	set->buckets = palloc0(sizeof(Bucket) * FIRST_BUCKETS);
-	set->mask = FIRST_BUCKETS - 1;
+	hash_index_init(&set->index);
 	set->pages = palloc(sizeof(char *));
 	set->context = CurrentMemoryContext;
 	return set;
@@ -84,35 +73,7 @@ row_set_create(Key *key, Size payload_size)
 int64
 row_set_count(const RowSet *set)
 {
-	return set->count;
-}
-
-static void
-place(RowSet *set, Bucket bucket)
-{
-	uint32 position = bucket.hash & set->mask;
-
-	while (set->buckets[position].record != 0)
-		position = (position + 1) & set->mask;
-	set->buckets[position] = bucket;
-}
-
-static void
-grow_index(RowSet *set)
-{
-	Bucket *previous = set->buckets;
-	Size count = (Size) set->mask + 1;
-
-	if (count == MAX_BUCKETS)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("a continuous query cannot hold more than %u keys", set->count)));
-	set->buckets = MemoryContextAllocExtended(set->context, sizeof(Bucket) * count * 2,
-											  MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
-	set->mask = count * 2 - 1;
-	for (Size i = 0; i < count; i++)
-		if (previous[i].record != 0)
-			place(set, previous[i]);
-	pfree(previous);
+	return set->index.count;
 }
 
 static uint32
@@ -140,17 +101,13 @@ take_free_record(RowSet *set)
 static char *
 add_record(RowSet *set, uint32 hash)
 {
-	if (set->count >= set->mask / 8 * 5)
-		grow_index(set);
-
 	uint32 number = take_free_record(set);
 	char *record = record_at(set, number);
 
 	memset(record, 0, set->record_size);
 	header_of(set, record)->link = hash;
 	header_of(set, record)->in_use = true;
-	place(set, (Bucket){hash, number});
-	set->count++;
+	hash_index_add(&set->index, hash, number);
 	return record;
 }
 
@@ -194,15 +151,11 @@ record_matches(const RowSet *set, const char *record, const Batch *batch, int ro
 static inline char *
 probe(const RowSet *set, uint32 hash, const Batch *batch, int row)
 {
-	for (uint32 position = hash & set->mask;; position = (position + 1) & set->mask)
-	{
-		Bucket bucket = set->buckets[position];
-
-		if (bucket.record == 0)
-			return NULL;
-		if (bucket.hash == hash && record_matches(set, record_at(set, bucket.record), batch, row))
-			return record_at(set, bucket.record);
-	}
+	for (HashSlot *slot = hash_index_find(&set->index, hash); slot != NULL;
+		 slot = hash_index_next(&set->index, slot))
+		if (record_matches(set, record_at(set, slot->record), batch, row))
+			return record_at(set, slot->record);
+	return NULL;
 }
 
 void *
@@ -253,18 +206,16 @@ prefetch(const RowSet *set, const Batch *batch, int from, int count, uint32 *has
 	for (int i = 0; i < count; i++)
 	{
 		hashes[i] = key_hash_row(set->key, batch, from + i);
-		prefetch_memory(&set->buckets[hashes[i] & set->mask]);
+		hash_index_prefetch(&set->index, hashes[i]);
 	}
 	for (int i = 0; i < count && count > 1; i++)
 	{
-		uint32 position = hashes[i] & set->mask;
+		const HashSlot *slot = hash_index_find(&set->index, hashes[i]);
 
-		while (set->buckets[position].record != 0 && set->buckets[position].hash != hashes[i])
-			position = (position + 1) & set->mask;
-		if (set->buckets[position].record == 0)
+		if (slot == NULL)
 			continue;
-		prefetch_memory(record_at(set, set->buckets[position].record));
-		prefetch_memory(header_of(set, record_at(set, set->buckets[position].record)));
+		prefetch_memory(record_at(set, slot->record));
+		prefetch_memory(header_of(set, record_at(set, slot->record)));
 	}
 }
 
@@ -313,30 +264,14 @@ row_set_next(const RowSet *set, uint32 *cursor)
 	return NULL;
 }
 
-/* Empties a bucket, and moves back those that probed past it. */
-static void
-vacate(RowSet *set, uint32 hole)
-{
-	for (uint32 next = (hole + 1) & set->mask; set->buckets[next].record != 0;
-		 next = (next + 1) & set->mask)
-	{
-		if (((next - set->buckets[next].hash) & set->mask) >= ((next - hole) & set->mask))
-		{
-			set->buckets[hole] = set->buckets[next];
-			hole = next;
-		}
-	}
-	set->buckets[hole].record = 0;
-}
-
 void
 row_set_remove(RowSet *set, void *payload)
 {
 	RecordHeader *header = header_of(set, payload);
-	uint32 position = header->link & set->mask;
+	HashSlot *slot = hash_index_find(&set->index, header->link);
 
-	while (record_at(set, set->buckets[position].record) != payload)
-		position = (position + 1) & set->mask;
+	while (record_at(set, slot->record) != payload)
+		slot = hash_index_next(&set->index, slot);
 	if (set->numbers != NULL)
 		key_numbers_use(set->numbers, row_set_key(set, payload), -1);
 	for (int i = 0; i < set->key->ncolumns; i++)
@@ -344,9 +279,8 @@ row_set_remove(RowSet *set, void *payload)
 			pfree(DatumGetPointer(values_of(set, payload)[i]));
 	header->in_use = false;
 	header->link = set->first_free;
-	set->first_free = set->buckets[position].record;
-	set->count--;
-	vacate(set, position);
+	set->first_free = slot->record;
+	hash_index_remove(&set->index, slot);
 }
 
 RowValues
@@ -401,7 +335,7 @@ row_set_persist(RowSet *set, Archive *archive, PayloadPersister persist, void *a
 {
 	Datum *values = palloc0(sizeof(Datum) * set->key->ncolumns);
 	bool *nulls = palloc0(set->key->ncolumns);
-	uint32 count = set->count;
+	uint32 count = set->index.count;
 	uint32 cursor = 0;
 
 	archive_field(archive, count);
