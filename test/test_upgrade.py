@@ -181,7 +181,8 @@ def test_unknown_format_stops_the_query(db, what, kind):
     db.checkpoint()
     db.run("INSERT INTO s VALUES (2)")
     db.sync()
-    for old in db.column("SELECT data FROM stream.log WHERE kind = %s", kind):
+    db.run("UPDATE stream.log SET clock = 99 WHERE kind = 'k' AND kind = %s", kind)
+    for old in db.column("SELECT data FROM stream.log WHERE kind = 'c' AND kind = %s", kind):
         new = bytes([99]) + old[1:]
         put = "UPDATE stream.log SET data = %s, checksum = %s WHERE data = %s"
         db.run(put, new, log_checksum(new), old)

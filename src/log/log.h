@@ -55,7 +55,7 @@ typedef enum LogKind
 	LOG_LATE_ROW = 'l',
 	LOG_ERROR = 'e',
 
-	/* A block of a query's state, keyed by the version of its definition. */
+	/* A block of a query's state, keyed by its definition's version. "clock" is its format. */
 	LOG_CHECKPOINT = 'k',
 
 	/* Where that state stands in the input numbered "part": at "written_at", or at seq "spill". */

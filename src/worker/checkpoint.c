@@ -70,11 +70,8 @@ static void
 persist(Feed *feed, List *meters, bool loading, ArchiveTransfer transfer, void *arg)
 {
 	Archive archive;
-	int32 version = CHECKPOINT_VERSION;
 
 	archive_open(&archive, loading, transfer, arg);
-	archive_field(&archive, version);
-	check_format("checkpoint", version, CHECKPOINT_VERSION);
 	archive_field(&archive, feed->state);
 	for (int i = 0; i < feed->ninputs; i++)
 		input_persist(&feed->inputs[i], &archive);
@@ -104,9 +101,9 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters)
 
 	CommandCounterIncrement();
 
-	Saver saver = {
-		log_open(definition->unlogged, RowExclusiveLock, SnapshotSelf),
-		{definition->query, LOG_CHECKPOINT, .key = definition->version, .written_at = position}};
+	Saver saver = {log_open(definition->unlogged, RowExclusiveLock, SnapshotSelf),
+				   {definition->query, LOG_CHECKPOINT, .key = definition->version,
+					.written_at = position, .clock = CHECKPOINT_VERSION}};
 
 	log_delete(&saver.log, definition->query, LOG_CHECKPOINT, 0, definition->version, PG_INT64_MAX);
 	log_delete(&saver.log, definition->query, LOG_START, 0, definition->version, PG_INT64_MAX);
@@ -131,8 +128,11 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters)
 static void
 load_block(StringInfo block, void *blocks)
 {
-	if (log_next(blocks) == NULL)
+	const LogEntry *entry = log_next(blocks);
+
+	if (entry == NULL)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("checkpoint ends too soon")));
+	check_format("checkpoint", entry->clock, CHECKPOINT_VERSION);
 
 	text *data = log_data(blocks);
 
