@@ -71,7 +71,11 @@ take_stride(Runner *runner, const Round *round, bool flush)
 		if (cohort->feed->abandoned || !cohort_is_flushed(cohort))
 			continue;
 		if (member->view != NULL)
+		{
+			/* That frees the rows of the version before. */
 			view_store_publish(member->view);
+			member->memory_bytes = pipeline_memory(member);
+		}
 		member->runner->visible_through = cohort->flushed_through;
 	}
 	if (cohort->feed->abandoned)

@@ -142,6 +142,7 @@ apply(JoinOperator *join, const Change *change, bool is_kept)
 	bool may_match = can_match(input);
 	int64 matches = may_match && input->route != NULL ? follow(join, change, input->route, 1) : 0;
 
+	Assert(input->route != NULL || !input->preserved);
 	if (matches == 0 && input->preserved)
 		emit(join, change->instant, change->weight, 1, input->route->target);
 	if (is_kept && (may_match || input->preserved))
