@@ -92,6 +92,8 @@ class Cluster:
             "unix_socket_directories": str(self._directory),
             "port": PORT,
             "timezone": "UTC",
+            # Tests crash processes, not the machine, so what has been written is safe.
+            "fsync": "off",
             "shared_preload_libraries": "stream_ext",
             **self._settings,
         }

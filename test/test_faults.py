@@ -21,8 +21,7 @@ SEED = int(os.environ.get("FAULT_SEED", 0))
 
 ROUTINE_LOG_LINE = r".*(the database system is|recovery state|checkpoint \w+:|redo ).*\n"
 
-# Only processes crash, so what has been written survives without fsync.
-QUICK = {"fsync": "off", "shared_buffers": "32MB", "autovacuum_naptime": "1s"}
+QUICK = {"shared_buffers": "32MB", "autovacuum_naptime": "1s"}
 
 
 @pytest.fixture

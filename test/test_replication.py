@@ -13,7 +13,6 @@ SETTINGS = {
     "max_prepared_transactions": "4",
     "max_worker_processes": "16",
     "wal_retrieve_retry_interval": "50ms",
-    "fsync": "off",
 }
 
 

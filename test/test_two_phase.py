@@ -15,7 +15,7 @@ from conftest import PATIENCE, Session, refused, serial, wait_until
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Cluster({"max_prepared_transactions": "8", "fsync": "off"}) as cluster:
+    with Cluster({"max_prepared_transactions": "8"}) as cluster:
         yield cluster
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from cluster import Cluster
 
 SETTINGS = {
+    "fsync": "on",
     "shared_buffers": "1GB",
     # Checkpoints happen between runs only, and keep their WAL files for the next run.
     "checkpoint_timeout": "1h",
