@@ -50,6 +50,8 @@ CREATE TABLE stream.definitions (
     seed integer NOT NULL,
     policies_by_oid integer NOT NULL,
     policies_by_name integer NOT NULL,
+    storage_key smallint NOT NULL,
+    lazy boolean NOT NULL,
     unlogged boolean NOT NULL,
     yields_stream boolean NOT NULL,
     notify_rows boolean NOT NULL,
@@ -167,7 +169,8 @@ AS 'MODULE_PATHNAME', 'stream_watch_mirror' LANGUAGE c;
 CREATE FUNCTION stream.create_query(
     name text, query text, into_table text DEFAULT NULL, notify text DEFAULT NULL,
     notify_rows boolean DEFAULT true, replay boolean DEFAULT false, on_error text DEFAULT 'pause',
-    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false)
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL, lazy boolean DEFAULT false)
 RETURNS regclass AS 'MODULE_PATHNAME', 'stream_create_query' LANGUAGE c;
 
 CREATE FUNCTION stream.drop_query(name regclass) RETURNS void
@@ -213,7 +216,8 @@ AS 'MODULE_PATHNAME', 'stream_advance' LANGUAGE c;
 CREATE FUNCTION stream.stream_status(
     regclass, OUT time_column name, OUT clock text, OUT lateness interval, OUT idle interval,
     OUT max_delay interval, OUT max_skew interval, OUT max_jump interval,
-    OUT retention interval, OUT retained_rows bigint, OUT retained_bytes bigint)
+    OUT retention interval, OUT retained_rows bigint, OUT retained_bytes bigint,
+    OUT storage_key name)
 AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
 
 CREATE FUNCTION stream.query_status(
@@ -236,6 +240,9 @@ SELECT d.query AS name,
        0::bigint AS rows_shed, s.lag, s.memory_bytes,
        nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
        d.complete_since,
+       d.lazy AND NOT EXISTS (SELECT FROM stream.definitions r WHERE d.query = ANY (r.inputs)) AS lazy,
+       (SELECT a.attname FROM pg_catalog.pg_attribute a
+        WHERE a.attrelid = d.query AND a.attnum = d.storage_key) AS storage_key,
        nullif(d.into_table::oid, 0)::regclass AS into_table,
        nullif(d.channel, '') AS notify,
        d.source AS query

@@ -67,12 +67,14 @@ bytes_to_load(const QueryDefinition *definition)
 }
 
 static const char *
-phase_of(const QueryStatus *status, bool is_loaded)
+phase_of(const QueryDefinition *definition, const QueryStatus *status, bool is_loaded)
 {
 	if (status->halted)
 		return "stopped";
 	if (!is_loaded || OidIsValid(status->stalled_by))
 		return "waiting";
+	if (definition_is_lazy(definition) && definitions_reading(definition->query) == NIL)
+		return "lazy";
 	if (status->has_caught_up)
 		return "live";
 	return status->recovers ? "recovery" : "backfill";
@@ -89,7 +91,7 @@ catch_up_of(const QueryDefinition *definition)
 	Activity activity = activity_read();
 	bool is_loaded = status.nsteps > 0 && status.version == definition->version;
 	int64 position = is_loaded ? status.position : progress_get(definition).position;
-	CatchUp count = {phase_of(&status, is_loaded), "rows"};
+	CatchUp count = {phase_of(definition, &status, is_loaded), "rows"};
 
 	foreach(cell, definition->log_ids)
 		count_input(&count, lfirst_oid(cell),

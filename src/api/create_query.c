@@ -41,7 +41,9 @@ typedef enum Argument
 	ARG_ON_ERROR,
 	ARG_RETENTION,
 	ARG_REPLACE,
-	ARG_FORCE
+	ARG_FORCE,
+	ARG_STORAGE_KEY,
+	ARG_LAZY
 } Argument;
 
 static void
@@ -49,7 +51,7 @@ check_arguments(FunctionCallInfo fcinfo)
 {
 	static const char *const required[] = {"name",		  "query",	NULL,		NULL,
 										   "notify_rows", "replay", "on_error", "retention",
-										   "replace",	  "force"};
+										   "replace",	  "force",	NULL,		"lazy"};
 
 	for (int i = 0; i < lengthof(required); i++)
 		if (required[i] != NULL && PG_ARGISNULL(i))
@@ -216,6 +218,37 @@ settle_into_table(Relation query, QueryDefinition *definition, const QueryDefini
 						   relation_name(text_to_cstring(PG_GETARG_TEXT_PP(ARG_INTO_TABLE))));
 }
 
+/* A key that the call does not name stays, as outputs do. */
+static void
+settle_storage_key(QueryDefinition *definition, const QueryDefinition *previous,
+				   FunctionCallInfo fcinfo)
+{
+	if (PG_ARGISNULL(ARG_STORAGE_KEY))
+	{
+		if (previous != NULL)
+			definition->storage_key = previous->storage_key;
+		return;
+	}
+	if (removes_output(fcinfo, ARG_STORAGE_KEY, previous))
+		return;
+	if (!definition->yields_stream)
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("storage_key needs a query that yields a stream"),
+						errhint("A window view is looked up by its grouping key.")));
+	definition->storage_key =
+		storage_key_column(definition->query, text_to_cstring(PG_GETARG_TEXT_PP(ARG_STORAGE_KEY)));
+}
+
+static void
+check_lazy(const QueryDefinition *definition)
+{
+	if (definition->lazy && definition_has_output(definition))
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("lazy needs a query that yields a relation and has no output"),
+						errhint("A derived stream, into_table and notify need every change as it "
+								"happens.")));
+}
+
 /* Whoever replaces a query, the worker will plan it under its owner's row security. */
 static QueryPlan *
 plan_for_owner(const QueryDefinition *definition, const Cql *cql)
@@ -243,6 +276,7 @@ SQL_FUNCTION(stream_create_query)
 		.skips_through = skips_through(text_to_cstring(PG_GETARG_TEXT_PP(ARG_ON_ERROR))),
 		.retention = checked_duration("retention", PG_GETARG_INTERVAL_P(ARG_RETENTION)),
 		.notify_rows = PG_GETARG_BOOL(ARG_NOTIFY_ROWS),
+		.lazy = PG_GETARG_BOOL(ARG_LAZY),
 		.settings = query_settings_capture(NULL)};
 	QueryDefinition *previous = check_name(name, PG_GETARG_BOOL(ARG_REPLACE));
 
@@ -271,6 +305,8 @@ SQL_FUNCTION(stream_create_query)
 	definition.seed = string_hash(RelationGetRelationName(relation), NAMEDATALEN);
 	connect_inputs(&definition, plan, NIL);
 	settle_into_table(relation, &definition, previous, fcinfo);
+	settle_storage_key(&definition, previous, fcinfo);
+	check_lazy(&definition);
 	refuse_cycles_in_text(&definition, plan, cql->pstate);
 	cql_end(cql);
 	if (previous != NULL)

@@ -140,6 +140,8 @@ check_dropped_column(Oid relid, int attnum)
 
 	if (stream_options_of(stream).time_column == attnum)
 		refuse_on_stream(relid, "dropping the time column", "Create a new stream.");
+	if (stream_options_of(stream).storage_key == attnum)
+		refuse_on_stream(relid, "dropping the storage key", "RESET (storage_key) first.");
 	table_close(stream, NoLock);
 }
 

@@ -6,6 +6,7 @@
 #include "catalog/pg_authid.h"
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "parser/parse_relation.h"
 #include "storage/spin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -38,6 +39,12 @@ static Datum
 text_or_zero(const char *string)
 {
 	return string != NULL ? CStringGetTextDatum(string) : 0;
+}
+
+static Datum
+column_name_or_zero(Relation relation, AttrNumber attnum)
+{
+	return attnum != InvalidAttrNumber ? NameGetDatum(attnumAttName(relation, attnum)) : 0;
 }
 
 /* A by-reference value of 0 is NULL. */
@@ -77,17 +84,14 @@ SQL_FUNCTION(stream_stream_status)
 	Datum row = result_row(
 		fcinfo,
 		(Datum[]){
-			by_arrival
-				? 0
-				: NameGetDatum(
-					  &TupleDescAttr(RelationGetDescr(stream), options.time_column - 1)->attname),
+			column_name_or_zero(stream, options.time_column),
 			text_or_zero(clock != TIME_BEGINNING ? time_to_text(options.time_type, clock) : NULL),
 			interval_of(options.lateness), interval_of(options.idle),
 			options.max_delay != 0 ? interval_of(options.max_delay) : 0,
 			interval_of(options.max_skew),
 			options.max_jump != 0 ? interval_of(options.max_jump) : 0,
 			interval_of(options.retention), Int64GetDatum(history.rows),
-			Int64GetDatum(history.bytes)});
+			Int64GetDatum(history.bytes), column_name_or_zero(stream, options.storage_key)});
 
 	table_close(stream, AccessShareLock);
 	return row;

@@ -42,6 +42,8 @@ typedef struct QueryDefinition
 	TimeKind time_kind;
 	uint32 seed; /* of its samples */
 	PolicyHashes policies;
+	AttrNumber storage_key; /* of a derived stream, or invalid */
+	bool lazy;
 	bool unlogged; /* some input is, so its state is too */
 	bool yields_stream;
 	bool notify_rows;
@@ -99,6 +101,13 @@ definition_has_output(const QueryDefinition *definition)
 {
 	return definition_has_messages(definition) || OidIsValid(definition->into_table) ||
 		   definition->is_read;
+}
+
+/* Is it evaluated only when it is read? Not while another query needs it. */
+static inline bool
+definition_is_lazy(const QueryDefinition *definition)
+{
+	return definition->lazy && !definition_has_output(definition);
 }
 
 /* Those that read it must learn how far its clock has got. */

@@ -12,7 +12,7 @@
 #include "catalog/record.h"
 #include "compat.h"
 
-#define MAX_COLUMNS 32
+#define MAX_COLUMNS 48
 
 /* "varlenas" has the remaining columns, with 0 for NULL. */
 HeapTuple

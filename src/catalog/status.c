@@ -42,8 +42,10 @@ status_publish(const QueryStatus *status)
 {
 	bool found;
 	QueryStatus *entry = dshash_find_or_insert(status_table(), status, &found);
+	int64 wanted_through = found ? entry->wanted_through : 0;
 
 	*entry = *status;
+	entry->wanted_through = wanted_through;
 	dshash_release_lock(status_table(), entry);
 }
 
@@ -73,6 +75,28 @@ status_read(Oid query, QueryStatus *status)
 	if (entry != NULL)
 		dshash_release_lock(status_table(), entry);
 	return entry != NULL;
+}
+
+/* It has no effect until the worker has taken the query up. */
+void
+status_want_through(Oid query, int64 ticket)
+{
+	Oid key[] = {MyDatabaseId, query};
+	QueryStatus *entry = dshash_find(status_table(), key, true);
+
+	if (entry == NULL)
+		return;
+	entry->wanted_through = Max(entry->wanted_through, ticket);
+	dshash_release_lock(status_table(), entry);
+}
+
+int64
+status_wanted_through(Oid query)
+{
+	QueryStatus status;
+
+	status_read(query, &status);
+	return status.wanted_through;
 }
 
 /* Or NULL. It may quote the into_table's rows, which a reader of the query need not see. */

@@ -39,9 +39,12 @@ typedef struct QueryStatus
 	dsa_pointer counters; /* StepCounters, by step number */
 	int32 nsteps;		  /* 0 while it has no pipeline */
 	char output_error[STATUS_ERROR_LENGTH];
+	int64 wanted_through; /* the ticket that readers of a lazy view ask for */
 } QueryStatus;
 
 extern void status_publish(const QueryStatus *status);
+extern void status_want_through(Oid query, int64 ticket);
+extern int64 status_wanted_through(Oid query);
 extern void status_withdraw(Oid query);
 extern bool status_read(Oid query, QueryStatus *status);
 extern const char *status_output_error(const QueryStatus *status);

@@ -15,6 +15,8 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
+#include "utils/typcache.h"
+#include "utils/varlena.h"
 
 #include "catalog/internal.h"
 #include "catalog/stream_options.h"
@@ -27,6 +29,7 @@
 typedef enum OptionKind
 {
 	OPTION_COLUMN,
+	OPTION_KEY,
 	OPTION_ZONE,
 	OPTION_DURATION,
 	OPTION_TICKS /* a duration in the stream's own time, so a bare number counts integer ticks */
@@ -42,6 +45,7 @@ typedef struct Option
 
 static const Option known_options[] = {
 	{"time_column", OPTION_COLUMN},
+	{"storage_key", OPTION_KEY},
 	{"time_zone", OPTION_ZONE},
 	{"time_unit", OPTION_DURATION, offsetof(StreamOptions, time_unit), 1},
 	{"idle", OPTION_DURATION, offsetof(StreamOptions, idle)},
@@ -89,26 +93,62 @@ find_option(const DefElem *setting)
 	ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("unknown stream option \"%s\"", setting->defname),
 					errhint("The options are time_column, time_zone, time_unit, lateness, idle, "
-							"max_delay, max_skew, max_jump and retention.")));
+							"max_delay, max_skew, max_jump, retention and storage_key.")));
+}
+
+/* "role" says what the column is to be. */
+static AttrNumber
+stored_column(Oid relid, const char *name, const char *role)
+{
+	AttrNumber attnum = get_attnum(relid, name);
+	List *identifiers;
+
+	/* A name in a string may be spelled as it was in the column list, folded or quoted. */
+	if (attnum <= 0)
+		attnum = get_attnum(relid, downcase_truncate_identifier(name, (int) strlen(name), false));
+	if (attnum <= 0 && SplitIdentifierString(pstrdup(name), ',', &identifiers) &&
+		list_length(identifiers) == 1)
+		attnum = get_attnum(relid, linitial(identifiers));
+	if (attnum <= 0)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
+						errmsg("%s \"%s\" of stream \"%s\" does not exist", role, name,
+							   get_rel_name(relid)),
+						strchr(name, ',') != NULL ? errhint("Name one column.") : 0));
+	if (get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_VIRTUAL)
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s \"%s\" is a virtual generated column", role, name),
+						errhint("Declare it STORED.")));
+	return attnum;
+}
+
+/* Hashes are stored, and that of a row would change when its type gained an attribute. */
+bool
+type_can_be_storage_key(Oid type)
+{
+	Oid base = getBaseType(type);
+
+	return !type_is_rowtype(base) && !type_is_array(base) &&
+		   OidIsValid(lookup_type_cache(base, TYPECACHE_HASH_PROC)->hash_proc);
+}
+
+AttrNumber
+storage_key_column(Oid relid, const char *name)
+{
+	AttrNumber attnum = stored_column(relid, name, "storage key");
+	Oid type = get_atttype(relid, attnum);
+
+	if (!type_can_be_storage_key(type))
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("storage key \"%s\" has type %s", name, format_type_be(type)),
+				 errhint("Use a column whose type can be hashed, and is no array or composite.")));
+	return attnum;
 }
 
 static void
 set_time_column(StreamOptions *options, Oid relid, const char *name)
 {
-	AttrNumber attnum = get_attnum(relid, name);
-
-	/* A name in a string may be spelled as it was in the column list, where case is folded. */
-	if (attnum <= 0)
-		attnum = get_attnum(relid, downcase_truncate_identifier(name, (int) strlen(name), false));
-	if (attnum <= 0)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_COLUMN),
-						errmsg("time column \"%s\" of stream \"%s\" does not exist", name,
-							   get_rel_name(relid))));
-	if (get_attgenerated(relid, attnum) == ATTRIBUTE_GENERATED_VIRTUAL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("time column \"%s\" is a virtual generated column", name),
-						errhint("Declare it STORED.")));
-
+	AttrNumber attnum = stored_column(relid, name, "time column");
 	Oid type = getBaseType(get_atttype(relid, attnum));
 
 	if (type == INT2OID || type == INT4OID)
@@ -183,6 +223,9 @@ apply_option(StreamOptions *options, Oid relid, DefElem *setting)
 	{
 		case OPTION_COLUMN:
 			set_time_column(options, relid, text);
+			break;
+		case OPTION_KEY:
+			options->storage_key = storage_key_column(relid, text);
 			break;
 		case OPTION_ZONE:
 			strlcpy(options->time_zone, text, sizeof(options->time_zone));
@@ -304,6 +347,9 @@ stream_options_change(Relation stream, List *changes, bool reset)
 	if (options.time_column != InvalidAttrNumber)
 		stored =
 			with_setting(stored, "time_column", get_attname(relid, options.time_column, false));
+	if (options.storage_key != InvalidAttrNumber)
+		stored =
+			with_setting(stored, "storage_key", get_attname(relid, options.storage_key, false));
 	if (options.time_type == TIMESTAMPOID && find_setting(stored, "time_zone") == NULL)
 		stored = with_setting(stored, "time_zone", pg_get_timezone_name(session_timezone));
 	store_options(relid, stored);
@@ -312,11 +358,17 @@ stream_options_change(Relation stream, List *changes, bool reset)
 void
 stream_options_rename_column(Oid stream, const char *from, const char *to)
 {
-	Datum stored = relation_options(stream);
-	DefElem *setting = find_setting(stored, "time_column");
+	ListCell *cell;
 
-	if (setting != NULL && strcmp(defGetString(setting), from) == 0)
-		store_options(stream, with_setting(stored, "time_column", to));
+	foreach(cell, untransformRelOptions(relation_options(stream)))
+	{
+		DefElem *setting = lfirst(cell);
+		OptionKind kind = find_option(setting)->kind;
+
+		if ((kind == OPTION_COLUMN || kind == OPTION_KEY) &&
+			strcmp(defGetString(setting), from) == 0)
+			store_options(stream, with_setting(relation_options(stream), setting->defname, to));
+	}
 }
 
 /* The reading of a clock in the stream's time zone. */

@@ -12,6 +12,7 @@
 typedef struct StreamOptions
 {
 	AttrNumber time_column; /* invalid in arrival time */
+	AttrNumber storage_key; /* or invalid */
 	Oid time_type;			/* timestamptz, timestamp, or bigint for any integer */
 	char time_zone[TZ_STRLEN_MAX + 1];
 	int64 time_unit;
@@ -29,6 +30,8 @@ extern int64 stream_retention(Oid relid);
 extern void stream_options_change(Relation stream, List *changes, bool reset);
 extern void stream_options_rename_column(Oid stream, const char *from, const char *to);
 
+extern bool type_can_be_storage_key(Oid type);
+extern AttrNumber storage_key_column(Oid relid, const char *name);
 extern int64 checked_duration(const char *name, const Interval *interval);
 extern int64 stream_local_time(const StreamOptions *options, TimestampTz time);
 extern char *time_to_text(Oid time_type, int64 time);

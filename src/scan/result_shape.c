@@ -21,6 +21,7 @@ result_shape(Relation query)
 
 	shape->version = definition->version;
 	shape->is_view = !definition->yields_stream;
+	shape->is_lazy = definition_is_lazy(definition);
 	shape->nkeys = nkeys;
 	for (int i = 0; i < nkeys; i++)
 		shape->key[i] = list_nth_int(definition->key, i);

@@ -8,6 +8,7 @@ typedef struct ResultShape
 {
 	int32 version;
 	bool is_view;
+	bool is_lazy;
 	int nkeys;
 	int key[FLEXIBLE_ARRAY_MEMBER];
 } ResultShape;

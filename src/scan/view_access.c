@@ -104,8 +104,14 @@ check_halt(Oid view, const QueryStatus *status)
 
 /* The session's own commits; and all others, if only the worker's nap has let them age. */
 static int64
-required_ticket(const Database *database, const QueryStatus *status)
+required_ticket(Relation view, const Database *database, const QueryStatus *status)
 {
+	/* Nothing but a read brings a lazy view up to the present. */
+	if (result_shape(view)->is_lazy)
+	{
+		sequencer_prepare();
+		return sequencer_floor();
+	}
 	if (database->worker_pid == MyProcPid)
 		return 0;
 	if (database->napping && database->last_commit > status->visible_through &&
@@ -124,7 +130,7 @@ open_view(Relation view)
 	TimestampTz ask_at = 0;
 
 	status_read(relid, &status);
-	for (int64 through = required_ticket(database, &status);; status_read(relid, &status))
+	for (int64 through = required_ticket(view, database, &status);; status_read(relid, &status))
 	{
 		if ((status.halted || OidIsValid(status.stalled_by)) &&
 			check_halt(status.halted ? relid : status.stalled_by, &status))
@@ -135,6 +141,7 @@ open_view(Relation view)
 		if (GetCurrentTimestamp() >= ask_at)
 		{
 			refuse_unmaintained(view, &status);
+			status_want_through(relid, Max(through, 1));
 			SpinLockAcquire(&database->mutex);
 			database->reader_waiting = true;
 			SpinLockRelease(&database->mutex);

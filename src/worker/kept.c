@@ -1,4 +1,4 @@
-/* Measures what piles up in the log for a query that is halted or cannot deliver. */
+/* Measures what piles up in the log for a query that is halted, is lazy or cannot deliver. */
 #include "postgres.h"
 
 #include "utils/snapmgr.h"
@@ -86,4 +86,45 @@ measure_kept(Runner *runner)
 	runner->overflowing = false;
 	if (takes_no_input(runner) || runner->table.retry_at != 0 || runner->channel.retry_at != 0)
 		run_transaction(count_kept, runner);
+}
+
+/* All of its input since the last checkpoint, which is what the trimmer must leave. */
+static void
+count_unread(void *arg)
+{
+	Runner *runner = arg;
+	int64 bytes = 0;
+
+	for (int i = 0; i < list_length(runner->definition->log_ids); i++)
+	{
+		Oid log_id = list_nth_oid(runner->definition->log_ids, i);
+		InputState start = checkpoint_read_start(runner->definition, i, NULL);
+
+		bytes += runner->upstreams[i] != NULL
+					 ? count_entries(&runner->kept[i], log_id, LOG_OUTPUT, start.seq)
+					 : count_entries(&runner->kept[i], log_id, LOG_COMMIT, start.position);
+	}
+	runner->overdue = bytes > KILOBYTES(max_retained_kb) / 2;
+}
+
+/* After trimming. Input that its retention keeps anyway does not pile up because of the query. */
+void
+measure_unread(Runner *runner)
+{
+	runner->overdue = false;
+	if (definition_is_lazy(runner->definition) && runner->checkpoint_wanted &&
+		!takes_no_input(runner))
+		run_transaction(count_unread, runner);
+}
+
+/* Is it lazy, with no reader waiting for it and no checkpoint to take? */
+bool
+runner_is_asleep(const Runner *runner)
+{
+	if (!definition_is_lazy(runner->definition) || (runner->overdue && runner->checkpoint_wanted))
+		return false;
+
+	int64 wanted = status_wanted_through(runner->definition->query);
+
+	return wanted == 0 || runner->visible_through >= Max(wanted, runner->ready_at);
 }

@@ -276,7 +276,7 @@ round_for(Runner *runner, const Round *round)
 	return own;
 }
 
-/* A query that is halted, is looking for its error or must stand still stays alone. */
+/* A query that is halted or lazy, is looking for its error or must stand still stays alone. */
 static bool
 may_merge(const Cohort *cohort)
 {
@@ -286,8 +286,9 @@ may_merge(const Cohort *cohort)
 	{
 		const Runner *runner = ((Pipeline *) lfirst(cell))->runner;
 
-		if (runner_is_halted(runner) || runner->progress.beyond > 0 ||
-			runner->careful_through > runner_position(runner) || awaited_at(runner) != TIME_NEVER)
+		if (runner_is_halted(runner) || definition_is_lazy(runner->definition) ||
+			runner->progress.beyond > 0 || runner->careful_through > runner_position(runner) ||
+			awaited_at(runner) != TIME_NEVER)
 			return false;
 	}
 	return true;
@@ -348,7 +349,7 @@ network_advance(Runner *runner, const Round *round)
 
 	Round own = round_for(runner, round);
 
-	if (cohort == NULL || runner_is_halted(runner))
+	if (cohort == NULL || runner_is_halted(runner) || runner_is_asleep(runner))
 		return;
 	cohort->last_round = round->number;
 	advance_cohort(runner, &own);
@@ -358,7 +359,7 @@ network_advance(Runner *runner, const Round *round)
 TimestampTz
 network_next_work(Runner *runner, const Round *round)
 {
-	if (runner->pipeline != NULL && cohort_led_by(runner) == NULL)
+	if (runner->pipeline != NULL && (cohort_led_by(runner) == NULL || runner_is_asleep(runner)))
 		return TIME_NEVER;
 	round_for(runner, round);
 	return runner_next_work(runner);

@@ -68,6 +68,7 @@ typedef struct Runner
 	int64 sync_seq; /* the output that the current sync waits for; -1 until that is known */
 	Kept *kept;		/* for each input, then for its table, and for its channel */
 	bool overflowing;
+	bool overdue; /* it is lazy, and must catch up so that its input can be trimmed */
 } Runner;
 
 typedef void (*CohortWork)(Cohort *cohort, Stride *stride);
@@ -92,5 +93,7 @@ extern TimestampTz next_delivery(const Runner *runner);
 
 /* kept.c */
 extern void measure_kept(Runner *runner);
+extern void measure_unread(Runner *runner);
+extern bool runner_is_asleep(const Runner *runner);
 
 #endif

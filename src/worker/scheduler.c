@@ -148,6 +148,7 @@ trim(const Round *round)
 		Runner *runner = lfirst(cell);
 
 		runner->checkpoint_wanted = list_member_oid(outcome.in_the_way, runner->definition->query);
+		measure_unread(runner);
 	}
 	scheduler.trim_due = outcome.budget > 0 && !was_locked ? outcome.next_due : 0;
 	scheduler.trim_allowed = outcome.budget > 0 ? round->started + TRIM_SPACING_US : 0;
@@ -161,6 +162,7 @@ has_synced(Runner *runner, const Round *round)
 		runner->sync_seq = -1;
 	if (runner->sync_seq < 0 &&
 		(runner_is_halted(runner) || runner_is_stalled(runner) ||
+		 definition_is_lazy(runner->definition) ||
 		 runner->visible_through >= Max(scheduler.sync.ticket, runner->ready_at)))
 		runner->sync_seq = runner->progress.last_seq;
 	return runner->sync_seq >= 0 && delivered_through(runner, runner->sync_seq);
@@ -208,7 +210,7 @@ announce(const Round *round)
 		Runner *runner = lfirst(cell);
 
 		drained &= runner_is_halted(runner) || runner_is_stalled(runner) ||
-				   runner->blocked_until != 0 ||
+				   runner->blocked_until != 0 || definition_is_lazy(runner->definition) ||
 				   runner_position(runner) >= scheduler.backlog.ticket;
 		synced &= has_synced(runner, round);
 		overflowing += runner->overflowing;
