@@ -21,7 +21,7 @@ override with_llvm = no
 PG_CONFIG ?= $(firstword $(wildcard /usr/lib/postgresql/15/bin/pg_config) pg_config)
 
 # These install what they lack, so they must work before there is a PGXS to include.
-SELF_CONTAINED = test sanitize demo bench soak lint format
+SELF_CONTAINED = test sanitize demo bench soak lint format dist deb
 
 ifneq ($(filter-out $(SELF_CONTAINED),$(or $(MAKECMDGOALS),all)),)
 PGXS := $(shell $(PG_CONFIG) --pgxs)
@@ -55,3 +55,9 @@ lint:
 
 format:
 	@scripts/format
+
+dist:
+	@scripts/package pgxn
+
+deb:
+	@PG_CONFIG=$(PG_CONFIG) scripts/package deb
