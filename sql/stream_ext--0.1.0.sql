@@ -64,6 +64,7 @@ CREATE TABLE stream.definitions (
     streams regclass[] NOT NULL,
     spellings oid[] NOT NULL,
     frozen regclass[] NOT NULL,
+    qos jsonb,
     complete_since text,
     source text NOT NULL
 ) USING heap;
@@ -184,6 +185,11 @@ AS 'MODULE_PATHNAME', 'stream_resume_query' LANGUAGE c STRICT;
 
 CREATE FUNCTION stream.read(name regclass, after bigint DEFAULT NULL, max_rows integer DEFAULT 1000)
 RETURNS TABLE (seq bigint, message jsonb) AS 'MODULE_PATHNAME', 'stream_read' LANGUAGE c;
+
+CREATE FUNCTION stream.set_qos(
+    name regclass, delay jsonb DEFAULT NULL, delivery jsonb DEFAULT NULL, value jsonb DEFAULT NULL,
+    value_of text DEFAULT NULL, throughput jsonb DEFAULT NULL, weights jsonb DEFAULT NULL)
+RETURNS void AS 'MODULE_PATHNAME', 'stream_set_qos' LANGUAGE c;
 
 -- Time
 

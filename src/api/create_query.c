@@ -29,6 +29,7 @@
 #include "cql/analyze.h"
 #include "settings.h"
 #include "output/mirror_watch.h"
+#include "plan/shedding.h"
 
 typedef enum Argument
 {
@@ -186,6 +187,7 @@ inherit(QueryDefinition *definition, const QueryDefinition *previous, FunctionCa
 	definition->version = previous->version + 1;
 	definition->attempt = previous->attempt + 1;
 	definition->into_table = previous->into_table;
+	definition->qos = previous->qos;
 	if (!PG_ARGISNULL(ARG_NOTIFY))
 		return;
 	definition->notify_rows = previous->notify_rows;
@@ -301,6 +303,7 @@ SQL_FUNCTION(stream_create_query)
 							? replace_select(previous, cql->query, plan, PG_GETARG_BOOL(ARG_FORCE))
 							: create_result_relation(name, cql);
 
+	plan_check_qos(plan, qos_parse(definition.qos));
 	definition.query = RelationGetRelid(relation);
 	definition.seed = string_hash(RelationGetRelationName(relation), NAMEDATALEN);
 	connect_inputs(&definition, plan, NIL);

@@ -32,6 +32,7 @@
 #include "compat.h"
 #include "engine/timeline.h"
 #include "output/mirror_watch.h"
+#include "plan/shedding.h"
 
 /* A query on its way to a definition, between begin_start() and finish_start(). */
 typedef struct Start
@@ -85,6 +86,9 @@ take_fields(Start *start)
 
 	record_from_json(table, start->fields, &start->definition);
 	table_close(table, AccessShareLock);
+	if (fields_text(start->fields, "qos") != NULL)
+		start->definition.qos = fields_parse(fields_text(start->fields, "qos"));
+	plan_check_qos(start->plan, qos_parse(start->definition.qos));
 }
 
 /* Plans it as its owner, under its settings. */

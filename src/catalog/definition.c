@@ -67,6 +67,7 @@ definition_copy(const QueryDefinition *definition)
 	for (int i = 0; i < lengthof(lists); i++)
 		*lists[i] = list_copy(*lists[i]);
 	copy->settings = DatumGetArrayTypePCopy(PointerGetDatum(definition->settings));
+	copy->qos = definition->qos ? DatumGetJsonbPCopy(PointerGetDatum(definition->qos)) : NULL;
 	return copy;
 }
 
@@ -81,6 +82,7 @@ definition_insert(const QueryDefinition *definition, const char *complete_since,
 						list_to_array(definition->streams, REGCLASSOID),
 						list_to_array(definition->spellings, OIDOID),
 						list_to_array(definition->frozen, REGCLASSOID),
+						PointerGetDatum(definition->qos),
 						complete_since ? CStringGetTextDatum(complete_since) : 0,
 						CStringGetTextDatum(source)};
 
@@ -101,6 +103,22 @@ definition_update(const QueryDefinition *definition)
 	CatalogTupleUpdate(table, &tuple->t_self, tuple);
 	table_close(table, NoLock);
 	CommandCounterIncrement();
+}
+
+/* Stores one of the others, with 0 for NULL, under the same lock. */
+void
+definition_set_column(Oid query, const char *column, Datum value)
+{
+	Relation table = internal_table_open(TABLE_NAME, RowExclusiveLock);
+	TupleDesc desc = RelationGetDescr(table);
+	HeapTuple tuple =
+		heap_modify_tuple_by_cols(record_find(table, query, NULL), desc, 1,
+								  &(int){SPI_fnumber(desc, column)}, &value, &(bool){value == 0});
+
+	CatalogTupleUpdate(table, &tuple->t_self, tuple);
+	table_close(table, NoLock);
+	CommandCounterIncrement();
+	label_store(query);
 }
 
 /* DROP EXTENSION may have removed the table first. */
@@ -127,6 +145,10 @@ from_tuple(HeapTuple tuple, TupleDesc desc)
 	definition->frozen = list_in_column(tuple, desc, "frozen");
 	definition->settings =
 		DatumGetArrayTypePCopy(heap_getattr(tuple, SPI_fnumber(desc, "settings"), desc, &isnull));
+
+	Datum qos = heap_getattr(tuple, SPI_fnumber(desc, "qos"), desc, &isnull);
+
+	definition->qos = isnull ? NULL : DatumGetJsonbPCopy(qos);
 	return definition;
 }
 

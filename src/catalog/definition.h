@@ -10,6 +10,8 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
+#include "catalog/qos.h"
+
 typedef enum TimeKind
 {
 	TIME_NONE, /* tables have no time of their own */
@@ -59,8 +61,11 @@ typedef struct QueryDefinition
 	List *streams;	 /* all that it depends on, also through other queries */
 	List *frozen;	 /* what must keep its shape: plain views, and relations read as whole rows */
 	List *spellings; /* see plan/conversions.c */
+	Jsonb *qos;		 /* see qos_parse(); or NULL */
 
-	bool is_read; /* by another query. Only the worker knows this. */
+	/* Only the worker knows these. */
+	bool is_read;	 /* by another query */
+	double priority; /* the greatest qos_priority() of it and of all that depend on it */
 } QueryDefinition;
 
 extern QueryDefinition *definition_copy(const QueryDefinition *definition);
@@ -69,6 +74,7 @@ extern List *query_sources(Oid query);
 extern void definition_insert(const QueryDefinition *definition, const char *complete_since,
 							  const char *source);
 extern void definition_update(const QueryDefinition *definition);
+extern void definition_set_column(Oid query, const char *column, Datum value);
 extern void definition_delete(Oid query);
 extern QueryDefinition *definition_find(Oid query);
 extern QueryDefinition *definition_get(Oid query);

@@ -85,6 +85,24 @@ place_after_inputs(HTAB *places, Runner *runner, List **ordered)
 	*ordered = lappend(*ordered, runner);
 }
 
+/* Readers come after what they read, so this goes backwards. */
+static void
+inherit_priorities(void)
+{
+	for (int i = list_length(runners) - 1; i >= 0; i--)
+	{
+		const Runner *runner = list_nth(runners, i);
+
+		for (int input = 0; input < list_length(runner->definition->inputs); input++)
+			if (runner->upstreams[input] != NULL)
+			{
+				QueryDefinition *upstream = runner->upstreams[input]->definition;
+
+				upstream->priority = Max(upstream->priority, runner->definition->priority);
+			}
+	}
+}
+
 static void
 reload_body(void *arg)
 {
@@ -126,6 +144,7 @@ reload_body(void *arg)
 		place_after_inputs(places, lfirst(cell), &ordered);
 	forboth(cell, runners, next, ordered)
 		lfirst(cell) = lfirst(next);
+	inherit_priorities();
 }
 
 void

@@ -49,6 +49,13 @@ extern void pipeline_note_incident(Pipeline *pipeline, const Incident *incident)
 extern int64 pipeline_memory(const Pipeline *pipeline);
 extern int64 pipeline_state_size(const Pipeline *pipeline);
 
+/* 0 unless an output with a delay or throughput graph depends on it. Higher is more urgent. */
+static inline double
+pipeline_priority(const Pipeline *pipeline)
+{
+	return pipeline->definition->priority;
+}
+
 static inline int64
 pipeline_position(const Pipeline *pipeline)
 {

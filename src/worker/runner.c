@@ -165,6 +165,7 @@ runner_redefine(Runner *runner, const QueryDefinition *definition)
 	own->attempt = definition->attempt;
 	own->skips_through = definition->skips_through;
 	own->is_read = definition->is_read;
+	own->priority = qos_priority(qos_parse(definition->qos));
 	if (needs_rebuilding)
 		runner_drop_pipeline(runner);
 	else if (own->paused && is_sharing)
