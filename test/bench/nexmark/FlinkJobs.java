@@ -9,6 +9,8 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.StringJoiner;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Phaser;
 import org.apache.flink.configuration.Configuration;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.table.api.DataTypes;
@@ -53,6 +55,7 @@ public class FlinkJobs {
                 EnvironmentSettings.newInstance().withConfiguration(settings).build());
         tables.createTemporaryFunction("side_value", SideValue.class);
         tables.createTemporaryFunction("count_letter", CountLetter.class);
+        tables.createTemporaryFunction("all_reading", AllReading.class);
         for (int i = 3; i < fields.length - 1; i++) {
             tables.executeSql(fields[i]);
         }
@@ -91,6 +94,29 @@ public class FlinkJobs {
         List<String> lines = new ArrayList<>();
         bag.forEach((line, copies) -> lines.addAll(Collections.nCopies(copies, line)));
         return lines;
+    }
+
+    /**
+     * Holds a reader at its first row until the others have a file too. One that was quick enough
+     * would take a second file, start again from the earliest time, and find those rows late.
+     */
+    public static class AllReading extends ScalarFunction {
+        private static final Map<String, Phaser> READERS = new ConcurrentHashMap<>();
+        private boolean started;
+
+        public boolean eval(Integer readers) {
+            if (!started) {
+                String task = Thread.currentThread().getName().replaceAll("\\(\\d+/\\d+\\)", "");
+                READERS.computeIfAbsent(task, name -> new Phaser(readers)).arriveAndAwaitAdvance();
+                started = true;
+            }
+            return true;
+        }
+
+        @Override
+        public boolean isDeterministic() {
+            return false;
+        }
     }
 
     /** Stands for a lookup join with all of its table cached, which Flink's files do not offer. */

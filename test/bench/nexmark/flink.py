@@ -92,8 +92,8 @@ def write_files(events: Input, directory: Path, condition: str = "true") -> list
             data = events.export(source, ", ".join(values), share, "csv")
             (directory / source / f"{part}.csv").write_bytes(data)
         tables.append(
-            f"CREATE TABLE {source} ({', '.join(fields)},"
-            " WATERMARK FOR date_time AS date_time - INTERVAL '0.001' SECOND)"
+            f"CREATE TABLE {source} ({', '.join(fields)}, WATERMARK FOR date_time AS"
+            f" CASE WHEN all_reading({PARALLELISM}) THEN date_time - INTERVAL '0.001' SECOND END)"
             f" WITH ('connector' = 'filesystem', 'path' = '{directory / source}', 'format' = 'csv')"
         )
     return tables

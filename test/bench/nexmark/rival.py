@@ -10,7 +10,11 @@ from .flink import HEAP_MB, Failed, running_flink, tunings, write_files
 
 # Between them these use the reader, windows, aggregates, joins and ranks.
 WARM_UP = ("q0", "q5", "q9")
-SMALLER_HEAPS_MB = (128, 192, 256, 384, 512, 768, 1024, 1536, 2048, 3072, 4096)
+# The others' state is small beside what a JVM needs to run Flink at all.
+LARGE_STATE = ("q9", "q19", "q20")
+# Three steps of bisection choose among these and HEAP_MB. They are megabytes for a million events.
+SMALLER_HEAPS = (256, 384, 512, 768, 1024, 1536, 2048)
+LEAST_HEAP_MB = 128
 # A heap keeps Flink's speed if a job takes no more than this times as long.
 TOLERANCE = 1.25
 
@@ -38,26 +42,23 @@ class Rival:
         # On a tiny input, chance can make the difference nothing.
         return tuning, max(gross - self._start_up(name, tuning), gross / 10)
 
-    def least_heap_mb(self, name: str, tuning: str) -> int:
-        """By bisection, each time in a new JVM that gets three runs to reach the speed."""
+    def least_heap_mb(self, name: str, tuning: str, events: int) -> int:
         # The time to match is a new JVM's too, or warming up would pass for a lack of memory.
-        with running_flink(self._jars) as flink:
-            allowed = TOLERANCE * min(flink.seconds(name, tuning, self._tables) for _ in range(3))
-        heaps = [*SMALLER_HEAPS_MB, HEAP_MB]
-        first = bisect.bisect(
-            SMALLER_HEAPS_MB, False, key=lambda heap: self._is_enough(heap, name, tuning, allowed)
-        )
-        return heaps[first]
+        allowed = TOLERANCE * self._in_new_jvm(HEAP_MB, name, tuning)
+        heaps = [min(max(mb * events // 1_000_000, LEAST_HEAP_MB), HEAP_MB) for mb in SMALLER_HEAPS]
 
-    def _is_enough(self, heap_mb: int, name: str, tuning: str, allowed: float) -> bool:
-        limit = 20 + 3 * allowed
-        with running_flink(self._jars, heap_mb) as flink:
+        def is_enough(heap_mb: int) -> bool:
             try:
-                return any(
-                    flink.seconds(name, tuning, self._tables, limit) <= allowed for _ in range(3)
-                )
+                return self._in_new_jvm(heap_mb, name, tuning, 15 + 3 * allowed) <= allowed
             except Failed:
                 return False
+
+        return [*heaps, HEAP_MB][bisect.bisect(heaps, False, key=is_enough)]
+
+    def _in_new_jvm(self, heap_mb: int, name: str, tuning: str, limit: float = 3600) -> float:
+        """The better of two runs, of which the first warms it up."""
+        with running_flink(self._jars, heap_mb) as flink:
+            return min(flink.seconds(name, tuning, self._tables, limit) for _ in range(2))
 
     def _start_up(self, name: str, tuning: str) -> float:
         """What deploying and ending the job takes: its time on no input."""

@@ -13,7 +13,7 @@ from ..server import running_server
 from . import ours
 from .example import QUERIES, Input, cached_files, create_schema
 from .flink import SELECTS
-from .rival import Rival
+from .rival import LARGE_STATE, Rival
 
 RATE = 100_000
 TARGETS = {"stored": 3.0, "unlogged": 1.5, "durable": 1.0}
@@ -36,7 +36,7 @@ def parse_arguments(words: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--flink-heap",
         action="store_true",
-        help="find the least heap at which Flink keeps its speed",
+        help=f"find the least heap at which Flink keeps its speed on {', '.join(LARGE_STATE)}",
     )
     arguments = parser.parse_intermixed_args(words)
     arguments.queries = arguments.queries or list(QUERIES)
@@ -101,11 +101,11 @@ def main(words: list[str]) -> None:
                 for mode in arguments.mode:
                     ratios[mode][name] = theirs / seconds[mode]
                 seconds["Flink"] = theirs
-                if arguments.flink_heap:
-                    heap = rival.least_heap_mb(name, tuning)
+                if arguments.flink_heap and name in LARGE_STATE:
+                    heap = rival.least_heap_mb(name, tuning, arguments.events)
                     cells["Flink MB"] = f"{heap:,}"
                     ratios["memory"][name] = peak / heap
-                cells |= {f"× {what}": f"{ratios[what][name]:.2f}" for what in ratios}
+                cells |= {f"× {what}": f"{r[name]:.2f}" for what, r in ratios.items() if name in r}
             cells |= {side: f"{arguments.events / s / 1000:,.0f}" for side, s in seconds.items()}
             print(report.line([cells.get(column, "") for column in columns], columns), flush=True)
         if ratios:
