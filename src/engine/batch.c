@@ -10,6 +10,10 @@
 /* An odd number of cache lines of values, and over one of flags. */
 #define STAGGER_ROWS 72
 
+/* Values up to this size share allocations. */
+#define SHORT_BYTES 256
+#define ROOM_BYTES 4096
+
 Batch *
 batch_create(TupleDesc desc)
 {
@@ -63,13 +67,13 @@ void
 batch_reset(Batch *batch)
 {
 	batch->rows = 0;
-	batch->copied_bytes = 0;
+	batch->copied_bytes = batch->room_bytes = 0;
 	if (batch->copies != NULL)
 		MemoryContextReset(batch->copies);
 }
 
 /* Memory that lasts until the batch is reset. */
-MemoryContext
+static MemoryContext
 batch_value_context(Batch *batch)
 {
 	if (batch->copies == NULL)
@@ -174,25 +178,53 @@ plain_value(Form_pg_attribute attribute, Datum value)
 	return value;
 }
 
-static void
-own_column(Batch *batch, Form_pg_attribute attribute, Column *column, int from)
+static inline char *
+room_for(Batch *batch, Size size)
+{
+	if (size > SHORT_BYTES)
+		return MemoryContextAlloc(batch_value_context(batch), size);
+	size = MAXALIGN(size);
+	if (unlikely(batch->room_bytes < size))
+	{
+		batch->room = MemoryContextAlloc(batch_value_context(batch), ROOM_BYTES);
+		batch->room_bytes = ROOM_BYTES;
+	}
+	batch->room_bytes -= size;
+	batch->room += size;
+	return batch->room - size;
+}
+
+static pg_noinline Datum
+own_toasted(Batch *batch, Form_pg_attribute attribute, Datum value)
 {
 	MemoryContext caller = MemoryContextSwitchTo(batch_value_context(batch));
 
+	value = plain_value(attribute, value);
+	batch->copied_bytes += VARSIZE_ANY(DatumGetPointer(value));
+	MemoryContextSwitchTo(caller);
+	return value;
+}
+
+static inline void
+own_column(Batch *batch, Form_pg_attribute attribute, Column *column, int from)
+{
 	for (int row = from; row < batch->rows; row++)
 	{
+		Pointer value = DatumGetPointer(column->values[row]);
+
 		if (column->nulls[row])
 			continue;
+		if (attribute->attlen == -1 && (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value)))
+		{
+			column->values[row] = own_toasted(batch, attribute, column->values[row]);
+			continue;
+		}
 
-		Datum value = plain_value(attribute, column->values[row]);
-		Size size = att_addlength_datum(0, attribute->attlen, value);
+		Size size = att_addlength_pointer(0, attribute->attlen, value);
 
-		if (value == column->values[row])
-			value = PointerGetDatum(memcpy(palloc(size), DatumGetPointer(value), size));
-		column->values[row] = value;
+		column->values[row] = PointerGetDatum(memcpy(room_for(batch, size), value, size));
 		batch->copied_bytes += size;
 	}
-	MemoryContextSwitchTo(caller);
 }
 
 /* Replaces the borrowed values of the rows from "from" on with plain copies. */

@@ -39,12 +39,13 @@ typedef struct Batch
 	MemoryContext context; /* holds the arrays */
 	MemoryContext copies;  /* holds the values that the batch owns */
 	Size copied_bytes;
+	char *room; /* in that, for the next short values */
+	Size room_bytes;
 } Batch;
 
 extern Batch *batch_create(TupleDesc desc);
 extern void batch_reserve(Batch *batch, int rows);
 extern void batch_reset(Batch *batch);
-extern MemoryContext batch_value_context(Batch *batch);
 
 /* Appending borrows by-reference values, unless the caller then takes ownership. */
 extern int batch_append(Batch *batch, const Batch *source, int from, int count);

@@ -3,10 +3,12 @@
  *
  * An index links the rows with one hash in a ring, oldest first. A short ring is simply walked.
  * Rows that join a long one are "crowded", and are also found by their whole image, or through
- * the index's band. In a ring, no other row comes after a crowded one.
+ * the index's band. In a ring, no other row comes after a crowded one. The band takes them in only
+ * when it is searched, as those of one input often come after all that they could match.
  */
 #include "postgres.h"
 
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "engine/graph.h"
@@ -29,7 +31,7 @@ typedef struct Links
 /* These follow the links of an index with a band. */
 typedef struct BandLinks
 {
-	int64 serial;	/* of a crowded row */
+	int64 serial;	/* in the band, or 0 */
 	BandNode *tree; /* in the first row of a ring */
 } pg_attribute_packed() BandLinks;
 
@@ -69,6 +71,8 @@ struct JoinSide
 	List *hashes;
 	List *indexes;	   /* the first serves to find a row that changes */
 	HashIndex crowded; /* in the first index, by image */
+	bool expects_crowds;
+	uint32 images[JOIN_STRIDE]; /* if so, the hashes of the coming changes */
 };
 
 static inline Links *
@@ -184,23 +188,30 @@ unlink_row(const JoinSide *side, Size offset, uint32 first, uint32 number)
 static inline bool
 ring_is_long(const JoinIndex *index, uint32 first)
 {
-	uint32 number = first;
+	uint32 number = links_at(index->side, first, index->offset)->previous;
 
+	if (links_at(index->side, number, index->offset)->crowded)
+		return true;
 	for (int length = 0; length < SHORT_RING; length++)
 	{
-		const Links *links = links_at(index->side, number, index->offset);
-
-		if (links->crowded)
-			return true;
-		if ((number = links->next) == first)
+		if (number == first)
 			return false;
+		number = links_at(index->side, number, index->offset)->previous;
 	}
 	return true;
 }
 
-static void
-add_to_index(JoinIndex *index, uint32 hash, uint32 number)
+static inline uint32
+image_hash(const JoinSide *side, int place)
 {
+	return side->expects_crowds ? side->images[place]
+								: key_hash_row(side->rows.image, side->row, 0);
+}
+
+static void
+add_to_index(JoinIndex *index, int place, uint32 number)
+{
+	uint32 hash = ring_hash(index, place, 1);
 	JoinSide *side = index->side;
 	const HashSlot *ring = hash_index_find(&index->rings, hash);
 	uint32 first = ring != NULL ? ring->record : 0;
@@ -214,14 +225,30 @@ add_to_index(JoinIndex *index, uint32 hash, uint32 number)
 		return;
 	links_at(side, number, index->offset)->crowded = true;
 	if (finds_rows)
-		hash_index_add(&side->crowded, key_hash_row(side->rows.image, side->row, 0), number);
-	if (index->band == NULL)
-		return;
+		hash_index_add(&side->crowded, image_hash(side, place), number);
+}
 
+/* Adds the crowded rows that it lacks, which end the ring. This overwrites the side's row. */
+static BandNode *
+complete_band(JoinIndex *index, uint32 first)
+{
+	const JoinSide *side = index->side;
 	BandNode *tree = band_links_at(index, first)->tree;
+	uint32 last = links_at(side, first, index->offset)->previous;
+	uint32 oldest = 0;
 
-	band_links_at(index, number)->serial = band_add(index->band, &tree, number);
-	band_links_at(index, first)->tree = tree;
+	for (uint32 number = last; oldest != first && band_links_at(index, number)->serial == 0 &&
+							   links_at(side, number, index->offset)->crowded;
+		 number = links_at(side, number, index->offset)->previous)
+		oldest = number;
+	for (uint32 number = oldest; number != 0;
+		 number = number != last ? links_at(side, number, index->offset)->next : 0)
+	{
+		CHECK_FOR_INTERRUPTS();
+		read_row(side, number);
+		band_links_at(index, number)->serial = band_add(index->band, &tree, number);
+	}
+	return band_links_at(index, first)->tree = tree;
 }
 
 static void
@@ -230,7 +257,7 @@ remove_from_index(JoinIndex *index, uint32 hash, uint32 number)
 	HashSlot *ring = hash_index_find(&index->rings, hash);
 	BandNode *tree = index->band != NULL ? band_links_at(index, ring->record)->tree : NULL;
 
-	if (tree != NULL && links_at(index->side, number, index->offset)->crowded)
+	if (tree != NULL && band_links_at(index, number)->serial != 0)
 		band_remove(index->band, &tree, band_links_at(index, number)->serial);
 	ring->record = unlink_row(index->side, index->offset, ring->record, number);
 	if (ring->record == 0)
@@ -255,7 +282,7 @@ find_row(const JoinSide *side, int place, HashSlot **slot)
 		if ((number = links_at(side, number, index->offset)->next) == ring->record)
 			return 0;
 	}
-	*slot = hash_index_find(&side->crowded, key_hash_row(side->rows.image, side->row, 0));
+	*slot = hash_index_find(&side->crowded, image_hash(side, place));
 	while (*slot != NULL && !packed_rows_equal(&side->rows, (*slot)->record))
 		*slot = hash_index_next(&side->crowded, *slot);
 	return *slot != NULL ? (*slot)->record : 0;
@@ -271,7 +298,7 @@ add_row(JoinSide *side, int place)
 	if (side->count++ == 0)
 		side->oldest = number;
 	foreach(cell, side->indexes)
-		add_to_index(lfirst(cell), ring_hash(lfirst(cell), place, 1), number);
+		add_to_index(lfirst(cell), place, number);
 	return number;
 }
 
@@ -367,6 +394,12 @@ join_side_expect(JoinSide *side, const Batch *batch, int from, int count)
 	}
 	foreach(cell, side->indexes)
 		join_index_prefetch(lfirst(cell), ((JoinIndex *) lfirst(cell))->hashes, count);
+	side->expects_crowds = side->crowded.count > side->count / 2;
+	for (int i = 0; side->expects_crowds && i < count; i++)
+	{
+		side->images[i] = key_hash_row(side->rows.image, batch, from + i);
+		hash_index_prefetch(&side->crowded, side->images[i]);
+	}
 }
 
 /* Returns false if it is clear that there is nothing to read. */
@@ -399,7 +432,7 @@ join_index_next(JoinIndex *index)
 		return read_row(index->side, number);
 	}
 	if (!index->in_band)
-		band_search(index->band, band_links_at(index, index->first)->tree);
+		band_search(index->band, complete_band(index, index->first));
 	index->in_band = true;
 	number = band_next(index->band);
 	return number != 0 ? read_row(index->side, number) : NULL;

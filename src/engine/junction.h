@@ -9,7 +9,7 @@
 
 #define NO_PORT (-1)
 
-/* Takes rows [from, end) of one input. */
+/* Takes rows [from, end) of one input. Their values last until the output is sent. */
 typedef void (*JunctionReceiver)(Operator *op, int port, const Batch *batch, int from, int end);
 
 /* An operator with several inputs starts with this. */

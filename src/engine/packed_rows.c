@@ -18,7 +18,8 @@ packed_rows_init(PackedRows *rows, const Batch *row, Size header_size)
 						 .first_reference = natts,
 						 .nulls_offset = header_size,
 						 .pages = palloc(sizeof(char *)),
-						 .context = CurrentMemoryContext};
+						 .context = CurrentMemoryContext,
+						 .pieces.context = CurrentMemoryContext};
 	for (int i = 0; i < natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(row->desc, i);
@@ -73,14 +74,37 @@ is_null_in(const PackedRows *rows, const char *record, int field)
 	return (((const bits8 *) record)[rows->nulls_offset + field / 8] >> field % 8 & 1) != 0;
 }
 
+/* Puts a by-reference value after "offset" bytes of others, if there is a "base". Gives its end. */
 static inline Size
-referenced_size(const PackedRows *rows, int field)
+place_value(Form_pg_attribute attribute, Datum *value, char *base, Size offset)
 {
-	Form_pg_attribute attribute = rows->image->columns[field].attribute;
+	Size start = att_align_datum(offset, attribute->attalign, attribute->attlen, *value);
+	Size size = att_addlength_datum(0, attribute->attlen, *value);
 
-	return attribute->attbyval || *rows->fields[field].null
-			   ? 0
-			   : att_addlength_datum(0, attribute->attlen, *rows->fields[field].value);
+	if (base != NULL)
+		*value = PointerGetDatum(memcpy(base + start, DatumGetPointer(*value), size));
+	return start + size;
+}
+
+/* The size of the further allocation of a record, or if that is NULL, of the row. */
+static inline Size
+references_size(const PackedRows *rows, const char *record)
+{
+	Size size = 0;
+
+	for (int i = rows->first_reference; i < rows->nfields; i++)
+	{
+		Form_pg_attribute attribute = rows->image->columns[i].attribute;
+		const PackedField *field = &rows->fields[i];
+
+		if (attribute->attbyval || (record != NULL ? is_null_in(rows, record, i) : *field->null))
+			continue;
+
+		Datum value = record != NULL ? value_in(record, field) : *field->value;
+
+		size = place_value(attribute, &value, NULL, size);
+	}
+	return size;
 }
 
 /* A free record starts with the number of the next one. */
@@ -112,24 +136,22 @@ packed_rows_add(PackedRows *rows)
 {
 	uint32 number = take_record(rows);
 	char *record = memset(packed_rows_at(rows, number), 0, rows->record_size);
-	Size total = 0;
-
-	for (int i = rows->first_reference; i < rows->nfields; i++)
-		total += MAXALIGN(referenced_size(rows, i));
-
-	char *next = total > 0 ? MemoryContextAllocHuge(rows->context, total) : NULL;
+	Size total = references_size(rows, NULL);
+	char *references = total > 0 ? piece_allocate(&rows->pieces, total) : NULL;
+	Size used = 0;
 
 	for (int i = 0; i < rows->nfields; i++)
 	{
+		Form_pg_attribute attribute = rows->image->columns[i].attribute;
 		const PackedField *field = &rows->fields[i];
-		Size size = referenced_size(rows, i);
+		Datum value = *field->value;
 
 		((bits8 *) record)[rows->nulls_offset + i / 8] |= *field->null << i % 8;
-		set_value(record, field,
-				  rows->image->columns[i].attribute->attbyval ? *field->value
-															  : PointerGetDatum(next));
-		if (next != NULL && size > 0)
-			next = (char *) memcpy(next, DatumGetPointer(*field->value), size) + MAXALIGN(size);
+		if (!attribute->attbyval && *field->null)
+			value = PointerGetDatum(references);
+		else if (!attribute->attbyval)
+			used = place_value(attribute, &value, references, used);
+		set_value(record, field, value);
 	}
 	return number;
 }
@@ -140,7 +162,7 @@ packed_rows_remove(PackedRows *rows, uint32 number)
 	char *references = packed_rows_references(rows, number);
 
 	if (references != NULL)
-		pfree(references);
+		piece_free(&rows->pieces, references, references_size(rows, packed_rows_at(rows, number)));
 	STORE(uint32, packed_rows_at(rows, number), rows->first_free);
 	rows->first_free = number;
 }

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/tupmacs.h"
 #include "common/int.h"
 #include "miscadmin.h"
 
@@ -17,7 +18,8 @@ typedef struct JoinOperator
 	Junction junction;
 	JoinSpec spec;
 	JoinRow row;
-	bool has_references; /* in the output */
+	List *references; /* the output's columns that go by reference */
+	int borrowed;	  /* at most so many of its last rows have values that it does not own */
 	bool muted;
 } JoinOperator;
 
@@ -36,6 +38,7 @@ emit(JoinOperator *join, int64 instant, int64 weight, int64 copies, const JoinIn
 	Operator *op = &join->junction.op;
 	const TupleTableSlot *slot = join->row.evaluator.slot;
 	Batch *out = op->out;
+	ListCell *cell;
 
 	for (int64 copy = 0; copy < copies && !join->muted; copy++)
 	{
@@ -51,8 +54,13 @@ emit(JoinOperator *join, int64 instant, int64 weight, int64 copies, const JoinIn
 			out->columns[list_nth_int(padded->cells, i)].values[row] = 0;
 			out->columns[list_nth_int(padded->cells, i)].nulls[row] = true;
 		}
-		if (join->has_references)
-			batch_own_values(out, row);
+		/* Those above may copy the values, so they count all the same. */
+		foreach(cell, join->references)
+			if (!out->columns[lfirst_int(cell)].nulls[row])
+				out->copied_bytes = att_addlength_datum(
+					out->copied_bytes, TupleDescAttr(op->desc, lfirst_int(cell))->attlen,
+					slot->tts_values[lfirst_int(cell)]);
+		join->borrowed = Min(join->borrowed, row) + 1;
 		operator_send_if_full(op);
 	}
 }
@@ -130,6 +138,16 @@ can_match(const JoinInput *input)
 	return true;
 }
 
+/* Before a row goes, whose values the output may have borrowed. */
+static void
+own_output(JoinOperator *join)
+{
+	Batch *out = join->junction.op.out;
+
+	batch_own_values(out, Max(out->rows - join->borrowed, 0));
+	join->borrowed = 0;
+}
+
 /* The changed row is in the join's row. */
 static void
 apply(JoinOperator *join, const Change *change, bool is_kept)
@@ -145,8 +163,11 @@ apply(JoinOperator *join, const Change *change, bool is_kept)
 	Assert(input->route != NULL || !input->preserved);
 	if (matches == 0 && input->preserved)
 		emit(join, change->instant, change->weight, 1, input->route->target);
-	if (is_kept && (may_match || input->preserved))
-		join_side_change(input->side, change->place, (JoinCounts){change->weight, matches});
+	if (!is_kept || !(may_match || input->preserved))
+		return;
+	if (change->weight < 0 && join->references != NIL)
+		own_output(join);
+	join_side_change(input->side, change->place, (JoinCounts){change->weight, matches});
 }
 
 static void
@@ -227,6 +248,7 @@ join_create(List *inputs, JoinSpec spec, List *conditions, TupleDesc desc)
 	join->junction.last_port = spec.probing_side;
 	join->row = join_row_create(inputs, &spec, conditions, desc);
 	for (int i = 0; i < desc->natts; i++)
-		join->has_references |= !TupleDescAttr(desc, i)->attbyval;
+		if (!TupleDescAttr(desc, i)->attbyval)
+			join->references = lappend_int(join->references, i);
 	return &join->junction.op;
 }
