@@ -228,8 +228,8 @@ AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
 
 CREATE FUNCTION stream.query_status(
     regclass, OUT state text, OUT error text, OUT rows_in bigint, OUT rows_out bigint,
-    OUT lag interval, OUT memory_bytes bigint, OUT waiting_for regclass,
-    OUT rows_late bigint, OUT rows_skipped bigint)
+    OUT lag interval, OUT memory_bytes bigint, OUT spilled_bytes bigint,
+    OUT waiting_for regclass, OUT rows_late bigint, OUT rows_skipped bigint)
 AS 'MODULE_PATHNAME', 'stream_query_status' LANGUAGE c STRICT;
 
 CREATE VIEW stream.streams WITH (security_barrier) AS
@@ -243,7 +243,7 @@ CREATE VIEW stream.queries WITH (security_barrier) AS
 SELECT d.query AS name,
        CASE WHEN d.yields_stream THEN 'stream' ELSE 'relation' END AS kind,
        s.state, s.error, s.rows_in, s.rows_out, s.rows_late, s.rows_skipped,
-       0::bigint AS rows_shed, s.lag, s.memory_bytes,
+       0::bigint AS rows_shed, s.lag, s.memory_bytes, s.spilled_bytes,
        nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
        d.complete_since,
        d.lazy AND NOT EXISTS (SELECT FROM stream.definitions r WHERE d.query = ANY (r.inputs)) AS lazy,
@@ -269,12 +269,12 @@ WHERE c.phase IS NOT NULL;
 
 CREATE FUNCTION stream.worker_status(
     OUT pid integer, OUT state text, OUT query oid, OUT busy_for interval,
-    OUT backlog_bytes bigint, OUT memory_bytes bigint)
+    OUT backlog_bytes bigint, OUT memory_bytes bigint, OUT spilled_bytes bigint)
 AS 'MODULE_PATHNAME', 'stream_worker_status' LANGUAGE c;
 
 CREATE VIEW stream.worker AS
 SELECT nullif(pid, 0) AS pid, state, nullif(query, 0)::regclass AS query, busy_for, backlog_bytes,
-       memory_bytes
+       memory_bytes, spilled_bytes
 FROM stream.worker_status();
 
 GRANT SELECT ON stream.streams, stream.queries, stream.query_progress, stream.worker TO PUBLIC;
@@ -309,7 +309,7 @@ AS 'MODULE_PATHNAME', 'stream_explain' LANGUAGE c STRICT;
 -- Gives no rows to a role that may not read the query.
 CREATE FUNCTION stream.query_operators(regclass)
 RETURNS TABLE (step integer, kind text, detail text, inputs integer[], rows_out bigint,
-               cost_ms float8, memory_bytes bigint, queries integer)
+               cost_ms float8, memory_bytes bigint, spilled_bytes bigint, queries integer)
 AS 'MODULE_PATHNAME', 'stream_query_operators' LANGUAGE c STRICT ROWS 10;
 
 CREATE VIEW stream.operators WITH (security_barrier) AS

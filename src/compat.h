@@ -22,6 +22,12 @@
 	PG_FUNCTION_INFO_V1(name);                                                                     \
 	Datum name(PG_FUNCTION_ARGS)
 
+/*
+ * The low four bits of the word before a chunk of palloc() are never these. Version 15 has a
+ * pointer there, and later ones the kind of context, of which this is reserved.
+ */
+#define NOT_A_CHUNK_MARK 0xF
+
 /* A header is included before a macro takes the name of one of its functions. */
 #if PG_VERSION_NUM >= 160000
 #include "access/tableam.h"

@@ -5,6 +5,8 @@
 extern int max_backlog_kb;
 extern int max_retained_kb;
 extern int max_query_memory_kb;
+extern int max_worker_memory_kb;
+extern int max_spill_kb;
 extern int max_queries;
 extern int max_trigger_time_ms;
 

@@ -29,6 +29,8 @@ extern PGDLLEXPORT void _PG_init(void); // NOLINT(bugprone-reserved-identifier):
 int max_backlog_kb;
 int max_retained_kb;
 int max_query_memory_kb;
+int max_worker_memory_kb;
+int max_spill_kb;
 int max_queries;
 int max_trigger_time_ms;
 
@@ -76,6 +78,12 @@ _PG_init(void)
 				10 * GIGABYTE);
 	define_size("stream.max_query_memory", "Memory that one continuous query may use.",
 				&max_query_memory_kb, 2 * GIGABYTE);
+	define_size("stream.max_worker_memory",
+				"Memory that a database's continuous queries may use before some spill to disk.",
+				&max_worker_memory_kb, 4 * GIGABYTE);
+	DefineCustomIntVariable(
+		"stream.max_spill", "Disk space that a database's continuous queries may spill to.", NULL,
+		&max_spill_kb, 20 * GIGABYTE, 0, PG_INT32_MAX, PGC_SIGHUP, GUC_UNIT_KB, NULL, NULL, NULL);
 	DefineCustomIntVariable("stream.max_queries", "Continuous queries that one database may have.",
 							NULL, &max_queries, 5000, 0, PG_INT32_MAX, PGC_SIGHUP, 0, NULL, NULL,
 							NULL);

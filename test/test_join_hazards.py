@@ -40,6 +40,7 @@ def test_no_expression_sees_a_new_row_beside_an_old_one(db):
 
 def test_exploding_join_pauses_alone(db, configure):
     configure("stream.max_query_memory", "20MB")
+    configure("stream.max_spill", "40MB")
     db.run("CREATE TABLE s (v int) USING stream")
     db.create_query("q", "SELECT count(*) FROM s [Rows 5000] a, s [Rows 5000] b, s [Rows 5000] c")
     db.create_query("other", "SELECT count(*) FROM s")

@@ -16,14 +16,22 @@ from oracle.scenario import Scenario
 # 99 has max_delay over timestamptz.
 # The last three have a further instant whose rows are all filtered out.
 DEFAULT_SEEDS = "0-34,99,201,222,313"
+SPILLING_SEEDS = "40-43"
 
 
-def seeds():
-    for part in os.environ.get("ORACLE_SEEDS", DEFAULT_SEEDS).split(","):
+def seeds(default):
+    for part in os.environ.get("ORACLE_SEEDS", default).split(","):
         first, _, last = part.partition("-")
         yield from range(int(first), int(last or first) + 1)
 
 
-@pytest.mark.parametrize("seed", list(seeds()))
+@pytest.mark.parametrize("seed", list(seeds(DEFAULT_SEEDS)))
 def test_oracle(db, seed):
+    Runner(db, Scenario(seed, chosen_families())).run()
+
+
+@pytest.mark.parametrize("seed", list(seeds(SPILLING_SEEDS)))
+def test_oracle_while_spilling(db, configure, seed):
+    """The least budget there is, so that all the state that can spill does."""
+    configure("stream.max_worker_memory", "64kB")
     Runner(db, Scenario(seed, chosen_families())).run()

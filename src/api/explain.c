@@ -99,8 +99,9 @@ SQL_FUNCTION(stream_query_operators)
 						  idle ? 0 : Int64GetDatum(step->counters->rows_out),
 						  idle ? 0 : Float8GetDatum(step_cost_ms(step)),
 						  idle ? 0 : Int64GetDatum(step->counters->memory_bytes),
+						  idle ? 0 : Int64GetDatum(step->counters->spilled_bytes),
 						  idle ? 0 : Int32GetDatum(step->counters->queries)};
-		bool nulls[] = {false, false, step->detail == NULL, false, idle, idle, idle, idle};
+		bool nulls[] = {false, false, step->detail == NULL, false, idle, idle, idle, idle, idle};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -149,7 +149,7 @@ SQL_FUNCTION(stream_query_status)
 				  Int64GetDatum(definition_has_messages(definition) ? progress.last_seq
 																	: status.view_rows),
 				  interval_of(lag_of(definition, Max(status.visible_through, progress.position))),
-				  Int64GetDatum(status.memory_bytes),
+				  Int64GetDatum(status.memory_bytes), Int64GetDatum(status.spilled_bytes),
 				  ObjectIdGetDatum(OidIsValid(status.stalled_by) ? status.stalled_by
 																 : status.waiting_for),
 				  Int64GetDatum(incidents_count(query, LOG_LATE_ROW)),
@@ -175,6 +175,7 @@ SQL_FUNCTION(stream_worker_status)
 {
 	Database *database = my_database();
 	int64 memory = 0;
+	int64 spilled = 0;
 	ListCell *cell;
 
 	SpinLockAcquire(&database->mutex);
@@ -183,17 +184,20 @@ SQL_FUNCTION(stream_worker_status)
 
 	SpinLockRelease(&database->mutex);
 	foreach(cell, status_list())
+	{
 		memory += ((QueryStatus *) lfirst(cell))->memory_bytes;
+		spilled += ((QueryStatus *) lfirst(cell))->spilled_bytes;
+	}
 
 	const Activity *activity = &seen.activity;
 	const char *absence = seen.no_worker_slot ? "no free slot" : "not running";
 
 	return result_row(
 		fcinfo,
-		(Datum[]){Int32GetDatum(seen.worker_pid),
-				  text_or_zero(seen.worker_pid != 0 ? task_name(activity->task) : absence),
-				  ObjectIdGetDatum(may_monitor(activity->query) ? activity->query : InvalidOid),
-				  activity->task != TASK_NONE ? interval_of(GetCurrentTimestamp() - activity->since)
-											  : 0,
-				  Int64GetDatum(database_backlog(&seen)), Int64GetDatum(memory)});
+		(Datum[]){
+			Int32GetDatum(seen.worker_pid),
+			text_or_zero(seen.worker_pid != 0 ? task_name(activity->task) : absence),
+			ObjectIdGetDatum(may_monitor(activity->query) ? activity->query : InvalidOid),
+			activity->task != TASK_NONE ? interval_of(GetCurrentTimestamp() - activity->since) : 0,
+			Int64GetDatum(database_backlog(&seen)), Int64GetDatum(memory), Int64GetDatum(spilled)});
 }

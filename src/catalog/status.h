@@ -13,8 +13,9 @@ typedef struct StepCounters
 {
 	int64 rows_out;
 	int64 nanoseconds;
-	int64 memory_bytes; /* this query's part */
-	int32 queries;		/* that share the step */
+	int64 memory_bytes;	 /* this query's part */
+	int64 spilled_bytes; /* likewise */
+	int32 queries;		 /* that share the step */
 } StepCounters;
 
 typedef struct QueryStatus
@@ -36,6 +37,7 @@ typedef struct QueryStatus
 	int64 rows_in;
 	int64 view_rows;
 	int64 memory_bytes;
+	int64 spilled_bytes;
 	dsa_pointer counters; /* StepCounters, by step number */
 	int32 nsteps;		  /* 0 while it has no pipeline */
 	char output_error[STATUS_ERROR_LENGTH];

@@ -7,6 +7,7 @@
 #include "port/pg_bitutils.h"
 
 #include "engine/archive.h"
+#include "engine/pool.h"
 
 #define VALUE_HEADER_BYTES offsetof(ArchivedValue, data)
 
@@ -294,6 +295,22 @@ archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *value)
 		make_room(archive, datum_size(attribute, *value));
 		archive_put_datum(&archive->values, attribute, *value);
 	}
+}
+
+void *
+archive_kept_bytes(Archive *archive, void *data, Size *size)
+{
+	data = archive_sized(archive, data, size);
+	return archive->loading ? pool_adopt(CurrentMemoryContext, data, *size) : data;
+}
+
+void
+archive_kept_datum(Archive *archive, Form_pg_attribute attribute, Datum *value)
+{
+	archive_datum(archive, attribute, value);
+	if (archive->loading && !attribute->attbyval)
+		*value = PointerGetDatum(pool_adopt(CurrentMemoryContext, DatumGetPointer(*value),
+											datum_size(attribute, *value)));
 }
 
 /* Saves "chunk", or loads and returns a new one. */

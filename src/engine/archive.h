@@ -63,6 +63,10 @@ extern void archive_datum(Archive *archive, Form_pg_attribute attribute, Datum *
 extern Chunk *archive_chunk(Archive *archive, TupleDesc desc, Chunk *chunk);
 extern void archive_batch(Archive *archive, Batch *batch);
 
+/* Like the first two, for what stays in the state: it is loaded as by pool_alloc(). */
+extern void *archive_kept_bytes(Archive *archive, void *data, Size *size);
+extern void archive_kept_datum(Archive *archive, Form_pg_attribute attribute, Datum *value);
+
 #define archive_field(archive, field) archive_bytes(archive, &(field), sizeof(field))
 
 /* The layout of a block, for dumps. */

@@ -13,8 +13,10 @@ typedef struct Arena
 	dsa_area *area; /* if NULL, it uses the memory context in which it was set up */
 	MemoryContext context;
 	dlist_head allocations;
-	Size bytes;		  /* with its part of the blobs that it holds */
-	Size bytes_saved; /* the rest of those blobs, which other arenas are charged for */
+	Size bytes;			/* with its part of the blobs that it holds */
+	Size bytes_saved;	/* the rest of those blobs, which other arenas are charged for */
+	Size bytes_spilled; /* its part of the blobs that are on disk, which "bytes" leaves out */
+	double priority;	/* of the most urgent query that uses it, while the worker spills */
 } Arena;
 
 extern void arena_init(Arena *arena, dsa_area *area);

@@ -12,7 +12,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
-#include "utils/datum.h"
 #include "utils/fmgrtab.h"
 #include "utils/lsyscache.h"
 #include "utils/sortsupport.h"
@@ -21,6 +20,7 @@
 #include "engine/band.h"
 #include "engine/expression.h"
 #include "engine/graph.h"
+#include "engine/pool.h"
 #include "engine/prefetch.h"
 
 #define NODE_ENTRIES 30 /* fills an allocation of 1 kB */
@@ -259,7 +259,7 @@ renew_first(Entry *branch)
 static BandNode *
 create_node(const Band *band, bool is_leaf)
 {
-	BandNode *node = MemoryContextAlloc(band->context, sizeof(BandNode));
+	BandNode *node = pool_alloc(band->context, sizeof(BandNode));
 
 	node->count = 0;
 	node->is_leaf = is_leaf;
@@ -318,7 +318,7 @@ merge_children(Band *band, BandNode *node, int position)
 	if (child->count + sibling->count > NODE_ENTRIES * 3 / 4)
 		return;
 	move_entries(child, sibling, 0);
-	pfree(take_entry(node, position + 1).to.child);
+	pool_free(take_entry(node, position + 1).to.child);
 	node->entries[position] = branch_to(band, child);
 }
 
@@ -360,7 +360,7 @@ extract(Band *band, BandNode *node, Bound bound, int64 serial)
 
 	if (child->count == 0)
 	{
-		pfree(take_entry(node, position).to.child);
+		pool_free(take_entry(node, position).to.child);
 		return row;
 	}
 	renew_first(branch);
@@ -384,7 +384,7 @@ band_add(Band *band, BandNode **tree, uint32 record)
 		Bound bound = evaluate_bound(band, axis, axis->stored, BEFORE_ALL);
 
 		if (bound.infinity == 0)
-			bound.value = datumCopy(bound.value, axis->by_value, axis->length);
+			bound.value = pool_copy_datum(band->context, bound.value, axis->by_value, axis->length);
 		row.bounds[i] = bound;
 	}
 	MemoryContextSwitchTo(band->row->ecxt_per_tuple_memory);
@@ -418,11 +418,11 @@ band_remove(Band *band, BandNode **tree, int64 serial)
 		BandNode *root = *tree;
 
 		*tree = root->count > 0 ? root->entries[0].to.child : NULL;
-		pfree(root);
+		pool_free(root);
 	}
 	for (int i = 0; i < BAND_LIMITS; i++)
 		if (row.bounds[i].infinity == 0 && !band->axes[i].by_value)
-			pfree(DatumGetPointer(row.bounds[i].value));
+			pool_free(DatumGetPointer(row.bounds[i].value));
 }
 
 static void

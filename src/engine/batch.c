@@ -2,10 +2,10 @@
 
 #include "access/detoast.h"
 #include "port/pg_bitutils.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "engine/batch.h"
+#include "engine/pool.h"
 
 /* An odd number of cache lines of values, and over one of flags. */
 #define STAGGER_ROWS 72
@@ -38,8 +38,10 @@ batch_reserve(Batch *batch, int rows)
 	Size stride = capacity + (capacity >= 256 ? STAGGER_ROWS : 0);
 	Size used = batch->rows;
 	int64 *previous = batch->instants;
-	int64 *words =
-		MemoryContextAllocHuge(batch->context, stride * ((natts + 3) * sizeof(int64) + natts));
+	Size size = stride * ((natts + 3) * sizeof(int64) + natts);
+	/* One that is this long is a backlog, and not the rows at hand. */
+	int64 *words = rows > 4 * BATCH_ROWS ? pool_alloc(batch->context, size)
+										 : MemoryContextAllocHuge(batch->context, size);
 	bool *flags = (bool *) (words + stride * (natts + 3));
 	int64 **headers[] = {&batch->instants, &batch->weights, &batch->ranks};
 
@@ -59,7 +61,7 @@ batch_reserve(Batch *batch, int rows)
 		batch->columns[i] = (Column){(Datum *) words, flags};
 	}
 	if (previous != NULL)
-		pfree(previous);
+		pool_free(previous);
 	batch->capacity = (int) capacity;
 }
 

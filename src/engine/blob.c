@@ -1,10 +1,15 @@
 #include "postgres.h"
 
+#include "nodes/pg_list.h"
 #include "port/pg_crc32c.h"
 #include "utils/hsearch.h"
 #include "utils/memutils.h"
 
 #include "engine/blob.h"
+#include "engine/spill_file.h"
+
+/* A file stays whole until its last blob goes, so each is a small part of what the arena has. */
+#define FILES_PER_ARENA 16
 
 typedef struct BlobKey
 {
@@ -16,7 +21,8 @@ typedef struct BlobKey
 typedef struct Holder
 {
 	Arena *arena;
-	int64 holds;
+	int32 holds;
+	int32 pins;
 } Holder;
 
 /* An error can leave one with no holders and no data, until blob_release_all(). */
@@ -24,7 +30,9 @@ struct Blob
 {
 	BlobKey key;
 	void *data;
+	SpillFile *spilled_to; /* or NULL, and then these two are set */
 	dsa_pointer pointer;
+	dlist_node link;
 	Holder *holders;
 	int nholders;
 	int capacity;
@@ -32,6 +40,7 @@ struct Blob
 
 static MemoryContext blob_context;
 static HTAB *blobs;
+static dlist_head in_memory = DLIST_STATIC_INIT(in_memory); /* oldest first */
 
 static void
 create_table(void)
@@ -80,10 +89,12 @@ charge_holders(const Blob *blob, int sign)
 {
 	Size whole = sizeof(Blob) + blob->key.size;
 	Size part = whole / Max(blob->nholders, 1);
+	Size on_disk = blob->spilled_to != NULL ? blob->key.size / Max(blob->nholders, 1) : 0;
 
 	for (int i = 0; i < blob->nholders; i++)
 	{
-		blob->holders[i].arena->bytes += sign * (part + sizeof(Holder));
+		blob->holders[i].arena->bytes += sign * (part - on_disk + sizeof(Holder));
+		blob->holders[i].arena->bytes_spilled += sign * on_disk;
 		blob->holders[i].arena->bytes_saved += sign * (whole - part);
 	}
 }
@@ -131,6 +142,8 @@ blob_hold(Arena *arena, const void *data, Size size)
 	{
 		blob->pointer = dsa_allocate_extended(arena->area, size, DSA_ALLOC_HUGE);
 		blob->data = memcpy(dsa_get_address(arena->area, blob->pointer), data, size);
+		dlist_push_tail(&in_memory, &blob->link);
+		growth_until_check -= (int64) size;
 	}
 	charge_holders(blob, -1);
 	blob->holders[blob->nholders++] = (Holder){arena, 1};
@@ -138,11 +151,30 @@ blob_hold(Arena *arena, const void *data, Size size)
 	return blob;
 }
 
-/* It is MAXALIGNed. */
 void *
 blob_data(const Blob *blob)
 {
 	return blob->data;
+}
+
+void *
+blob_pin(Arena *arena, Blob *blob)
+{
+	if (arena->area != NULL)
+		find_holder(blob, arena)->pins++;
+	return blob->data;
+}
+
+static void
+free_data(dsa_area *area, Blob *blob)
+{
+	if (blob->spilled_to != NULL)
+	{
+		spill_file_release(blob->spilled_to);
+		return;
+	}
+	dlist_delete(&blob->link);
+	dsa_free(area, blob->pointer);
 }
 
 /* The last to let go frees it. */
@@ -160,7 +192,7 @@ let_go(Arena *arena, Blob *blob)
 	if (blob->nholders > 0)
 		return;
 	if (blob->data != NULL)
-		dsa_free(arena->area, blob->pointer);
+		free_data(arena->area, blob);
 	if (blob->holders != NULL)
 		pfree(blob->holders);
 	hash_search(blobs, &blob->key, HASH_REMOVE, NULL);
@@ -170,8 +202,15 @@ void
 blob_release(Arena *arena, Blob *blob)
 {
 	if (arena->area == NULL)
+	{
 		arena_free(arena, blob);
-	else if (--find_holder(blob, arena)->holds == 0)
+		return;
+	}
+
+	Holder *holder = find_holder(blob, arena);
+
+	holder->pins--;
+	if (--holder->holds == 0)
 		let_go(arena, blob);
 }
 
@@ -187,4 +226,93 @@ blob_release_all(Arena *arena)
 	hash_seq_init(&scan, blobs);
 	while ((blob = hash_seq_search(&scan)) != NULL)
 		let_go(arena, blob);
+}
+
+static bool
+may_spill(const Blob *blob, double ceiling)
+{
+	for (int i = 0; i < blob->nholders; i++)
+		if (blob->holders[i].pins > 0 || blob->holders[i].arena->priority > ceiling)
+			return false;
+	return true;
+}
+
+static bool
+have_same_holders(const Blob *a, const Blob *b)
+{
+	if (a->nholders != b->nholders)
+		return false;
+	for (int i = 0; i < a->nholders; i++)
+		if (a->holders[i].arena != b->holders[i].arena &&
+			find_holder(b, a->holders[i].arena) == NULL)
+			return false;
+	return true;
+}
+
+/* The newest, which will be needed last. Those with the same holders go at about the same time. */
+static List *
+choose_blobs(const Arena *arena, Size wanted, double ceiling, Size *size)
+{
+	List *chosen = NIL;
+	dlist_iter iter;
+
+	dlist_reverse_foreach(iter, &in_memory)
+	{
+		Blob *blob = dlist_container(Blob, link, iter.cur);
+
+		if (find_holder(blob, arena) == NULL || !may_spill(blob, ceiling) ||
+			(chosen != NIL && !have_same_holders(blob, linitial(chosen))))
+			continue;
+		chosen = lappend(chosen, blob);
+		*size += MAXALIGN(blob->key.size);
+		if (*size >= wanted)
+			break;
+	}
+	return chosen;
+}
+
+/* Oldest first, as they will be read. */
+static void
+write_blobs(SpillFile *file, List *chosen)
+{
+	for (int i = list_length(chosen) - 1; i >= 0; i--)
+	{
+		const Blob *blob = list_nth(chosen, i);
+
+		spill_file_append(file, blob->data, blob->key.size);
+		spill_file_append(file, &(uint64){0}, MAXALIGN(blob->key.size) - blob->key.size);
+	}
+}
+
+Size
+blob_spill(Arena *arena, Size wanted, double ceiling)
+{
+	Size usual = Max((arena->bytes + arena->bytes_spilled) / FILES_PER_ARENA, spill_step());
+	Size size = 0;
+	List *chosen = arena->bytes > 0 ? choose_blobs(arena, Min(wanted, usual), ceiling, &size) : NIL;
+
+	if (chosen == NIL)
+		return 0;
+
+	SpillFile *file = spill_file_open(size);
+	ListCell *cell;
+
+	write_blobs(file, chosen);
+	spill_file_map(file, NULL);
+
+	char *next = file->start + size;
+
+	foreach(cell, chosen)
+	{
+		Blob *blob = lfirst(cell);
+
+		charge_holders(blob, -1);
+		free_data(arena->area, blob);
+		blob->data = next -= MAXALIGN(blob->key.size);
+		blob->spilled_to = file;
+		charge_holders(blob, 1);
+	}
+	file->users = list_length(chosen);
+	list_free(chosen);
+	return size;
 }

@@ -5,6 +5,7 @@
 #include "utils/memutils.h"
 
 #include "engine/dispatch.h"
+#include "engine/spill_file.h"
 
 #define PASSES_PER_WATCH 64
 
@@ -130,7 +131,8 @@ operator_pass(Operator *op, const Batch *batch)
 	CHECK_FOR_INTERRUPTS();
 	check_stack_depth();
 	op->rows_out += batch->rows;
-	if (++graph->passes % PASSES_PER_WATCH == 0 && graph->watchdog != NULL)
+	if ((++graph->passes % PASSES_PER_WATCH == 0 || spill_check_is_due()) &&
+		graph->watchdog != NULL)
 		graph->watchdog(graph->supervisor);
 
 	Meter *outer = graph->stopwatch.running;

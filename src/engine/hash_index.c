@@ -1,8 +1,7 @@
 #include "postgres.h"
 
-#include "utils/memutils.h"
-
 #include "engine/hash_index.h"
+#include "engine/pool.h"
 
 #define FIRST_SLOTS 16
 #define MAX_SLOTS ((uint32) 1 << 31)
@@ -10,7 +9,8 @@
 void
 hash_index_init(HashIndex *index)
 {
-	*index = (HashIndex){palloc0(sizeof(HashSlot) * FIRST_SLOTS), FIRST_SLOTS - 1, 0};
+	*index = (HashIndex){palloc0(sizeof(HashSlot) * FIRST_SLOTS), FIRST_SLOTS - 1, 0,
+						 CurrentMemoryContext};
 }
 
 static void
@@ -32,14 +32,12 @@ grow(HashIndex *index)
 	if (size == MAX_SLOTS)
 		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 						errmsg("a continuous query cannot hold more than %u keys", index->count)));
-	index->slots =
-		MemoryContextAllocExtended(GetMemoryChunkContext(previous), sizeof(HashSlot) * size * 2,
-								   MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
+	index->slots = pool_alloc0(index->context, sizeof(HashSlot) * size * 2);
 	index->mask = size * 2 - 1;
 	for (Size i = 0; i < size; i++)
 		if (previous[i].record != 0)
 			place(index, previous[i]);
-	pfree(previous);
+	pool_free(previous);
 }
 
 void

@@ -15,6 +15,7 @@ typedef struct HashIndex
 	HashSlot *slots;
 	uint32 mask;
 	uint32 count;
+	MemoryContext context;
 } HashIndex;
 
 extern void hash_index_init(HashIndex *index);

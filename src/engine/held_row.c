@@ -4,8 +4,7 @@
 #include "engine/held_row.h"
 
 #define FIRST_BLOCK_BYTES ((Size) 2048)
-#define MAX_DOUBLINGS 6
-#define BLOCK_OVERHEAD 64 /* leaves the arena's header room within a power of two */
+#define MAX_DOUBLINGS 5
 
 /* The heap gives its greatest first, so the earliest counts as greatest. */
 static int
@@ -30,9 +29,8 @@ add_block(HeldRows *rows)
 	Meter *meter = rows->window->meter;
 	MemoryContext caller = MemoryContextSwitchTo(meter->context);
 
-	rows->unused_bytes =
-		(FIRST_BLOCK_BYTES << Min(list_length(rows->blocks), MAX_DOUBLINGS)) - BLOCK_OVERHEAD;
-	rows->unused = arena_allocate(&meter->arena, rows->unused_bytes);
+	rows->unused_bytes = FIRST_BLOCK_BYTES << Min(list_length(rows->blocks), MAX_DOUBLINGS);
+	rows->unused = pool_alloc(meter->context, rows->unused_bytes);
 	rows->blocks = lappend(rows->blocks, rows->unused);
 	MemoryContextSwitchTo(caller);
 }
@@ -66,7 +64,7 @@ free_small(HeldRows *rows, void *start, Size size_class)
 	if (--rows->count > 0 || list_length(rows->blocks) == 1)
 		return;
 	foreach(cell, rows->blocks)
-		arena_free(&rows->window->meter->arena, lfirst(cell));
+		pool_free(lfirst(cell));
 	list_free(rows->blocks);
 	*rows = (HeldRows){rows->window, rows->by_time, rows->slot};
 }
@@ -80,7 +78,7 @@ held_rows_add(HeldRows *rows, const Batch *batch, int row, int64 leaves_at)
 	Size size = MAXALIGN(prefix + sizeof(HeldRow) + compact_row_size(image, 1));
 	Size size_class = size / MAXIMUM_ALIGNOF < HELD_ROW_CLASSES ? size / MAXIMUM_ALIGNOF : 0;
 	char *start = size_class != 0 ? take_small(rows, size_class)
-								  : arena_allocate(&rows->window->meter->arena, size);
+								  : pool_alloc(rows->window->meter->context, size);
 	HeldRow *held = (HeldRow *) (start + prefix);
 
 	*held = (HeldRow){.size_class = size_class, .is_timed = is_timed};
@@ -144,7 +142,7 @@ held_rows_forget(HeldRows *rows, HeldRow *row)
 	if (row->size_class != 0)
 		free_small(rows, start, row->size_class);
 	else
-		arena_free(&rows->window->meter->arena, start);
+		pool_free(start);
 }
 
 /* Emits the row's removal from the window and frees it. */

@@ -19,6 +19,8 @@ meter_create(dsa_area *area, MemoryContext parent, Meter *home, bool holds_state
 
 	*meter = (Meter){context, holds_state, .home = home, .users = 1};
 	arena_init(&meter->arena, area);
+	if (holds_state && area != NULL)
+		pool_attach(&meter->pool, context);
 	MemoryContextSwitchTo(caller);
 	if (home != NULL)
 		home->users++;
@@ -28,8 +30,15 @@ meter_create(dsa_area *area, MemoryContext parent, Meter *home, bool holds_state
 Size
 meter_memory(const Meter *meter)
 {
-	return meter->holds_state ? MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes
-							  : 0;
+	if (!meter->holds_state)
+		return 0;
+	return MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes + meter->pool.bytes;
+}
+
+Size
+meter_spilled(const Meter *meter)
+{
+	return meter->arena.bytes_spilled + meter->pool.bytes_spilled;
 }
 
 int64

@@ -5,6 +5,7 @@
 #include "nodes/pg_list.h"
 
 #include "engine/arena.h"
+#include "engine/pool.h"
 
 typedef struct Meter
 {
@@ -12,6 +13,7 @@ typedef struct Meter
 	bool holds_state;
 	bool may_skip; /* rows that raise an error */
 	Arena arena;
+	Pool pool; /* of its own context, in the worker */
 	int64 nanoseconds;
 
 	List *operators;	/* as they were created */
@@ -29,6 +31,7 @@ typedef struct Stopwatch
 
 extern Meter *meter_create(dsa_area *area, MemoryContext parent, Meter *home, bool holds_state);
 extern Size meter_memory(const Meter *meter);
+extern Size meter_spilled(const Meter *meter);
 extern int64 monotonic_nanoseconds(void);
 extern void stopwatch_switch(Stopwatch *stopwatch, Meter *meter);
 

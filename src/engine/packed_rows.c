@@ -3,6 +3,7 @@
 #include "access/tupmacs.h"
 
 #include "engine/packed_rows.h"
+#include "engine/pool.h"
 
 #define LOAD(type, place) (*(type *) memcpy(&(type){0}, place, sizeof(type)))
 #define STORE(type, place, value) memcpy(place, &(type){(type) (value)}, sizeof(type))
@@ -126,7 +127,7 @@ take_record(PackedRows *rows)
 	{
 		if (page > 0 && (page & (page - 1)) == 0)
 			rows->pages = repalloc(rows->pages, sizeof(char *) * page * 2);
-		rows->pages[page] = MemoryContextAlloc(rows->context, rows->record_size * PACKED_PAGE_ROWS);
+		rows->pages[page] = pool_alloc(rows->context, rows->record_size * PACKED_PAGE_ROWS);
 	}
 	return ++rows->records;
 }

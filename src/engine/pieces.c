@@ -3,6 +3,7 @@
 #include "port/pg_bitutils.h"
 
 #include "engine/pieces.h"
+#include "engine/pool.h"
 
 /* Classes are 16 bytes apart up to 128, and then four to each doubling. */
 #define MAX_PIECE_BYTES 2048
@@ -23,7 +24,7 @@ void *
 piece_allocate(Pieces *pieces, Size size)
 {
 	if (size > MAX_PIECE_BYTES)
-		return MemoryContextAllocHuge(pieces->context, size);
+		return pool_alloc(pieces->context, size);
 
 	void **first = &pieces->free[class_of(&size)];
 	void *piece = *first;
@@ -36,7 +37,7 @@ piece_allocate(Pieces *pieces, Size size)
 	if (pieces->room_bytes < size)
 	{
 		pieces->block_bytes = Min(Max(pieces->block_bytes * 2, MAX_PIECE_BYTES), MAX_BLOCK_BYTES);
-		pieces->room = MemoryContextAlloc(pieces->context, pieces->block_bytes);
+		pieces->room = pool_alloc(pieces->context, pieces->block_bytes);
 		pieces->room_bytes = pieces->block_bytes;
 	}
 	pieces->room += size;
@@ -49,7 +50,7 @@ piece_free(Pieces *pieces, void *piece, Size size)
 {
 	if (size > MAX_PIECE_BYTES)
 	{
-		pfree(piece);
+		pool_free(piece);
 		return;
 	}
 

@@ -3,11 +3,11 @@
 #include "access/transam.h"
 #include "catalog/pg_collation.h"
 #include "nodes/parsenodes.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
 #include "engine/key.h"
+#include "engine/pool.h"
 #include "engine/row_order.h"
 
 /* A value of a user's type may hold OIDs, whose order changes in a restore. Its own does not. */
@@ -98,7 +98,6 @@ row_order_compare(const RowOrder *order, RowValues a, RowValues b)
 void
 tree_row_init(const RowOrder *order, TreeRow *row, RowValues values)
 {
-	MemoryContext caller = MemoryContextSwitchTo(order->context);
 	RowValues own = tree_row_values(order, memset(row, 0, order->row_size));
 
 	for (int i = 0; i < order->desc->natts; i++)
@@ -107,9 +106,9 @@ tree_row_init(const RowOrder *order, TreeRow *row, RowValues values)
 
 		own.nulls[i] = values.nulls[i];
 		if (!values.nulls[i])
-			own.values[i] = datumCopy(values.values[i], attribute->attbyval, attribute->attlen);
+			own.values[i] = pool_copy_datum(order->context, values.values[i], attribute->attbyval,
+											attribute->attlen);
 	}
-	MemoryContextSwitchTo(caller);
 }
 
 void
@@ -119,5 +118,5 @@ tree_row_release(const RowOrder *order, TreeRow *row)
 
 	for (int i = 0; i < order->desc->natts; i++)
 		if (!own.nulls[i] && !TupleDescAttr(order->desc, i)->attbyval)
-			pfree(DatumGetPointer(own.values[i]));
+			pool_free(DatumGetPointer(own.values[i]));
 }

@@ -105,8 +105,9 @@ unpack_head(RowQueue *queue)
 	for (int part = 0; part < parts_per_chunk(queue); part++)
 	{
 		Batch view = part_of(queue, queue->head, part);
+		Blob *blob = list_nth(queue->parts, queue->first_packed++);
 
-		chunk_unpack(blob_data(list_nth(queue->parts, queue->first_packed++)), &view, NULL);
+		chunk_unpack(blob_pin(queue->arena, blob), &view, NULL);
 	}
 	queue->head->rows = rows;
 }

@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "engine/hash_index.h"
 #include "engine/key_numbers.h"
+#include "engine/pool.h"
 #include "engine/row_set.h"
 
 #define PAGE_RECORDS 512 /* a memory context would round a smaller page up to a power of two */
@@ -92,7 +92,7 @@ take_free_record(RowSet *set)
 
 		if (page > 0 && (page & (page - 1)) == 0)
 			set->pages = repalloc(set->pages, sizeof(char *) * page * 2);
-		set->pages[page] = MemoryContextAlloc(set->context, set->record_size * PAGE_RECORDS);
+		set->pages[page] = pool_alloc(set->context, set->record_size * PAGE_RECORDS);
 	}
 	return ++set->records;
 }
@@ -115,7 +115,6 @@ static char *
 add_row(RowSet *set, uint32 hash, const Batch *batch, int row)
 {
 	char *record = add_record(set, hash);
-	MemoryContext caller = MemoryContextSwitchTo(set->context);
 
 	for (int i = 0; i < set->key->ncolumns; i++)
 	{
@@ -125,9 +124,9 @@ add_row(RowSet *set, uint32 hash, const Batch *batch, int row)
 		header_of(set, record)->nulls[i] = column->nulls[row];
 		if (!column->nulls[row])
 			values_of(set, record)[i] =
-				datumCopy(column->values[row], key->attribute->attbyval, key->attribute->attlen);
+				pool_copy_datum(set->context, column->values[row], key->attribute->attbyval,
+								key->attribute->attlen);
 	}
-	MemoryContextSwitchTo(caller);
 	return record;
 }
 
@@ -276,7 +275,7 @@ row_set_remove(RowSet *set, void *payload)
 		key_numbers_use(set->numbers, row_set_key(set, payload), -1);
 	for (int i = 0; i < set->key->ncolumns; i++)
 		if (!header->nulls[i] && !set->key->columns[i].attribute->attbyval)
-			pfree(DatumGetPointer(values_of(set, payload)[i]));
+			pool_free(DatumGetPointer(values_of(set, payload)[i]));
 	header->in_use = false;
 	header->link = set->first_free;
 	set->first_free = slot->record;
@@ -306,7 +305,7 @@ persist_key(const Key *key, Archive *archive, Datum *values, bool *nulls)
 	archive_bytes(archive, nulls, key->ncolumns);
 	for (int i = 0; i < key->ncolumns; i++)
 		if (!nulls[i])
-			archive_datum(archive, key->columns[i].attribute, &values[i]);
+			archive_kept_datum(archive, key->columns[i].attribute, &values[i]);
 }
 
 /* Hashes are not stored, as a collation or a hash function may change between runs. */

@@ -7,6 +7,7 @@
 #include "port/pg_bitutils.h"
 
 #include "engine/graph.h"
+#include "engine/pool.h"
 #include "engine/prefetch.h"
 #include "engine/row_tree.h"
 
@@ -98,14 +99,14 @@ static RowTree *
 make_room(const RowOrder *order, RowTree *old, int rows)
 {
 	Size size = pg_nextpower2_size_t(offsetof(RowTree, data) + rows * order->row_size);
-	RowTree *block = MemoryContextAlloc(order->context, size);
+	RowTree *block = pool_alloc(order->context, size);
 
 	if (old == NULL)
 		*block = (RowTree){0};
 	else
 	{
 		memcpy(block, old, offsetof(RowTree, data) + old->rows * order->row_size);
-		pfree(old);
+		pool_free(old);
 	}
 	block->capacity = (size - offsetof(RowTree, data)) / order->row_size;
 	return block;
@@ -145,7 +146,7 @@ mend(const RowOrder *order, RowTree *block)
 
 	RowTree *rest = concatenate(block->children[LEFT], block->children[RIGHT]);
 
-	pfree(block);
+	pool_free(block);
 	return rest;
 }
 

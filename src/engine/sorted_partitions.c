@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "engine/pool.h"
 #include "engine/prefetch.h"
 #include "engine/sorted_partitions.h"
 
@@ -46,8 +47,8 @@ touch(SortedPartitions *sorted, Partition *partition)
 	if (sorted->ntouched == sorted->touched_capacity)
 	{
 		sorted->touched_capacity *= 2;
-		sorted->touched =
-			repalloc_huge(sorted->touched, sizeof(Partition *) * sorted->touched_capacity);
+		sorted->touched = pool_realloc(sorted->order->context, sorted->touched,
+									   sizeof(Partition *) * sorted->touched_capacity);
 	}
 	sorted->touched[sorted->ntouched++] = partition;
 }

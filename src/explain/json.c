@@ -25,13 +25,14 @@ append_step(StringInfo json, const ExplainedStep *step)
 		appendStringInfo(json,
 						 "], \"rows_out\": " INT64_FORMAT
 						 ", \"cost_ms\": %.6f, \"memory_bytes\": " INT64_FORMAT
-						 ", \"queries\": %d}",
+						 ", \"spilled_bytes\": " INT64_FORMAT ", \"queries\": %d}",
 						 step->counters->rows_out, step_cost_ms(step), step->counters->memory_bytes,
-						 step->counters->queries);
+						 step->counters->spilled_bytes, step->counters->queries);
 	else
 		appendStringInfoString(
 			json,
-			"], \"rows_out\": null, \"cost_ms\": null, \"memory_bytes\": null, \"queries\": null}");
+			"], \"rows_out\": null, \"cost_ms\": null, \"memory_bytes\": null, \"spilled_bytes\": null, "
+			"\"queries\": null}");
 }
 
 char *

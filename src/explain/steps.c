@@ -77,16 +77,23 @@ step_cost_ms(const ExplainedStep *step)
 	return (double) step->counters->nanoseconds / NANOSECONDS_PER_MS;
 }
 
+static char *
+size_text(int64 bytes)
+{
+	return TextDatumGetCString(DirectFunctionCall1(pg_size_pretty, Int64GetDatum(bytes)));
+}
+
 char *
 step_counters_text(const ExplainedStep *step)
 {
 	if (step->counters == NULL)
 		return "not running";
 
-	Datum memory = DirectFunctionCall1(pg_size_pretty, Int64GetDatum(step->counters->memory_bytes));
+	int64 spilled = step->counters->spilled_bytes;
 
-	return psprintf("rows=" INT64_FORMAT " cost=%.3f ms memory=%s%s", step->counters->rows_out,
-					step_cost_ms(step), TextDatumGetCString(memory),
+	return psprintf("rows=" INT64_FORMAT " cost=%.3f ms memory=%s%s%s", step->counters->rows_out,
+					step_cost_ms(step), size_text(step->counters->memory_bytes),
+					spilled > 0 ? psprintf(" spilled=%s", size_text(spilled)) : "",
 					step->counters->queries > 1 ? psprintf(" queries=%d", step->counters->queries)
 												: "");
 }

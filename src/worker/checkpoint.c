@@ -19,6 +19,12 @@ typedef struct Saver
 	int64 bytes;
 } Saver;
 
+typedef struct Loader
+{
+	LogScan blocks;
+	Graph *graph;
+} Loader;
+
 void
 checkpoint_write_start(const QueryDefinition *definition, int input, InputState start)
 {
@@ -126,15 +132,19 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters)
 }
 
 static void
-load_block(StringInfo block, void *blocks)
+load_block(StringInfo block, void *arg)
 {
-	const LogEntry *entry = log_next(blocks);
+	Loader *loader = arg;
+
+	loader->graph->watchdog(loader->graph->supervisor);
+
+	const LogEntry *entry = log_next(&loader->blocks);
 
 	if (entry == NULL)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED), errmsg("checkpoint ends too soon")));
 	check_format("checkpoint", entry->clock, CHECKPOINT_VERSION);
 
-	text *data = log_data(blocks);
+	text *data = log_data(&loader->blocks);
 
 	activity_advance(VARSIZE(data) - VARHDRSZ);
 	resetStringInfo(block);
@@ -148,10 +158,11 @@ void
 checkpoint_load(const QueryDefinition *definition, Feed *feed, List *meters)
 {
 	Log log = log_open(definition->unlogged, AccessShareLock, GetActiveSnapshot());
-	LogScan blocks =
-		log_scan(&log, definition->query, LOG_CHECKPOINT, definition->version, definition->version);
+	Loader loader = {
+		log_scan(&log, definition->query, LOG_CHECKPOINT, definition->version, definition->version),
+		feed->graph};
 
-	persist(feed, meters, true, load_block, &blocks);
-	log_scan_end(&blocks);
+	persist(feed, meters, true, load_block, &loader);
+	log_scan_end(&loader.blocks);
 	log_close(&log);
 }

@@ -5,7 +5,7 @@
 
 #include "catalog/query_settings.h"
 #include "catalog/shared.h"
-#include "settings.h"
+#include "engine/spill_file.h"
 #include "worker/pipeline.h"
 
 /* A view that nobody waits for spends about a twentieth of the time being published. */
@@ -20,17 +20,6 @@ typedef struct Watch
 	Cohort *cohort;
 	Stride *stride;
 } Watch;
-
-static void
-check_memory(Pipeline *member)
-{
-	if (pipeline_memory(member) <= KILOBYTES(max_query_memory_kb))
-		return;
-	member->cohort->at_work = member;
-	ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
-					errmsg("the query needs more memory than stream.max_query_memory (%d kB)",
-						   max_query_memory_kb)));
-}
 
 /* Of an error that has just been raised. One in the feed or in a shared step has several. */
 bool
@@ -49,14 +38,16 @@ watch_memory(void *arg)
 {
 	Cohort *cohort = arg;
 	int count = list_length(cohort->members);
-	bool searches = count > 1 && cohort->next_watched % (1 + count / MEMBERS_PER_WATCH) == 0;
+	bool searches = count > 1 && (spill_check_is_due() ||
+								  cohort->next_watched % (1 + count / MEMBERS_PER_WATCH) == 0);
 	ListCell *cell;
 
-	check_memory(list_nth(cohort->members, (int) (cohort->next_watched++ % count)));
+	growth_until_check = (int64) spill_step();
+	budget_enforce(list_nth(cohort->members, (int) (cohort->next_watched++ % count)));
 	foreach(cell, searches ? cohort->members : NIL)
 		if (cohort_blames(cohort, lfirst(cell)))
 		{
-			check_memory(lfirst(cell));
+			budget_enforce(lfirst(cell));
 			break;
 		}
 }
@@ -223,7 +214,7 @@ cohort_run(Cohort *cohort, Stride *stride)
 	foreach(cell, cohort->members)
 	{
 		cohort->at_work = lfirst(cell);
-		check_memory(cohort->at_work);
+		budget_enforce(cohort->at_work);
 		pipeline_end_stride(cohort->at_work);
 	}
 	cohort->at_work = NULL;

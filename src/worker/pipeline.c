@@ -9,6 +9,7 @@
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
 #include "catalog/shared.h"
+#include "engine/spill_file.h"
 #include "engine/splice.h"
 #include "explain/columns.h"
 #include "worker/checkpoint.h"
@@ -33,6 +34,7 @@ pipeline_destroy(Pipeline *pipeline)
 {
 	Cohort *cohort = pipeline->cohort;
 
+	budget_forget(pipeline);
 	if (pipeline->view != NULL)
 		view_store_release(pipeline->view);
 	cohort->members = list_delete_ptr(cohort->members, pipeline);
@@ -66,15 +68,31 @@ pipeline_memory(const Pipeline *pipeline)
 	return unshared_memory(pipeline) + (int64) bytes;
 }
 
+/* Likewise. */
+int64
+pipeline_spilled(const Pipeline *pipeline)
+{
+	const Cohort *cohort = pipeline->cohort;
+	Size bytes = meter_spilled(pipeline->home) +
+				 meter_spilled(graph_own_meter(cohort->graph)) / cohort->members->length;
+	ListCell *cell;
+
+	foreach(cell, spill_is_in_use() ? pipeline->meters : NIL)
+		bytes += meter_spilled(lfirst(cell)) / ((Meter *) lfirst(cell))->users;
+	return (int64) bytes;
+}
+
 /* A checkpoint holds the whole of what it shares. */
 int64
 pipeline_state_size(const Pipeline *pipeline)
 {
-	Size bytes = meter_memory(graph_own_meter(pipeline->cohort->graph));
+	const Meter *own = graph_own_meter(pipeline->cohort->graph);
+	Size bytes = meter_memory(own) + meter_spilled(own);
 	ListCell *cell;
 
 	foreach(cell, pipeline->meters)
-		bytes += meter_memory(lfirst(cell)) + ((Meter *) lfirst(cell))->arena.bytes_saved;
+		bytes += meter_memory(lfirst(cell)) + meter_spilled(lfirst(cell)) +
+				 ((Meter *) lfirst(cell))->arena.bytes_saved;
 	return unshared_memory(pipeline) + (int64) bytes;
 }
 
@@ -160,17 +178,19 @@ allow_skipping(Pipeline *pipeline)
 }
 
 /* Once for each transaction, so that neither a batch nor an idle query pays for it. */
-static void
-update_counters(Pipeline *pipeline)
+void
+pipeline_update_counters(Pipeline *pipeline)
 {
 	pipeline->memory_bytes = pipeline_memory(pipeline);
+	pipeline->spilled_bytes = pipeline_spilled(pipeline);
 	for (int i = 0; i < list_length(pipeline->plan->steps); i++)
 	{
 		const Meter *meter = list_nth(pipeline->meters, i);
 
 		pipeline->counters[i] =
 			(StepCounters){pipeline->operators[i]->rows_out, meter->nanoseconds,
-						   (int64) meter_memory(meter) / meter->users, meter->users};
+						   (int64) meter_memory(meter) / meter->users,
+						   (int64) meter_spilled(meter) / meter->users, meter->users};
 	}
 }
 
@@ -230,7 +250,7 @@ pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 	cohort->flushed_through = pipeline_position(pipeline);
 	incidents_write(&pipeline->incidents, pipeline_position(pipeline));
 	return_to_caller(caller);
-	update_counters(pipeline);
+	pipeline_update_counters(pipeline);
 
 	/* The other queries will move on, so this is the only record of where it started. */
 	if (is_new && !cohort->feed->direct)
@@ -325,7 +345,7 @@ record_output(Pipeline *pipeline)
 void
 pipeline_end_stride(Pipeline *pipeline)
 {
-	update_counters(pipeline);
+	pipeline_update_counters(pipeline);
 	pipeline->has_output = false;
 	if (!pipeline->output.muted)
 		record_output(pipeline);

@@ -6,6 +6,7 @@
 #include "catalog/status.h"
 #include "output/incidents.h"
 #include "output/output_log.h"
+#include "worker/budget.h"
 #include "worker/cohort.h"
 
 struct Pipeline
@@ -21,7 +22,9 @@ struct Pipeline
 	Operator **operators;	/* the last of each step */
 	StepCounters *counters; /* in shared memory, by step */
 	int64 memory_bytes;		/* as of the same time */
-	ViewStore *view;		/* NULL for a stream */
+	int64 spilled_bytes;
+	Account account;
+	ViewStore *view; /* NULL for a stream */
 	OutputWriter output;
 	bool has_output; /* in the last stride */
 	IncidentWriter incidents;
@@ -47,6 +50,8 @@ extern void pipeline_end_stride(Pipeline *pipeline);
 extern void pipeline_note_incident(Pipeline *pipeline, const Incident *incident);
 
 extern int64 pipeline_memory(const Pipeline *pipeline);
+extern int64 pipeline_spilled(const Pipeline *pipeline);
+extern void pipeline_update_counters(Pipeline *pipeline);
 extern int64 pipeline_state_size(const Pipeline *pipeline);
 
 /* 0 unless an output with a delay or throughput graph depends on it. Higher is more urgent. */

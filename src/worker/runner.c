@@ -98,6 +98,7 @@ runner_publish(const Runner *runner)
 		status.has_caught_up = status.position >= runner->ready_at;
 		status.rows_in = pipeline->cohort->feed->state.rows;
 		status.memory_bytes = pipeline->memory_bytes;
+		status.spilled_bytes = pipeline->spilled_bytes;
 		status.counters = arena_shared_pointer(pipeline->counters);
 		status.nsteps = list_length(pipeline->plan->steps);
 	}

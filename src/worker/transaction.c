@@ -13,6 +13,7 @@
 
 #include "catalog/fault.h"
 #include "catalog/internal.h"
+#include "engine/spill_file.h"
 #include "worker/transaction.h"
 
 /*
@@ -44,7 +45,9 @@ run_transaction(TransactionBody body, void *arg)
 	StartTransactionCommand();
 	lock_extension();
 	PushActiveSnapshot(GetTransactionSnapshot());
+	spill_begin_work();
 	body(arg);
+	spill_end_work();
 	PopActiveSnapshot();
 	CommitTransactionCommand();
 	activity_end();
@@ -68,6 +71,7 @@ try_transaction(TransactionBody body, void *arg)
 		MemoryContextSwitchTo(caller);
 		error = CopyErrorData();
 		FlushErrorState();
+		spill_end_work();
 		AbortOutOfAnyTransaction();
 		activity_end();
 		MemoryContextSwitchTo(caller);

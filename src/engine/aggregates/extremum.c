@@ -7,7 +7,6 @@
 
 #include "access/transam.h"
 #include "lib/rbtree.h"
-#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/sortsupport.h"
 
@@ -15,6 +14,7 @@
 #include "engine/expression.h"
 #include "engine/graph.h"
 #include "engine/key.h"
+#include "engine/pool.h"
 #include "engine/prefetch.h"
 
 typedef struct Extremum
@@ -43,19 +43,14 @@ keep_value(Accumulator *accumulator, Datum value)
 {
 	if (accumulator->attribute->attbyval)
 		return value;
-
-	MemoryContext caller = MemoryContextSwitchTo(accumulator->context);
-
-	value = datumCopy(value, false, accumulator->attribute->attlen);
-	MemoryContextSwitchTo(caller);
-	return value;
+	return pool_copy_datum(accumulator->context, value, false, accumulator->attribute->attlen);
 }
 
 static inline void
 free_value(Accumulator *accumulator, Datum value)
 {
 	if (!accumulator->attribute->attbyval)
-		pfree(DatumGetPointer(value));
+		pool_free(DatumGetPointer(value));
 }
 
 /* Rows never leave. */
@@ -104,7 +99,7 @@ persist_best(Accumulator *accumulator, void *state, Archive *archive)
 
 	archive_field(archive, best->present);
 	if (best->present)
-		archive_datum(archive, accumulator->attribute, &best->value);
+		archive_kept_datum(archive, accumulator->attribute, &best->value);
 }
 
 /* Rows leave by rank. Along the contenders, ranks rise and values get worse. */
@@ -133,13 +128,12 @@ make_room(Accumulator *accumulator, Contenders *list)
 	if (count >= list->capacity / 4 * 3)
 	{
 		list->capacity = Max(list->capacity * 2, 8);
-		list->items =
-			MemoryContextAllocHuge(accumulator->context, sizeof(Contender) * list->capacity);
+		list->items = pool_alloc(accumulator->context, sizeof(Contender) * list->capacity);
 	}
 	if (previous != NULL)
 		memmove(list->items, previous + list->first, sizeof(Contender) * count);
 	if (previous != NULL && previous != list->items)
-		pfree(previous);
+		pool_free(previous);
 	list->first = 0;
 	list->end = count;
 }
@@ -227,7 +221,7 @@ release_contenders(Accumulator *accumulator, void *state)
 
 	drop_contenders(accumulator, list, PG_INT64_MAX);
 	if (list->items != NULL)
-		pfree(list->items);
+		pool_free(list->items);
 }
 
 static void
@@ -241,12 +235,12 @@ persist_contenders(Accumulator *accumulator, void *state, Archive *archive)
 	if (archive->loading && count > 0)
 	{
 		list->end = list->capacity = count;
-		list->items = MemoryContextAllocHuge(accumulator->context, sizeof(Contender) * count);
+		list->items = pool_alloc(accumulator->context, sizeof(Contender) * count);
 	}
 	for (int i = list->first; i < list->end; i++)
 	{
 		archive_field(archive, list->items[i].rank);
-		archive_datum(archive, accumulator->attribute, &list->items[i].value);
+		archive_kept_datum(archive, accumulator->attribute, &list->items[i].value);
 	}
 }
 
@@ -279,13 +273,13 @@ combine_nodes(RBTNode *existing, const RBTNode *added, void *accumulator)
 static RBTNode *
 allocate_node(void *accumulator)
 {
-	return MemoryContextAlloc(((Accumulator *) accumulator)->context, sizeof(ValueNode));
+	return pool_alloc(((Accumulator *) accumulator)->context, sizeof(ValueNode));
 }
 
 static void
 free_node(RBTNode *node, void *accumulator)
 {
-	pfree(node);
+	pool_free(node);
 }
 
 static void

@@ -10,6 +10,7 @@
 
 #include "engine/accumulator.h"
 #include "engine/aggregates/census.h"
+#include "engine/pool.h"
 
 #define LIMB_BITS 32
 #define LIMB_MASK ((INT64CONST(1) << LIMB_BITS) - 1)
@@ -38,12 +39,12 @@ widen(FloatSum *sum, int first, int end, MemoryContext context)
 		end = Max(end, sum->first_limb + sum->nlimbs);
 	}
 
-	int64 *limbs = MemoryContextAllocZero(context, sizeof(int64) * (end - first));
+	int64 *limbs = pool_alloc0(context, sizeof(int64) * (end - first));
 
 	if (sum->limbs != NULL)
 	{
 		memcpy(limbs + sum->first_limb - first, sum->limbs, sizeof(int64) * sum->nlimbs);
-		pfree(sum->limbs);
+		pool_free(sum->limbs);
 	}
 	sum->limbs = limbs;
 	sum->first_limb = (int16) first;
@@ -187,7 +188,7 @@ static void
 release_limbs(Accumulator *accumulator, void *state)
 {
 	if (((FloatSum *) state)->limbs != NULL)
-		pfree(((FloatSum *) state)->limbs);
+		pool_free(((FloatSum *) state)->limbs);
 }
 
 static void
@@ -198,7 +199,7 @@ persist_floats(Accumulator *accumulator, void *state, Archive *archive)
 
 	archive_bytes(archive, sum, offsetof(FloatSum, limbs));
 	if (sum->nlimbs > 0)
-		sum->limbs = archive_sized(archive, sum->limbs, &size);
+		sum->limbs = archive_kept_bytes(archive, sum->limbs, &size);
 }
 
 AggregateCall

@@ -2,6 +2,7 @@
 
 #include "engine/aggregates/kept_rows.h"
 #include "engine/graph.h"
+#include "engine/pool.h"
 
 /* The rows that have the same bytes. Nothing tells them apart, so the oldest leaves first. */
 typedef struct Twins
@@ -19,7 +20,7 @@ kept_rows_prepare(Arguments *arguments)
 static KeptRow *
 append(KeptRows *rows, Arguments *arguments, Twins *twins, int64 number)
 {
-	KeptRow *row = MemoryContextAlloc(arguments->row->context, sizeof(KeptRow));
+	KeptRow *row = pool_alloc(arguments->row->context, sizeof(KeptRow));
 
 	*row = (KeptRow){.number = number, .twins = twins};
 	if (twins->oldest == NULL)
@@ -55,7 +56,7 @@ kept_rows_remove(Arguments *arguments, KeptRow *row)
 	if (row->next_twin == NULL)
 		row_set_remove(arguments->set, row->twins);
 	dlist_delete(&row->link);
-	pfree(row);
+	pool_free(row);
 }
 
 /* The row after "row", or the first one if that is NULL. */

@@ -1,8 +1,7 @@
 #include "postgres.h"
 
-#include "utils/datum.h"
-
 #include "engine/aggregates/memo.h"
+#include "engine/pool.h"
 
 Form_pg_attribute
 attribute_of_type(Oid type)
@@ -18,21 +17,16 @@ void
 memo_set(Memo *memo, Form_pg_attribute type, NullableDatum value, MemoryContext context)
 {
 	*memo = (Memo){.isnull = value.isnull, .known = true};
-	if (value.isnull)
-		return;
-
-	Datum plain = plain_value(type, value.value);
-	MemoryContext caller = MemoryContextSwitchTo(context);
-
-	memo->value = datumCopy(plain, type->attbyval, type->attlen);
-	MemoryContextSwitchTo(caller);
+	if (!value.isnull)
+		memo->value =
+			pool_copy_datum(context, plain_value(type, value.value), type->attbyval, type->attlen);
 }
 
 void
 memo_forget(Memo *memo, Form_pg_attribute type)
 {
 	if (memo->known && !memo->isnull && !type->attbyval)
-		pfree(DatumGetPointer(memo->value));
+		pool_free(DatumGetPointer(memo->value));
 	memo->known = false;
 }
 
@@ -42,5 +36,5 @@ memo_persist(Memo *memo, Form_pg_attribute type, Archive *archive)
 	archive_field(archive, memo->known);
 	archive_field(archive, memo->isnull);
 	if (memo->known && !memo->isnull)
-		archive_datum(archive, type, &memo->value);
+		archive_kept_datum(archive, type, &memo->value);
 }

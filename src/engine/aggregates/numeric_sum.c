@@ -6,12 +6,12 @@
 
 #include "common/int.h"
 #include "utils/builtins.h"
-#include "utils/datum.h"
 #include "utils/numeric.h"
 
 #include "engine/accumulator.h"
 #include "engine/aggregates/census.h"
 #include "engine/aggregates/decimal.h"
+#include "engine/pool.h"
 
 typedef struct ScaleCount
 {
@@ -37,7 +37,7 @@ find_scale(NumericSum *sum, int scale, MemoryContext context)
 
 	Size size = sizeof(ScaleCount) * (sum->nscales + 1);
 
-	sum->scales = sum->scales ? repalloc(sum->scales, size) : MemoryContextAlloc(context, size);
+	sum->scales = pool_realloc(context, sum->scales, size);
 	sum->scales[sum->nscales] = (ScaleCount){.scale = scale};
 	return &sum->scales[sum->nscales++];
 }
@@ -70,8 +70,7 @@ add_finite(NumericSum *sum, Numeric value, int64 weight, MemoryContext context)
 	int scale = DatumGetInt32(DirectFunctionCall1(numeric_scale, NumericGetDatum(value)));
 
 	find_scale(sum, scale, context)->count += weight;
-	sum->total = sum->total ? repalloc(sum->total, VARSIZE(total))
-							: MemoryContextAlloc(context, VARSIZE(total));
+	sum->total = pool_realloc(context, sum->total, VARSIZE(total));
 	memcpy(sum->total, total, VARSIZE(total));
 	pfree(total);
 }
@@ -145,9 +144,9 @@ release_numerics(Accumulator *accumulator, void *state)
 
 	if (sum->nscales == 0)
 		return;
-	pfree(sum->scales);
+	pool_free(sum->scales);
 	if (sum->total != NULL)
-		pfree(sum->total);
+		pool_free(sum->total);
 }
 
 static void
@@ -159,7 +158,7 @@ persist_numerics(Accumulator *accumulator, void *state, Archive *archive)
 	archive_bytes(archive, sum, offsetof(NumericSum, scales));
 	if (sum->nscales == 0)
 		return;
-	sum->scales = archive_sized(archive, sum->scales, &size);
+	sum->scales = archive_kept_bytes(archive, sum->scales, &size);
 
 	bool has_total = sum->total != NULL;
 
@@ -167,7 +166,7 @@ persist_numerics(Accumulator *accumulator, void *state, Archive *archive)
 	if (!has_total)
 		return;
 	size = sum->total != NULL ? VARSIZE(sum->total) : 0;
-	sum->total = archive_sized(archive, sum->total, &size);
+	sum->total = archive_kept_bytes(archive, sum->total, &size);
 }
 
 AggregateCall

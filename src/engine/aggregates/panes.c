@@ -13,6 +13,7 @@
 #include "engine/aggregates/kept_rows.h"
 #include "engine/aggregates/memo.h"
 #include "engine/aggregates/support.h"
+#include "engine/pool.h"
 
 #define PANE_ROWS 32
 
@@ -57,7 +58,7 @@ half_for(const PaneNode *node, const KeptRow *row)
 static PaneNode *
 create_node(Panes *panes, KeptRow *first, int64 rows)
 {
-	PaneNode *node = MemoryContextAlloc(panes->accumulator.context, sizeof(PaneNode));
+	PaneNode *node = pool_alloc(panes->accumulator.context, sizeof(PaneNode));
 
 	*node = (PaneNode){.first = first, .rows = rows};
 	return node;
@@ -67,7 +68,7 @@ static void
 free_node(Panes *panes, PaneNode *node)
 {
 	memo_forget(&node->partial, panes->support->partial_type);
-	pfree(node);
+	pool_free(node);
 }
 
 static void

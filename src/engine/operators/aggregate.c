@@ -72,8 +72,8 @@ touch(Aggregate *aggregate, Group *group)
 	if (aggregate->ntouched == aggregate->touched_capacity)
 	{
 		aggregate->touched_capacity *= 2;
-		aggregate->touched =
-			repalloc_huge(aggregate->touched, sizeof(Group *) * aggregate->touched_capacity);
+		aggregate->touched = pool_realloc(aggregate->op.meter->context, aggregate->touched,
+										  sizeof(Group *) * aggregate->touched_capacity);
 	}
 	aggregate->touched[aggregate->ntouched++] = group;
 	group->touched = true;

@@ -135,7 +135,7 @@ refill(Top *top, Partition *partition)
 
 	if (overflow->reserve.rows == 0)
 	{
-		pfree(overflow);
+		pool_free(overflow);
 		partition->overflow = NULL;
 		return;
 	}
@@ -159,8 +159,7 @@ spill(Top *top, Partition *partition, int64 behind)
 
 		if (partition->overflow == NULL)
 		{
-			partition->overflow =
-				MemoryContextAllocZero(top->sorted.order->context, sizeof(Overflow));
+			partition->overflow = pool_alloc0(top->sorted.order->context, sizeof(Overflow));
 			partition->overflow->margin = LEAST_MARGIN;
 		}
 		excess -= last->copies;

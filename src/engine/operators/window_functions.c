@@ -94,7 +94,7 @@ retract(WindowFunctions *functions, Place place)
 	sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, -1);
 	for (int i = 0; i < functions->ncalls; i++)
 		if (!results[i].isnull && !result_type(functions, i)->attbyval)
-			pfree(DatumGetPointer(results[i].value));
+			pool_free(DatumGetPointer(results[i].value));
 }
 
 static bool
@@ -122,17 +122,15 @@ adopt_fresh(WindowFunctions *functions, Place place)
 		retract(functions, place);
 	}
 
-	MemoryContext caller = MemoryContextSwitchTo(functions->sorted.order->context);
-
 	for (int i = 0; i < functions->ncalls; i++)
 	{
 		Form_pg_attribute type = result_type(functions, i);
 
 		results[i] = functions->fresh[i];
 		if (!results[i].isnull)
-			results[i].value = datumCopy(results[i].value, type->attbyval, type->attlen);
+			results[i].value = pool_copy_datum(functions->sorted.order->context, results[i].value,
+											   type->attbyval, type->attlen);
 	}
-	MemoryContextSwitchTo(caller);
 	sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, 1);
 }
 
@@ -245,11 +243,10 @@ resize_results(WindowFunctions *functions, TreeRow *row)
 	if (size == room_for_further(functions, row->shown))
 		return;
 	if (size == 0)
-		pfree(results->further);
+		pool_free(results->further);
 	else
-		results->further = row->shown > 1
-							   ? repalloc_huge(results->further, size)
-							   : MemoryContextAllocHuge(functions->sorted.order->context, size);
+		results->further = pool_realloc(functions->sorted.order->context,
+										row->shown > 1 ? results->further : NULL, size);
 }
 
 static void

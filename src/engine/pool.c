@@ -1,0 +1,374 @@
+/*
+ * Pieces are cut from the newest shared extent, and reused through a list for each class of size.
+ * A large piece has an extent to itself. The extents' records are elsewhere, so that a pool can be
+ * measured and destroyed without touching a page that has spilled.
+ */
+#include "postgres.h"
+
+#include <sys/mman.h>
+
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "utils/datum.h"
+#include "utils/expandeddatum.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "engine/pool.h"
+#include "engine/spill_file.h"
+#include "settings.h"
+
+/* What a step may keep in its context, where it cannot spill, as parts of the two budgets. */
+#define SMALL_STEPS_PER_QUERY 1024
+#define SMALL_STEPS_PER_WORKER 16384
+
+#define MIN_EXTENT ((Size) 64 * 1024)
+#define EXTENT_ALIGNMENT 4096
+#define MAX_SHARED_BITS 22
+
+/* Classes are 8 bytes apart at first, and then there are 16 for each doubling. */
+#define CLASS_BITS 4
+#define EXACT_BITS (CLASS_BITS + 3)
+#define CLASSES (((MAX_SHARED_BITS - EXACT_BITS + 1) << CLASS_BITS) + 1)
+#define OWN_EXTENT 0
+
+typedef struct Extent
+{
+	dlist_node link;
+	Pool *pool;
+	char *start;
+	Size size;
+	SpillFile *file; /* or NULL */
+} Extent;
+
+typedef struct Extents
+{
+	dlist_head shared; /* these two are in memory, oldest first */
+	dlist_head owned;
+	dlist_head spilled;
+	Extent *newest; /* of the shared ones; its unused end is not counted */
+	Size unused;
+	void *free_pieces[CLASSES];
+} Extents;
+
+/* Stands where palloc() has its own. */
+typedef struct Header
+{
+	uint64 mark : 4;
+	uint64 size_class : 12;
+	uint64 extent : 48;
+} Header;
+
+static inline Header *
+header_of(void *data)
+{
+	return (Header *) data - 1;
+}
+
+static inline Extent *
+extent_of(void *data)
+{
+	return (Extent *) (uintptr_t) header_of(data)->extent;
+}
+
+static inline bool
+is_pooled(void *data)
+{
+	return header_of(data)->mark == NOT_A_CHUNK_MARK;
+}
+
+static inline int
+class_of(Size size)
+{
+	Size last = Max(size, 1) - 1;
+	int doublings = pg_leftmost_one_pos64(last | 1 << EXACT_BITS) - EXACT_BITS;
+
+	return (doublings << CLASS_BITS) + (int) (last >> (doublings + 3)) + 1;
+}
+
+static inline Size
+class_size(int size_class)
+{
+	int doublings = Max((size_class - 1) >> CLASS_BITS, 1) - 1;
+
+	return (Size) (size_class - (doublings << CLASS_BITS)) << (doublings + 3);
+}
+
+static void
+unmap(Extent *extent)
+{
+	if (extent->file != NULL)
+		spill_file_release(extent->file);
+	else
+		munmap(extent->start, extent->size);
+}
+
+static void
+unmap_all(void *arg)
+{
+	Extents *extents = ((Pool *) arg)->extents;
+	dlist_iter iter;
+
+	if (extents == NULL)
+		return;
+
+	dlist_head *lists[] = {&extents->shared, &extents->owned, &extents->spilled};
+
+	for (int i = 0; i < lengthof(lists); i++)
+		dlist_foreach(iter, lists[i])
+			unmap(dlist_container(Extent, link, iter.cur));
+}
+
+/* The pool must be in the context, which must never be reset. */
+void
+pool_attach(Pool *pool, MemoryContext context)
+{
+	*pool = (Pool){{unmap_all, pool}, context};
+	MemoryContextRegisterResetCallback(context, &pool->on_delete);
+}
+
+/* The pool to take that much from, or NULL for the context itself. */
+static inline Pool *
+pool_for(MemoryContext context, Size size)
+{
+	MemoryContextCallback *callback = context->reset_cbs;
+
+	while (callback != NULL && callback->func != unmap_all)
+		callback = callback->next;
+	if (callback == NULL)
+		return NULL;
+
+	Pool *pool = callback->arg;
+
+	if (pool->extents != NULL)
+		return pool;
+	if ((int64) (context->mem_allocated + size) <=
+		Min(KILOBYTES(max_query_memory_kb) / SMALL_STEPS_PER_QUERY,
+			KILOBYTES(max_worker_memory_kb) / SMALL_STEPS_PER_WORKER))
+		return NULL;
+	pool->extents = MemoryContextAllocZero(context, sizeof(Extents));
+	dlist_init(&pool->extents->shared);
+	dlist_init(&pool->extents->owned);
+	dlist_init(&pool->extents->spilled);
+	return pool;
+}
+
+/* It is all zeroes, and takes no memory until it is used. */
+static Extent *
+add_extent(Pool *pool, dlist_head *list, Size size)
+{
+	Extent *extent = MemoryContextAlloc(pool->context, sizeof(Extent));
+
+	*extent = (Extent){.pool = pool, .size = TYPEALIGN(EXTENT_ALIGNMENT, size)};
+	extent->start =
+		mmap(NULL, extent->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (extent->start == MAP_FAILED)
+		ereport(ERROR, (errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"),
+						errdetail("Failed on request of size %zu.", size)));
+	dlist_push_tail(list, &extent->link);
+	growth_until_check -= (int64) extent->size;
+	return extent;
+}
+
+static Size
+spill_extent(Extent *extent)
+{
+	Pool *pool = extent->pool;
+	Extents *extents = pool->extents;
+	Size freed = extent->size - (extent == extents->newest ? extents->unused : 0);
+
+	CHECK_FOR_INTERRUPTS();
+
+	SpillFile *file = spill_file_open(extent->size);
+
+	spill_file_append(file, extent->start, extent->size);
+	spill_file_map(file, extent->start);
+	extent->file = file;
+	dlist_delete(&extent->link);
+	dlist_push_tail(&extents->spilled, &extent->link);
+	pool->bytes -= freed;
+	pool->bytes_spilled += extent->size;
+	return freed;
+}
+
+static inline void *
+make_piece(Extent *extent, Size offset, int size_class)
+{
+	Header *header = (Header *) (extent->start + offset);
+
+	*header = (Header){NOT_A_CHUNK_MARK, size_class, (uintptr_t) extent};
+	return header + 1;
+}
+
+/* One that the budget could never hold starts on disk. */
+static void *
+take_own_extent(Pool *pool, Size size)
+{
+	Extent *extent = add_extent(pool, &pool->extents->owned, sizeof(Header) + size);
+
+	pool->bytes += extent->size;
+	if ((int64) size > Max(spill_budget() / 2, (int64) MIN_EXTENT) && max_spill_kb > 0)
+		spill_extent(extent);
+	return make_piece(extent, 0, OWN_EXTENT);
+}
+
+static void *
+cut_piece(Pool *pool, int size_class)
+{
+	Extents *extents = pool->extents;
+	Size size = sizeof(Header) + class_size(size_class);
+
+	if (extents->unused < size)
+	{
+		Size usual = Min(Max((pool->bytes + pool->bytes_spilled) / 4, MIN_EXTENT), spill_step());
+
+		extents->newest = add_extent(pool, &extents->shared, Max(usual / size, 1) * size);
+		extents->unused = extents->newest->size;
+	}
+
+	Extent *extent = extents->newest;
+
+	extents->unused -= size;
+	if (extent->file == NULL)
+		pool->bytes += size;
+	return make_piece(extent, extent->size - extents->unused - size, size_class);
+}
+
+/* Arrays that double would leave their earlier selves in the lists. */
+static inline bool
+needs_own_extent(const Pool *pool, Size size)
+{
+	return size > MIN_EXTENT &&
+		   size > Min((pool->bytes + pool->bytes_spilled) / 64, (Size) 1 << MAX_SHARED_BITS);
+}
+
+static inline void *
+take_piece(Pool *pool, Size size)
+{
+	if (needs_own_extent(pool, size))
+		return take_own_extent(pool, size);
+
+	int size_class = class_of(size);
+	void **piece = pool->extents->free_pieces[size_class];
+
+	if (piece == NULL)
+		return cut_piece(pool, size_class);
+	pool->extents->free_pieces[size_class] = *piece;
+	return piece;
+}
+
+void *
+pool_alloc(MemoryContext context, Size size)
+{
+	Pool *pool = pool_for(context, size);
+
+	return pool != NULL ? take_piece(pool, size) : MemoryContextAllocHuge(context, size);
+}
+
+void *
+pool_alloc0(MemoryContext context, Size size)
+{
+	void *data = pool_alloc(context, size);
+
+	return is_pooled(data) && header_of(data)->size_class == OWN_EXTENT ? data
+																		: memset(data, 0, size);
+}
+
+void
+pool_free(void *data)
+{
+	if (!is_pooled(data))
+	{
+		pfree(data);
+		return;
+	}
+
+	Extent *extent = extent_of(data);
+	Pool *pool = extent->pool;
+	int size_class = header_of(data)->size_class;
+
+	if (size_class != OWN_EXTENT)
+	{
+		*(void **) data = pool->extents->free_pieces[size_class];
+		pool->extents->free_pieces[size_class] = data;
+		return;
+	}
+	*(extent->file != NULL ? &pool->bytes_spilled : &pool->bytes) -= extent->size;
+	unmap(extent);
+	dlist_delete(&extent->link);
+	pfree(extent);
+}
+
+void *
+pool_adopt(MemoryContext context, void *data, Size size)
+{
+	Pool *pool = pool_for(context, 0);
+
+	if (pool == NULL)
+		return data;
+
+	void *moved = memcpy(take_piece(pool, size), data, size);
+
+	pfree(data);
+	return moved;
+}
+
+/* "data" may be NULL. */
+void *
+pool_realloc(MemoryContext context, void *data, Size size)
+{
+	if (data == NULL)
+		return pool_alloc(context, size);
+	if (!is_pooled(data))
+		return pool_adopt(context, repalloc_huge(data, size), size);
+
+	int size_class = header_of(data)->size_class;
+	Size room =
+		size_class != OWN_EXTENT ? class_size(size_class) : extent_of(data)->size - sizeof(Header);
+
+	if (size <= room)
+		return data;
+
+	void *moved = memcpy(pool_alloc(context, size), data, room);
+
+	pool_free(data);
+	return moved;
+}
+
+Datum
+pool_copy_datum(MemoryContext context, Datum value, bool by_value, int length)
+{
+	if (by_value)
+		return value;
+	if (length == -1 && VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(value)))
+	{
+		ExpandedObjectHeader *object = DatumGetEOHP(value);
+		Size size = EOH_get_flat_size(object);
+		void *flat = pool_alloc(context, size);
+
+		EOH_flatten_into(object, flat, size);
+		return PointerGetDatum(flat);
+	}
+
+	Size size = datumGetSize(value, false, length);
+
+	return PointerGetDatum(memcpy(pool_alloc(context, size), DatumGetPointer(value), size));
+}
+
+/* Large pieces go last: they are mostly indexes, of which every part is in use. */
+Size
+pool_spill(Pool *pool, Size wanted)
+{
+	Extents *extents = pool->extents;
+	Size freed = 0;
+
+	while (extents != NULL && freed < wanted)
+	{
+		dlist_head *list = dlist_is_empty(&extents->shared) ? &extents->owned : &extents->shared;
+
+		if (dlist_is_empty(list))
+			break;
+		freed += spill_extent(dlist_head_element(Extent, link, list));
+	}
+	return freed;
+}

@@ -1,0 +1,224 @@
+/*
+ * Nothing spills until a budget is passed. From then on a quarter of it is left for the pages that
+ * come back from the files.
+ */
+#include "postgres.h"
+
+#include "utils/float.h"
+
+#include "engine/spill_file.h"
+#include "engine/subtransaction.h"
+#include "settings.h"
+#include "worker/network.h"
+
+typedef struct Request
+{
+	Pipeline *pipeline;
+	int64 wanted;
+	double ceiling; /* what queries of a higher priority use too must stay */
+	int64 freed;
+} Request;
+
+static Account worker_account;
+
+static void
+recount(Pipeline *pipeline)
+{
+	int64 memory = pipeline_memory(pipeline);
+
+	worker_account.counted += memory - pipeline->account.counted;
+	pipeline->account.counted = memory;
+}
+
+void
+budget_forget(Pipeline *pipeline)
+{
+	worker_account.counted -= pipeline->account.counted;
+}
+
+/* How much should spill now, or 0. What would not go last time is not tried again and again. */
+static int64
+excess_of(Account *account, int64 budget, bool has_spilled)
+{
+	int64 step = (int64) spill_step();
+	int64 limit = has_spilled ? budget - budget / 4 : budget;
+
+	account->low_mark = budget == account->budget ? Min(account->low_mark, account->counted) : 0;
+	account->budget = budget;
+	if (account->counted <= limit || account->counted < account->low_mark + step)
+		return 0;
+	return account->counted - (budget - budget / 4) + step;
+}
+
+static List *
+meters_of(const Pipeline *pipeline)
+{
+	return list_concat(list_make2(pipeline->home, graph_own_meter(pipeline->cohort->graph)),
+					   pipeline->meters);
+}
+
+/* Windows go first, as they are written once and read once. */
+static void
+fulfil(void *arg)
+{
+	Request *request = arg;
+	List *meters = meters_of(request->pipeline);
+	ListCell *cell;
+
+	foreach(cell, meters)
+		for (Size freed = 1; freed > 0 && request->freed < request->wanted;)
+		{
+			freed = blob_spill(&((Meter *) lfirst(cell))->arena, request->wanted - request->freed,
+							   request->ceiling);
+			request->freed += (int64) freed;
+		}
+	foreach(cell, meters)
+	{
+		Meter *meter = lfirst(cell);
+
+		if (request->freed < request->wanted && meter->arena.priority <= request->ceiling)
+			request->freed += (int64) pool_spill(&meter->pool, request->wanted - request->freed);
+	}
+	list_free(meters);
+}
+
+/* A failure is kept for the query to raise, as it may not be the one that is running. */
+static int64
+spill(Pipeline *pipeline, int64 wanted, double ceiling)
+{
+	Account *account = &pipeline->account;
+	Request request = {pipeline, wanted, ceiling};
+	ErrorData *error = try_subtransaction(fulfil, &request, true);
+
+	if (error == NULL)
+		return request.freed;
+	if (ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_OPERATOR_INTERVENTION)
+		ReThrowError(error);
+	account->spill_error = MemoryContextStrdup(pipeline->home->context, error->message);
+	account->spill_sqlstate = error->sqlerrcode;
+	FreeErrorData(error);
+	return request.freed;
+}
+
+static void
+enforce_query_budget(Pipeline *pipeline)
+{
+	Account *account = &pipeline->account;
+	int64 budget = KILOBYTES(max_query_memory_kb);
+
+	/* Past the budget it spills what it can, however little. */
+	if (account->counted > budget)
+		account->low_mark = 0;
+
+	int64 excess = excess_of(account, budget, pipeline->spilled_bytes > 0);
+	int64 goal = account->counted - excess;
+
+	/* It is charged only a part of what it shares, so once may not do. */
+	while (account->counted > goal && account->spill_error == NULL)
+	{
+		int64 wanted = Max(account->counted - goal, (int64) spill_step());
+		int64 freed = spill(pipeline, wanted, get_float8_infinity());
+
+		recount(pipeline);
+		account->low_mark = account->counted;
+		pipeline->spilled_bytes = pipeline_spilled(pipeline);
+		if (freed < wanted)
+			break;
+	}
+}
+
+/* The lowest priority first, and among equals the largest. */
+static int
+compare_victims(const ListCell *a, const ListCell *b)
+{
+	const Pipeline *first = lfirst(a);
+	const Pipeline *second = lfirst(b);
+
+	if (pipeline_priority(first) != pipeline_priority(second))
+		return pipeline_priority(first) < pipeline_priority(second) ? -1 : 1;
+	return (first->account.counted < second->account.counted) -
+		   (first->account.counted > second->account.counted);
+}
+
+/* In that order. Each step is left with the highest priority of the queries that use it. */
+static List *
+rank_victims(void)
+{
+	List *victims = NIL;
+	ListCell *cell;
+	ListCell *meter;
+
+	foreach(cell, runners)
+		if (((Runner *) lfirst(cell))->pipeline != NULL)
+		{
+			victims = lappend(victims, ((Runner *) lfirst(cell))->pipeline);
+			recount(llast(victims));
+		}
+	list_sort(victims, compare_victims);
+	foreach(cell, victims)
+	{
+		List *meters = meters_of(lfirst(cell));
+
+		foreach(meter, meters)
+			((Meter *) lfirst(meter))->arena.priority = pipeline_priority(lfirst(cell));
+		list_free(meters);
+	}
+	return victims;
+}
+
+/* What cannot spill may pass this budget: no one query is at fault. */
+static void
+enforce_worker_budget(void)
+{
+	int64 budget = KILOBYTES(max_worker_memory_kb);
+
+	if (excess_of(&worker_account, budget, spill_is_in_use()) == 0)
+		return;
+
+	List *victims = rank_victims();
+	int64 excess = excess_of(&worker_account, budget, spill_is_in_use());
+	ListCell *cell;
+
+	foreach(cell, victims)
+	{
+		Pipeline *victim = lfirst(cell);
+
+		if (excess > 0 && victim->account.spill_error == NULL)
+			excess -= spill(victim, excess, pipeline_priority(victim));
+		/* It is about to pause, which frees everything. */
+		if (victim->account.spill_error != NULL)
+			excess -= victim->account.counted;
+	}
+	foreach(cell, victims)
+	{
+		Pipeline *victim = lfirst(cell);
+
+		recount(victim);
+		pipeline_update_counters(victim);
+	}
+	worker_account.low_mark = worker_account.counted;
+	list_free(victims);
+}
+
+void
+budget_enforce(Pipeline *pipeline)
+{
+	const Account *account = &pipeline->account;
+	int64 budget = KILOBYTES(max_query_memory_kb);
+
+	recount(pipeline);
+	enforce_query_budget(pipeline);
+	enforce_worker_budget();
+	if (pipeline->spilled_bytes > 0)
+		spill_allow_resident(Min(budget - account->counted,
+								 KILOBYTES(max_worker_memory_kb) - worker_account.counted));
+	if (account->spill_error == NULL && account->counted <= budget)
+		return;
+	pipeline->cohort->at_work = pipeline;
+	if (account->spill_error != NULL)
+		ereport(ERROR, (errcode(account->spill_sqlstate), errmsg("%s", account->spill_error)));
+	ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+					errmsg("the query needs more memory than stream.max_query_memory (%d kB) for "
+						   "state that cannot spill",
+						   max_query_memory_kb)));
+}
