@@ -127,6 +127,9 @@ AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
 CREATE FUNCTION stream.instant(anyelement) RETURNS anyelement
 AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
 
+CREATE FUNCTION stream.each(size text) RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
+
 -- Raises the error of a scalar subquery that has several rows.
 CREATE FUNCTION stream.single_row(too_many boolean) RETURNS boolean
 AS 'MODULE_PATHNAME', 'stream_single_row' LANGUAGE c IMMUTABLE STRICT;
@@ -190,6 +193,91 @@ CREATE FUNCTION stream.set_qos(
     name regclass, delay jsonb DEFAULT NULL, delivery jsonb DEFAULT NULL, value jsonb DEFAULT NULL,
     value_of text DEFAULT NULL, throughput jsonb DEFAULT NULL, weights jsonb DEFAULT NULL)
 RETURNS void AS 'MODULE_PATHNAME', 'stream_set_qos' LANGUAGE c;
+
+-- Boxes. After their own arguments come those of stream.create_query, in its order.
+
+CREATE FUNCTION stream.box_filter(
+    name text, input text, predicate text,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_filter' LANGUAGE c;
+
+CREATE FUNCTION stream.box_map(
+    name text, input text, select_list text,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_map' LANGUAGE c;
+
+CREATE FUNCTION stream.box_drop(
+    name text, input text, percent float8,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_drop' LANGUAGE c;
+
+CREATE FUNCTION stream.box_group_by(
+    name text, input text, routes text[],
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass[] AS 'MODULE_PATHNAME', 'stream_box_group_by' LANGUAGE c;
+
+CREATE FUNCTION stream.box_group_by(
+    name text, input text[], routes text[],
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass[] AS 'MODULE_PATHNAME', 'stream_box_group_by' LANGUAGE c;
+
+CREATE FUNCTION stream.box_join(
+    name text, input text, other text, predicate text, within anycompatible,
+    distance_on text DEFAULT NULL,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_join' LANGUAGE c;
+
+CREATE FUNCTION stream.box_slide(
+    name text, input text, aggregates text, size text, step anycompatible,
+    group_by text DEFAULT NULL,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_slide' LANGUAGE c;
+
+CREATE FUNCTION stream.box_tumble(
+    name text, input text, aggregates text, size text, group_by text DEFAULT NULL,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_tumble' LANGUAGE c;
+
+CREATE FUNCTION stream.box_latch(
+    name text, input text, aggregates text, size text, group_by text DEFAULT NULL,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_latch' LANGUAGE c;
+
+CREATE FUNCTION stream.box_resample(
+    name text, input text, every anycompatible, method text DEFAULT 'linear',
+    group_by text DEFAULT NULL, max_gap bigint DEFAULT 10000,
+    into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
+    replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_resample' LANGUAGE c;
 
 -- Time
 

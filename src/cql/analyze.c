@@ -124,8 +124,8 @@ first_time_type(List *relations)
 	return TIMESTAMPTZOID;
 }
 
-Cql *
-cql_begin(const char *source)
+static Cql *
+enter(const char *source)
 {
 	Cql *cql = palloc0(sizeof(Cql));
 
@@ -135,6 +135,27 @@ cql_begin(const char *source)
 	cql->source = source;
 	cql->error_context = (ErrorContextCallback){error_context_stack, move_error_position, cql};
 	error_context_stack = &cql->error_context;
+	return cql;
+}
+
+/* Only parses the text, which must be one statement, of any kind. */
+Cql *
+cql_begin_raw(const char *source)
+{
+	Cql *cql = enter(source);
+
+	cql->translation = translate_cql(tokenize(source), "pg_catalog.timestamptz");
+	cql->pstate = make_parsestate(NULL);
+	cql->pstate->p_sourcetext = cql->translation->sql.data;
+	cql->raw =
+		linitial_node(RawStmt, raw_parser(cql->pstate->p_sourcetext, RAW_PARSE_DEFAULT))->stmt;
+	return cql;
+}
+
+Cql *
+cql_begin(const char *source)
+{
+	Cql *cql = enter(source);
 
 	/* The type of Instant() is known only once the streams' names have been parsed. */
 	Tokens *tokens = tokenize(source);

@@ -13,11 +13,13 @@ typedef struct Cql
 	ParseState *pstate; /* for error positions */
 	List *relations;	/* the RangeVars in it */
 	Query *query;
+	Node *raw; /* in its place, from cql_begin_raw() */
 	ErrorContextCallback error_context;
 } Cql;
 
-/* Between these two, positions in errors are put in terms of the user's text. */
+/* From a begin to its end, positions in errors are put in terms of the user's text. */
 extern Cql *cql_begin(const char *source);
+extern Cql *cql_begin_raw(const char *source);
 extern StringInfo cql_as_one_off(Cql *cql);
 extern void cql_end(Cql *cql);
 

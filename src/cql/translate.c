@@ -261,6 +261,9 @@ write_window_marker(Translator *translator, const FromItem *item)
 	translate_range(translator, parts.condition, false);
 	generate(translator, anchor, parts.keys.end == 0 ? ") IS TRUE" : ") IS TRUE,");
 	translate_range(translator, parts.keys, false);
+	if (parts.expiry.end != 0)
+		generate(translator, parts.keys.end, ",");
+	translate_range(translator, parts.expiry, false);
 	generate(translator, parts.keys.end == 0 ? anchor : parts.keys.end, ")");
 }
 

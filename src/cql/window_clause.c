@@ -85,7 +85,8 @@ parse_count(Parser *parser)
 static bool
 at_unit(const Parser *parser)
 {
-	static const char *const keywords[] = {"slide", "preceding", "rows", "row", NULL};
+	static const char *const keywords[] = {"slide",	 "preceding", "rows", "row",
+										   "linear", "previous",  NULL};
 
 	return parser->next < parser->end && parser->tokens->items[parser->next].kind == TOKEN_NAME &&
 		   !token_is_any(parser->tokens, parser->next, keywords);
@@ -176,27 +177,52 @@ accept_unbounded(Parser *parser)
 }
 
 static void
-parse_slide(Parser *parser, WindowSize *size, bool partitioned)
+parse_slide(Parser *parser, WindowSize *size, bool has_rows, bool partitioned)
 {
 	bool has_range = !span_is_zero(size->range.span);
+	bool counts_rows = size->rows > 0 || (has_rows && !has_range);
 
-	if (size->rows > 0 && (has_range || partitioned))
+	if (counts_rows && (has_range || partitioned))
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("Slide is not supported in a window that has Rows with %s",
 							   has_range ? "Range" : "Partition By"),
 						errhint("Use [Range T Slide L] or [Rows N Slide M]."),
 						token_error_position(parser->tokens, parser->next - 1)));
-	if (size->rows > 0)
+	if (counts_rows)
 		size->row_slide = parse_count(parser);
-	else if (has_range)
+	else if (!size->now)
 		size->slide = parse_length(parser);
 	else
-		malformed(parser, parser->next - 1, "Slide needs a bounded Range or Rows before it");
+		malformed(parser, parser->next - 1, "Slide needs Range or Rows before it");
+}
+
+static void
+expect_end(const Parser *parser)
+{
+	if (parser->next != parser->end)
+		expected(parser, "the end of the window");
+}
+
+/* What follows the word Resample. */
+static WindowSize
+parse_resampling(Parser *parser)
+{
+	WindowSize size = {.slide = parse_length(parser)};
+
+	size.linear = accept_word(parser, "linear");
+	if (!size.linear && !accept_word(parser, "previous"))
+		expected(parser, "Linear or Previous");
+	size.max_gap = accept_word(parser, "limit") ? parse_count(parser) : DEFAULT_MAX_GAP;
+	expect_end(parser);
+	return size;
 }
 
 static WindowSize
 parse_size(Parser *parser, bool partitioned)
 {
+	if (accept_word(parser, "resample"))
+		return parse_resampling(parser);
+
 	WindowSize size = {.now = accept_word(parser, "now")};
 	bool has_rows = false;
 	bool has_range = false;
@@ -224,9 +250,8 @@ parse_size(Parser *parser, bool partitioned)
 			break;
 	}
 	if (!size.session && accept_word(parser, "slide"))
-		parse_slide(parser, &size, partitioned);
-	if (parser->next != parser->end)
-		expected(parser, "the end of the window");
+		parse_slide(parser, &size, has_rows, partitioned);
+	expect_end(parser);
 	return size;
 }
 
@@ -242,12 +267,32 @@ find_word(const Tokens *tokens, int from, int end, const char *const *words)
 	return from;
 }
 
+/* What follows the word Until, which stands for the size. */
+static void
+split_until(Parser *parser, WindowClauseParts *parts)
+{
+	static const char *const passes[] = {"passes", NULL};
+
+	if (parser->next == parser->end)
+		expected(parser, "an expression");
+	parts->size = (TokenRange){parser->next - 1, parser->next};
+	parts->keys = (TokenRange){
+		parser->next,
+		find_word(parser->tokens, token_after(parser->tokens, parser->next), parser->end, passes)};
+	parser->next = parts->keys.end;
+	if (!accept_word(parser, "passes"))
+		expected(parser, "Passes");
+	if (parser->next == parser->end)
+		expected(parser, "an expression");
+	parts->expiry = (TokenRange){parser->next, parser->end};
+}
+
 /* Also checks the size. A clause with a condition alone is an unbounded window. */
 WindowClauseParts
 split_window_clause(const Tokens *tokens, TokenRange clause)
 {
 	static const char *const where[] = {"where", NULL};
-	static const char *const sizes[] = {"rows", "row", "range", "now", "session", NULL};
+	static const char *const sizes[] = {"rows", "row", "range", "now", "session", "resample", NULL};
 	WindowClauseParts parts = {0};
 	Parser parser = {tokens, clause.first, find_word(tokens, clause.first, clause.end, where)};
 	bool partitioned = accept_word(&parser, "partition");
@@ -256,6 +301,11 @@ split_window_clause(const Tokens *tokens, TokenRange clause)
 		parts.condition = (TokenRange){parser.end + 1, clause.end};
 	if (parts.condition.first == clause.end)
 		malformed(&parser, clause.end, "the condition after Where is missing");
+	if (!partitioned && accept_word(&parser, "until"))
+	{
+		split_until(&parser, &parts);
+		return parts;
+	}
 	if (partitioned)
 	{
 		if (!accept_word(&parser, "by"))
@@ -286,7 +336,20 @@ split_one_off_window(const Tokens *tokens, TokenRange clause)
 							errmsg("a subquery is not supported in a one-off window"),
 							errhint("Put it in the statement's WHERE clause, or in a function."),
 							token_error_position(tokens, i)));
-	return split_window_clause(tokens, clause);
+
+	WindowClauseParts parts = split_window_clause(tokens, clause);
+	WindowSize size = parse_window_size(token_range_text(tokens, parts.size));
+
+	if (size.until || (size.rows == 0 && span_is_zero(size.range.span) &&
+					   (size.row_slide > 0 || !span_is_zero(size.slide.span))))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			 errmsg(
+				 "Until, Resample and Unbounded with Slide are not supported in a one-off window"),
+			 errhint("Run the query with stream.create_query()."),
+			 token_error_position(tokens, parts.size.first)));
+	return parts;
 }
 
 char *
@@ -304,5 +367,7 @@ parse_window_size(const char *text)
 	Tokens *tokens = tokenize(text);
 	Parser parser = {tokens, 0, tokens->count};
 
+	if (tokens->count == 1 && token_is(tokens, 0, "until"))
+		return (WindowSize){.until = true};
 	return tokens->count > 0 ? parse_size(&parser, false) : (WindowSize){0};
 }

@@ -20,11 +20,16 @@ typedef struct Length
 	bool in_weeks;
 } Length;
 
+#define DEFAULT_MAX_GAP 10000
+
 /* All zeroes is the unbounded window. */
 typedef struct WindowSize
 {
 	bool now;
 	bool session; /* "range" is the gap that ends one */
+	bool until;
+	bool linear;
+	int64 max_gap; /* not zero if it resamples; "slide" is then the grid's step */
 	int64 rows;
 	int64 row_slide;
 	Length range;
@@ -33,7 +38,8 @@ typedef struct WindowSize
 
 typedef struct WindowClauseParts
 {
-	TokenRange keys;
+	TokenRange keys;   /* what it is partitioned by, or the mark of an Until */
+	TokenRange expiry; /* of an Until */
 	TokenRange size;
 	TokenRange condition;
 } WindowClauseParts;

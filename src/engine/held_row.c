@@ -116,12 +116,19 @@ held_rows_deadline(const HeldRows *rows)
 	return departure_time(held_rows_first(rows));
 }
 
+/* Lends the values to a virtual slot. */
+void
+held_row_read(const HeldRow *row, TupleTableSlot *slot)
+{
+	compact_row_read((const CompactRow *) (row + 1), slot);
+}
+
 void
 held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 weight)
 {
 	Batch *out = rows->window->out;
 
-	compact_row_read((CompactRow *) (row + 1), rows->slot);
+	held_row_read(row, rows->slot);
 
 	int position = batch_append_slot(out, rows->slot);
 
@@ -164,7 +171,7 @@ held_rows_persist_one(HeldRows *rows, HeldRow *row, Archive *archive)
 	int64 number = archive->loading ? 0 : row->number;
 
 	if (!archive->loading)
-		compact_row_read((CompactRow *) (row + 1), rows->slot);
+		held_row_read(row, rows->slot);
 	archive_field(archive, leaves_at);
 	archive_field(archive, number);
 	archive_bytes(archive, nulls, desc->natts);

@@ -43,6 +43,7 @@ extern void held_rows_init(HeldRows *rows, Operator *window);
 extern HeldRow *held_rows_add(HeldRows *rows, const Batch *batch, int row, int64 leaves_at);
 extern HeldRow *held_rows_first(const HeldRows *rows);
 extern int64 held_rows_deadline(const HeldRows *rows);
+extern void held_row_read(const HeldRow *row, TupleTableSlot *slot);
 extern void held_rows_emit(HeldRows *rows, HeldRow *row, int64 instant, int64 weight);
 extern void held_rows_forget(HeldRows *rows, HeldRow *row);
 extern void held_rows_retract(HeldRows *rows, HeldRow *row, int64 instant);

@@ -17,6 +17,20 @@ typedef struct Lifetime
 	Grid slide; /* has a zero step if the window moves continuously */
 } Lifetime;
 
+/* When a counted aggregate gives a group's row. All zeroes for an ordinary one. */
+typedef struct Cadence
+{
+	int64 step;	   /* after so many of the group's arrivals */
+	bool restarts; /* the group then starts from nothing */
+} Cadence;
+
+typedef struct Resampling
+{
+	Grid grid;
+	bool linear;   /* else a point repeats the row before it */
+	int64 max_gap; /* the most points that are made up in a row */
+} Resampling;
+
 typedef enum Difference
 {
 	DIFFERENCE_INSERTED, /* IStream */
@@ -89,12 +103,14 @@ extern Operator *rows_window_create(Operator *input, int64 size);
 extern Operator *last_rows_create(Operator *input, Key *key, int64 size);
 extern Operator *partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetime);
 extern Operator *session_window_create(Operator *input, List *key, Lifetime gap);
+extern Operator *until_window_create(Operator *input, int mark_column, int expiry_column);
+extern Operator *resample_create(Operator *input, List *key, Resampling resampling);
 
 /* relation to relation */
 extern Operator *filter_create(Operator *input, Expr *condition, Oid time_type);
 extern Operator *project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type);
 extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
-								  Removal removal);
+								  Removal removal, Cadence cadence);
 extern Operator *expand_create(Operator *input, List *calls, List *results, TupleDesc desc);
 extern Operator *join_create(List *inputs, JoinSpec spec, List *conditions, TupleDesc desc);
 extern Operator *union_create(List *inputs, TupleDesc desc);

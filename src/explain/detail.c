@@ -127,9 +127,26 @@ add_span(Detail *detail, const char *heading, Span span)
 static void
 add_window(Detail *detail, const Window *window)
 {
+	if (window->until)
+	{
+		add_positions(detail, "Until", list_make1_int(linitial_int(window->partition)));
+		add_positions(detail, "Passes", list_make1_int(lsecond_int(window->partition)));
+		return;
+	}
 	add_positions(detail, "Partition By", window->partition);
+	if (window->max_gap > 0)
+	{
+		add_span(detail, "Resample", window->lifetime.slide.step);
+		add_words(detail, psprintf("%s Limit " INT64_FORMAT, window->linear ? "Linear" : "Previous",
+								   window->max_gap));
+		return;
+	}
 	if (window->rows > 0)
 		add_words(detail, psprintf("Rows " INT64_FORMAT, window->rows));
+	else if (!window->timed && window->row_slide > 0)
+		add_words(detail, "Rows Unbounded");
+	else if (!window->timed && !span_is_zero(window->lifetime.slide.step))
+		add_words(detail, "Range Unbounded");
 	if (window->row_slide > 1)
 		add_words(detail, psprintf("Slide " INT64_FORMAT, window->row_slide));
 	if (window->timed && span_is_zero(window->lifetime.range))
@@ -137,7 +154,7 @@ add_window(Detail *detail, const Window *window)
 	add_span(detail, window->session ? "Session" : "Range", window->lifetime.range);
 	add_span(detail, "Slide", window->lifetime.slide.step);
 	/* The planner leaves the same of a [Now] whose rows need never be removed. */
-	if (!window->timed && window->rows == 0)
+	if (detail->text.len == 0)
 		add_words(detail, "passes rows on and holds none");
 }
 
@@ -245,6 +262,11 @@ step_detail(const PlanColumns *columns, const Step *step)
 		case STEP_AGGREGATE:
 			add_list(&detail, NULL, traced_expressions(columns, step));
 			add_positions(&detail, "group by", step->key);
+			if (step->window.row_slide > 0)
+			{
+				add_words(&detail, "each");
+				add_window(&detail, &step->window);
+			}
 			break;
 		case STEP_TOP:
 			add_limit(&detail, step->limit);

@@ -105,8 +105,7 @@ build_operator(const Builder *builder, const Step *step)
 			return bag_operation_create(input, step->kind == STEP_INTERSECT_ALL, step->desc,
 										step->input->removal);
 		case STEP_AGGREGATE:
-			return aggregate_create(input, list_length(step->key), step->expressions, step->desc,
-									step->input->removal);
+			return build_aggregate(step, input);
 		case STEP_TOP:
 			return top_create(input, step->ordering, step->limit, step->input->removal,
 							  tumbles(step->input));
@@ -146,7 +145,7 @@ static bool
 holds_state(const Step *step)
 {
 	if (step->kind == STEP_WINDOW)
-		return step->removal != REMOVAL_NONE;
+		return window_holds_rows(step);
 	if (step->kind == STEP_NET || step->kind == STEP_ISTREAM)
 		return step->input->removal != REMOVAL_NONE;
 	return step->kind >= STEP_KEEP;

@@ -275,14 +275,21 @@ add_grouping(const Planner *planner, Stage stage, Query *query, List *outputs)
 		query,
 		list_concat_unique(NIL, get_sortgrouplist_exprs(query->groupClause, query->targetList))};
 	List *having = split_conjuncts(query->havingQual);
+	FuncExpr *each = take_each_marker(&having);
 
+	if (each != NULL && (query->groupingSets != NIL || planner->domain.step != NULL))
+		refuse(planner, each->location,
+			   "stream.each() with grouping sets or in a correlated subquery",
+			   "Use it in a query of its own, with a plain GROUP BY.");
 	refuse_instant(planner, (Node *) grouping.keys);
 	survey_grouping((Node *) list_make2(outputs, having), &grouping);
 	grouping.others = list_difference(grouping.others, grouping.keys);
 	grouping.keys = list_concat(grouping.keys, grouping.others);
 	stage = add_sublinks(planner, stage, query,
 						 (Node *) list_make2(grouping.keys, grouping.aggregates), NIL);
-	stage =
-		add_grouping_sets(planner, add_target_functions(planner, stage, grouping.keys), &grouping);
+	stage = add_target_functions(planner, stage, grouping.keys);
+	stage = each != NULL
+				? add_counted_groups(planner, stage, each, grouping.keys, grouping.aggregates)
+				: add_grouping_sets(planner, stage, &grouping);
 	return add_filters(planner, add_sublinks(planner, stage, query, (Node *) having, NIL), having);
 }

@@ -38,6 +38,24 @@ query_marker(const Query *query, const char *name)
 	return marker;
 }
 
+/* Removes the first call of stream.each() from the conjuncts, and returns it; or NULL. */
+FuncExpr *
+take_each_marker(List **conjuncts)
+{
+	ListCell *cell;
+
+	foreach(cell, *conjuncts)
+	{
+		Node *conjunct = lfirst(cell);
+
+		if (!is_marker(conjunct, "each"))
+			continue;
+		*conjuncts = foreach_delete_current(*conjuncts, cell);
+		return (FuncExpr *) conjunct;
+	}
+	return NULL;
+}
+
 /* A call of one of the extension's functions that take one argument. */
 Node *
 internal_call(char *name, Oid declared_type, Node *argument)

@@ -3,7 +3,7 @@
 
 #include "plan/plan.h"
 
-StaticAssertDecl(sizeof(Step) == 296, "steps_match() must compare every field of a step");
+StaticAssertDecl(sizeof(Step) == 304, "steps_match() must compare every field of a step");
 
 static bool
 spans_match(Span a, Span b)
@@ -15,6 +15,7 @@ static bool
 windows_match(const Window *a, const Window *b)
 {
 	return a->timed == b->timed && a->session == b->session && a->rows == b->rows &&
+		   a->until == b->until && a->linear == b->linear && a->max_gap == b->max_gap &&
 		   a->row_slide == b->row_slide && equal(a->partition, b->partition) &&
 		   spans_match(a->lifetime.range, b->lifetime.range) &&
 		   spans_match(a->lifetime.slide.step, b->lifetime.slide.step) &&

@@ -38,6 +38,9 @@ typedef struct Window
 {
 	bool timed;	  /* rows leave as "lifetime" says */
 	bool session; /* it is timed, and the range is the gap that ends a session */
+	bool until;	  /* "partition" has the positions of its mark and its expiry */
+	bool linear;
+	int64 max_gap; /* not zero if it resamples, on the grid of the lifetime's slide */
 	Lifetime lifetime;
 	int64 rows;
 	int64 row_slide;
@@ -63,7 +66,7 @@ typedef struct Step
 	/* Vars in expressions number the input's columns from 1, and then its instant. */
 	List *expressions; /* a condition, a projection's list, function calls or Aggrefs */
 	List *results;	   /* the TupleDescs of function calls */
-	Window window;
+	Window window;	   /* of an aggregate: the rows that stream.each() counts in each group */
 	JoinSpec join;
 	double percent;
 	int seed;
@@ -127,6 +130,7 @@ extern void plan_depend_on_policies(const QueryPlan *plan, const ObjectAddress *
 extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span,
 								int64 rows);
 extern List *step_inputs(const Step *step);
+extern bool window_holds_rows(const Step *step);
 extern bool steps_match(const Step *a, const Step *b);
 
 /* Returns the last operator of each step, and adds its meter, at home in graph->building. */
@@ -136,5 +140,6 @@ extern Operator **plan_build(const QueryPlan *plan, Graph *graph, bool every_ins
 extern Window resolve_window(const WindowSize *size, const StreamOptions *options,
 							 ParseState *pstate, int location);
 extern Operator *build_window(const Window *window, Operator *input);
+extern Operator *build_aggregate(const Step *step, Operator *input);
 
 #endif

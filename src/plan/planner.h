@@ -61,6 +61,7 @@ extern void check_join_limit(Query *query);
 /* markers.c */
 extern bool is_marker(const Node *node, const char *name);
 extern FuncExpr *query_marker(const Query *query, const char *name);
+extern FuncExpr *take_each_marker(List **conjuncts);
 extern Node *internal_call(char *name, Oid declared_type, Node *argument);
 extern bool uses_instant(Node *node);
 extern void number_window_markers(Query *query);
@@ -163,6 +164,8 @@ extern Stage add_union(const Planner *planner, List *steps, List *names);
 extern Stage plan_values(const Planner *planner, Query *query, int number);
 extern Stage plan_set_operations(const Planner *planner, Query *query);
 extern Stage add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs);
+extern Stage add_counted_groups(const Planner *planner, Stage stage, const FuncExpr *marker,
+								List *keys, List *aggregates);
 extern bool window_is_now(const Window *window);
 extern Stage add_distinct(const Planner *planner, Stage stage, List *keys);
 extern Stage add_aggregates(const Planner *planner, Stage stage, List *keys, List *aggregates);

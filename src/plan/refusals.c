@@ -159,12 +159,20 @@ check_node(Node *node, Planner *planner)
 		return false;
 	if (IsA(node, Query))
 	{
-		refuse_unsupported_clauses(planner, (Query *) node);
-		return query_tree_walker((Query *) node, check_node, planner, 0);
+		Query level = *(Query *) node;
+		List *having = split_conjuncts(level.havingQual);
+
+		refuse_unsupported_clauses(planner, &level);
+		take_each_marker(&having);
+		level.havingQual = (Node *) having;
+		return query_tree_walker(&level, check_node, planner, 0);
 	}
 
 	int location = exprLocation(node);
 
+	if (is_marker(node, "each"))
+		refuse(planner, location, "stream.each() in this place",
+			   "It can stand once in HAVING, alone or joined by AND.");
 	if (IsA(node, SQLValueFunction))
 		refuse(planner, location, "a value that depends on the time or the session",
 			   REPEATABLE_HINT);
@@ -202,7 +210,7 @@ refuse_stored_records(const Planner *planner, const Query *query)
 	{
 		Step *step = lfirst(cell);
 		bool stores =
-			step->kind >= STEP_KEEP || (step->kind == STEP_WINDOW && step->removal != REMOVAL_NONE);
+			step->kind >= STEP_KEEP || (step->kind == STEP_WINDOW && window_holds_rows(step));
 
 		for (int i = 0; stores && i < step->desc->natts; i++)
 			if (TupleDescAttr(step->desc, i)->atttypid == RECORDOID ||

@@ -223,7 +223,8 @@ keeps_input(const Step *step)
 {
 	ListCell *cell;
 
-	if (step->kind == STEP_AGGREGATE && step->input->removal == REMOVAL_NONE)
+	if (step->kind == STEP_AGGREGATE && step->input->removal == REMOVAL_NONE &&
+		step->window.rows == 0)
 		foreach(cell, step->expressions)
 			if (aggregate_keeps_input(lfirst(cell)))
 				return true;

@@ -5,8 +5,10 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
+#include "utils/typcache.h"
 
 #include "cql/window_clause.h"
 #include "plan/planner.h"
@@ -81,6 +83,9 @@ resolve_window(const WindowSize *size, const StreamOptions *options, ParseState 
 {
 	return (Window){.timed = size->now || !span_is_zero(size->range.span),
 					.session = size->session,
+					.until = size->until,
+					.linear = size->linear,
+					.max_gap = size->max_gap,
 					.lifetime = resolve_lifetime(&(Resolver){options, pstate, location}, size),
 					.rows = size->rows,
 					.row_slide = size->row_slide};
@@ -117,6 +122,27 @@ add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *ma
 	return add_filter(planner, stage, (Node *) test->arg);
 }
 
+/* The mark and the expiry of an Until, in one type that has an order. */
+static List *
+until_operands(const Planner *planner, const FuncExpr *marker)
+{
+	List *operands = list_copy_tail(marker->args, 3);
+	ListCell *cell;
+
+	if (list_length(operands) != 2)
+		refuse(planner, marker->location, "Until with a list of expressions",
+			   "Write one on each side of Passes.");
+
+	Oid type = select_common_type(planner->pstate, operands, "Until", NULL);
+
+	if (!OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr))
+		refuse(planner, marker->location, psprintf("Until over type %s", format_type_be(type)),
+			   "Use a type that can be sorted.");
+	foreach(cell, operands)
+		lfirst(cell) = coerce_to_common_type(planner->pstate, lfirst(cell), type, "Until");
+	return operands;
+}
+
 /* The window holds only "outputs" and its partition key. */
 Stage
 add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
@@ -125,7 +151,10 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	StreamOptions time = {.time_type = planner->plan->time_type,
 						  .time_unit = planner->plan->time_unit};
 	Window window = resolve_window(&size, &time, planner->pstate, marker->location);
-	List *keys = window.rows > 0 || window.session ? list_copy_tail(marker->args, 3) : NIL;
+	bool has_partitions = window.rows > 0 || window.session || window.max_gap > 0;
+	List *keys = window.until	  ? until_operands(planner, marker)
+				 : has_partitions ? list_copy_tail(marker->args, 3)
+								  : NIL;
 	List *held = list_concat_unique(list_copy(outputs), keys);
 	ListCell *cell;
 
@@ -134,13 +163,41 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 	stage = add_projection(planner, add_sample_and_condition(planner, stage, marker), held);
 	stage.step = as_relation(stage.step);
 	stage.step->window = window;
-	if (window.session || (window.rows > 0 && (window.timed || keys != NIL)))
+	if (window.session || window.until || (window.rows > 0 && (window.timed || keys != NIL)))
 		stage.step->removal = REMOVAL_ANY;
 	else if (window.rows > 0 || window.timed)
 		stage.step->removal = REMOVAL_RANKED;
 	stage.step->has_key = window.rows == 1;
 	stage.step->key = window.rows == 1 ? window.partition : NIL;
 	return stage;
+}
+
+/* HAVING stream.each(size): a row is added whenever a group's own window of rows moves. */
+Stage
+add_counted_groups(const Planner *planner, Stage stage, const FuncExpr *marker, List *keys,
+				   List *aggregates)
+{
+	WindowSize size = parse_window_size(TextDatumGetCString(constant_argument(planner, marker, 0)));
+
+	if (size.rows + size.row_slide == 0 || !span_is_zero(size.range.span))
+		refuse(planner, marker->location, "stream.each() of this window",
+			   "Use 'Rows N Slide M' or 'Rows Unbounded Slide M'.");
+	if (stage.step->removal != REMOVAL_NONE)
+		refuse(planner, marker->location, "stream.each() over rows that can leave",
+			   "Give the stream no window.");
+	stage = add_aggregates(planner, stage, keys, aggregates);
+	stage.step->window = (Window){.rows = size.rows, .row_slide = Max(size.row_slide, 1)};
+	stage.step->removal = REMOVAL_NONE;
+	stage.step->revises = stage.step->has_key = false;
+	return stage;
+}
+
+/* Even one that no row leaves can hold some back. */
+bool
+window_holds_rows(const Step *step)
+{
+	return step->removal != REMOVAL_NONE || step->window.row_slide > 1 ||
+		   !span_is_zero(step->window.lifetime.slide.step);
 }
 
 bool

@@ -3,6 +3,8 @@
  * leading columns; with no key there is always one row. When a group is first touched its old
  * row is retracted, and its new row follows at the end of the instant. If nothing watches each
  * instant, that waits for a flush.
+ *
+ * A counted aggregate instead adds a group's row for good, after every so many of its arrivals.
  */
 #include "postgres.h"
 
@@ -13,7 +15,7 @@
 #include "engine/prefetch.h"
 #include "engine/row_set.h"
 
-/* The accumulators' states follow. */
+/* The accumulators' states follow; in a counted aggregate, after the number of arrivals. */
 typedef struct Group
 {
 	int64 rows : 62;
@@ -36,6 +38,7 @@ typedef struct Aggregate
 	Size touched_capacity;
 	int64 instant; /* of the touches */
 	MemoryContext scratch;
+	Cadence cadence;
 } Aggregate;
 
 static void
@@ -129,10 +132,19 @@ settle(Aggregate *aggregate)
 }
 
 static void
+accumulate(Aggregate *aggregate, char **groups, const Batch *batch, int from, int end)
+{
+	ListCell *cell;
+
+	foreach(cell, aggregate->accumulators)
+		((Accumulator *) lfirst(cell))->methods->update(lfirst(cell), groups, batch, from, end);
+	collect_garbage(aggregate);
+}
+
+static void
 apply(Aggregate *aggregate, const Batch *batch, int from, int end)
 {
 	char *groups[BATCH_ROWS];
-	ListCell *cell;
 
 	row_set_enter_all(aggregate->groups, batch, from, end - from, groups);
 	for (int row = from; row < end; row++)
@@ -146,9 +158,7 @@ apply(Aggregate *aggregate, const Batch *batch, int from, int end)
 		}
 		group->rows += batch->weights[row];
 	}
-	foreach(cell, aggregate->accumulators)
-		((Accumulator *) lfirst(cell))->methods->update(lfirst(cell), groups, batch, from, end);
-	collect_garbage(aggregate);
+	accumulate(aggregate, groups, batch, from, end);
 }
 
 static void
@@ -208,6 +218,75 @@ aggregate_clear(Operator *op, int64 instant)
 	aggregate_flush(op);
 }
 
+static inline int64 *
+arrivals_of(Group *group)
+{
+	return (int64 *) (group + 1);
+}
+
+/* A group that restarts is touched, so that it goes unless a later row of these needs it. */
+static void
+apply_counted(Aggregate *aggregate, const Batch *batch, int from, int end)
+{
+	char *groups[BATCH_ROWS];
+	int applied = from;
+
+	row_set_enter_all(aggregate->groups, batch, from, end - from, groups);
+	for (int row = from; row < end; row++)
+	{
+		Group *group = (Group *) groups[row - from];
+
+		group->rows += batch->weights[row];
+		if (batch->weights[row] < 0 || ++*arrivals_of(group) < aggregate->cadence.step)
+			continue;
+		accumulate(aggregate, groups + (applied - from), batch, applied, row + 1);
+		applied = row + 1;
+		*arrivals_of(group) = 0;
+		aggregate->instant = batch->instants[row];
+		emit_group(aggregate, group, 1);
+		if (!aggregate->cadence.restarts)
+			continue;
+		reset_group(aggregate, group);
+		group->emitted = false;
+		if (!group->touched)
+			touch(aggregate, group);
+	}
+	if (applied < end)
+		accumulate(aggregate, groups + (applied - from), batch, applied, end);
+	while (aggregate->ntouched > 0)
+	{
+		Group *group = aggregate->touched[--aggregate->ntouched];
+
+		group->touched = false;
+		if (group->rows == 0)
+			row_set_remove(aggregate->groups, group);
+	}
+}
+
+static void
+counted_push(Operator *op, const Batch *batch)
+{
+	MemoryContext caller = MemoryContextSwitchTo(((Aggregate *) op)->scratch);
+
+	for (int from = 0; from < batch->rows; from += BATCH_ROWS)
+		apply_counted((Aggregate *) op, batch, from, Min(batch->rows, from + BATCH_ROWS));
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+counted_clear(Operator *op, int64 instant)
+{
+	Aggregate *aggregate = (Aggregate *) op;
+	uint32 cursor = 0;
+	Group *group;
+
+	while ((group = row_set_next(aggregate->groups, &cursor)) != NULL)
+	{
+		reset_group(aggregate, group);
+		row_set_remove(aggregate->groups, group);
+	}
+}
+
 static void
 persist_group(void *payload, Archive *archive, void *arg)
 {
@@ -217,6 +296,8 @@ persist_group(void *payload, Archive *archive, void *arg)
 
 	archive_field(archive, rows);
 	*group = (Group){.rows = rows, .emitted = true};
+	if (((Aggregate *) arg)->cadence.step > 0)
+		archive_field(archive, *arrivals_of(group));
 	foreach(cell, ((Aggregate *) arg)->accumulators)
 	{
 		Accumulator *accumulator = lfirst(cell);
@@ -282,7 +363,8 @@ track_key_image(Aggregate *aggregate, TupleDesc input, const KeyColumn *key)
 }
 
 Operator *
-aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc, Removal removal)
+aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc, Removal removal,
+				 Cadence cadence)
 {
 	static const OperatorMethods methods = {.name = "aggregate",
 											.push = aggregate_push,
@@ -290,13 +372,19 @@ aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc, R
 											.flush = aggregate_flush,
 											.clear = aggregate_clear,
 											.persist = aggregate_persist};
-	Aggregate *aggregate = operator_create(&methods, sizeof(Aggregate), input, desc);
+	static const OperatorMethods counted_methods = {.name = "counted aggregate",
+													.push = counted_push,
+													.clear = counted_clear,
+													.persist = aggregate_persist};
+	Aggregate *aggregate = operator_create(cadence.step > 0 ? &counted_methods : &methods,
+										   sizeof(Aggregate), input, desc);
 	Key *key = key_create(input->desc, list_truncate(all_columns(desc), nkeys), KEY_BY_OPERATOR);
 
 	aggregate->nkeys = nkeys;
 	aggregate->removal = removal;
 	aggregate->calls = palloc0(sizeof(AggregateCall) * desc->natts);
-	aggregate->group_size = sizeof(Group);
+	aggregate->cadence = cadence;
+	aggregate->group_size = sizeof(Group) + (cadence.step > 0 ? sizeof(int64) : 0);
 	for (int i = 0; i < nkeys; i++)
 		track_key_image(aggregate, input->desc, &key->columns[i]);
 	for (int i = nkeys; i < desc->natts; i++)
