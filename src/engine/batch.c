@@ -14,6 +14,10 @@
 #define SHORT_BYTES 256
 #define ROOM_BYTES 4096
 
+/* A batch of this many times the usual size is a backlog, not the rows at hand, and may spill. */
+#define BACKLOG_BATCHES 4
+#define MAX_BACKLOG_BLOCK ((Size) 16 * 1024 * 1024)
+
 Batch *
 batch_create(TupleDesc desc)
 {
@@ -39,9 +43,9 @@ batch_reserve(Batch *batch, int rows)
 	Size used = batch->rows;
 	int64 *previous = batch->instants;
 	Size size = stride * ((natts + 3) * sizeof(int64) + natts);
-	/* One that is this long is a backlog, and not the rows at hand. */
-	int64 *words = rows > 4 * BATCH_ROWS ? pool_alloc(batch->context, size)
-										 : MemoryContextAllocHuge(batch->context, size);
+	int64 *words = rows > BACKLOG_BATCHES * BATCH_ROWS
+					   ? pool_alloc(batch->context, size)
+					   : MemoryContextAllocHuge(batch->context, size);
 	bool *flags = (bool *) (words + stride * (natts + 3));
 	int64 **headers[] = {&batch->instants, &batch->weights, &batch->ranks};
 
@@ -72,6 +76,13 @@ batch_reset(Batch *batch)
 	batch->copied_bytes = batch->room_bytes = 0;
 	if (batch->copies != NULL)
 		MemoryContextReset(batch->copies);
+	while (batch->backlog != NULL)
+	{
+		void **block = batch->backlog;
+
+		batch->backlog = *block;
+		pool_free(block);
+	}
 }
 
 /* Memory that lasts until the batch is reset. */
@@ -180,16 +191,34 @@ plain_value(Form_pg_attribute attribute, Datum value)
 	return value;
 }
 
+/* Blocks grow with the backlog, so that they are large enough for a pool to give back. */
+static void
+extend_backlog(Batch *batch, Size size)
+{
+	Size room = Max(size, Min(batch->copied_bytes / 4, MAX_BACKLOG_BLOCK));
+	void **block = pool_alloc(batch->context, sizeof(void *) + room);
+
+	*block = batch->backlog;
+	batch->backlog = block;
+	batch->room = (char *) (block + 1);
+	batch->room_bytes = room;
+}
+
 static inline char *
 room_for(Batch *batch, Size size)
 {
-	if (size > SHORT_BYTES)
-		return MemoryContextAlloc(batch_value_context(batch), size);
 	size = MAXALIGN(size);
 	if (unlikely(batch->room_bytes < size))
 	{
-		batch->room = MemoryContextAlloc(batch_value_context(batch), ROOM_BYTES);
-		batch->room_bytes = ROOM_BYTES;
+		if (batch->copied_bytes > BACKLOG_BATCHES * BATCH_BYTES)
+			extend_backlog(batch, size);
+		else if (size > SHORT_BYTES)
+			return MemoryContextAlloc(batch_value_context(batch), size);
+		else
+		{
+			batch->room = MemoryContextAlloc(batch_value_context(batch), ROOM_BYTES);
+			batch->room_bytes = ROOM_BYTES;
+		}
 	}
 	batch->room_bytes -= size;
 	batch->room += size;

@@ -41,6 +41,7 @@ typedef struct Batch
 	Size copied_bytes;
 	char *room; /* in that, for the next short values */
 	Size room_bytes;
+	void **backlog; /* a chain of blocks that can spill, for values far beyond BATCH_BYTES */
 } Batch;
 
 extern Batch *batch_create(TupleDesc desc);

@@ -36,6 +36,7 @@ typedef struct HeldRows
 	List *blocks;
 	char *unused; /* the rest of the last block */
 	Size unused_bytes;
+	Size block_bytes; /* of them all */
 	void *free_rows[HELD_ROW_CLASSES];
 } HeldRows;
 

@@ -221,9 +221,12 @@ cut_piece(Pool *pool, int size_class)
 	if (extents->unused < size)
 	{
 		Size usual = Min(Max((pool->bytes + pool->bytes_spilled) / 4, MIN_EXTENT), spill_step());
+		Extent *next = add_extent(pool, &extents->shared, Max(usual / size, 1) * size);
 
-		extents->newest = add_extent(pool, &extents->shared, Max(usual / size, 1) * size);
-		extents->unused = extents->newest->size;
+		if (extents->newest != NULL && extents->newest->file == NULL)
+			pool->bytes += extents->unused;
+		extents->newest = next;
+		extents->unused = next->size;
 	}
 
 	Extent *extent = extents->newest;
