@@ -2,13 +2,16 @@
 
 import itertools
 import random
+import re
 from collections import Counter, defaultdict, namedtuple
 from datetime import timedelta
 from decimal import ROUND_HALF_UP, Decimal
+from pathlib import Path
 
 import pytest
 
-from conftest import T0
+from conftest import T0, refused
+from test_dump import dump, new_copy, run_script  # noqa: F401
 
 # `t` is the row's time in seconds, and `x` rises within each stream at that stream's own pace.
 Row = namedtuple("Row", "t k v x")
@@ -189,3 +192,153 @@ def test_boxes_agree_with_their_models(db, seed, time_type):
         source = db.status(select.split()[-1]).query
         assert frozen_rows(db.rows(select)) == Counter(rows), source
     assert db.rows("SELECT * FROM stream.late_rows") == []
+
+
+def test_the_manuals_network(db):
+    page = (Path(__file__).parents[1] / "docs/boxes.md").read_text()
+    script = re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1]
+    checked = 0
+    for statement, shown in re.findall(r"(?s)(.*?);(?: +-- ([^\n]*))?", script):
+        result = db.run(statement).pgresult
+        if shown:
+            columns = range(result.nfields)
+            rows = [[result.get_value(r, c) for c in columns] for r in range(result.ntuples)]
+            assert b", ".join(b" | ".join(row) for row in rows).decode() == shown
+            checked += 1
+    assert checked == 4
+
+
+def test_boxes_come_and_go_in_a_running_network(db, new_user):
+    db.run("""
+        CREATE TABLE s (n int) USING stream;
+        CREATE TABLE wanted (n int);
+        INSERT INTO wanted VALUES (1)""")
+    box(db, "filter", "chosen", "s", "n IN (SELECT n FROM wanted)", storage_key="n")
+    box(db, "drop", "kept", "s", 30)
+    box(db, "group_by", "r", "s", ["low", "n < 3", "high", "true"], into_table="t")
+    db.run("INSERT INTO s SELECT generate_series(1, 5000)")
+    db.run("UPDATE wanted SET n = 2")
+    db.run("INSERT INTO s VALUES (1), (2), (2)")
+    db.create_query("doubled", "SELECT n * 2 AS n FROM chosen", replay=True)
+    box(db, "tumble", "twos", "doubled", "sum(n)", "Rows 2", replay=True)
+    db.sync()
+    assert db.column("TABLE chosen") == [1, 2, 2]
+    assert 3350 < db.value("SELECT count(*) FROM kept") < 3650
+    assert db.bag("TABLE t_low") == {(1,): 2, (2,): 3}
+    assert db.column("TABLE twos") == [6]
+
+    assert "depend" in refused(db, "SELECT stream.drop_query('doubled')")
+    db.run("SELECT stream.drop_query('r_low'), stream.pause_query('twos')")
+    db.run("INSERT INTO s VALUES (2), (9)")
+    db.run("SELECT stream.resume_query('twos')")
+    db.sync()
+    assert db.column("TABLE twos") == [6, 8]
+    assert db.value("SELECT count(*) FROM t_high") == 4999
+
+    user = new_user()
+    assert "permission denied" in refused(user, "SELECT stream.box_drop('mine', 's', 0)")
+    db.run("GRANT SELECT ON s TO PUBLIC; REVOKE ALL ON FUNCTION stream.create_query FROM PUBLIC")
+    assert "create_query" in refused(user, "SELECT stream.box_drop('mine', 's', 0)")
+
+
+def test_state_is_bounded(db):
+    db.run("CREATE TABLE a (x int, pad text) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    box(db, "join", "near", "a", "b", "true", 1, "x")
+    box(db, "tumble", "twos", "a", "count(*)", "Rows 2", "x / 2")
+    memory = []
+    for start in range(0, 20_000, 1000):
+        for stream in "ab":
+            rows = f"generate_series({start}, {start + 999})"
+            db.run(f"INSERT INTO {stream} SELECT x, repeat('p', 100) FROM {rows} x")
+        db.sync()
+        memory.append([db.status(name).memory_bytes for name in ("near", "twos")])
+    assert db.value("SELECT count(*) FROM near") == 3 * 20_000 - 2
+    assert db.value("SELECT count(*) FROM twos") == 10_000
+    for sizes in zip(*memory, strict=True):
+        assert max(sizes[10:]) <= 1.2 * max(sizes[:10])
+
+
+def test_disorder_gaps_and_types(db):
+    db.run("""
+        CREATE TABLE s (t bigint, f float4, d numeric(4, 1), n numeric, i int8, note text)
+            USING stream WITH (time_column = t);
+        CREATE TABLE a (day date) USING stream;
+        CREATE TABLE b (at timestamp) USING stream""")
+    box(db, "resample", "line", "s", 1)
+    box(db, "resample", "steps", "s", 1, "previous", max_gap=3)
+    box(db, "join", "near", "a", "b", "true", "36 hours", "day, at")
+    db.run("""
+        INSERT INTO s VALUES (0, -1, 0, 0, -9e18, 'first'), (4, 0, 0.1, 1, 9e18, 'second')""")
+    db.run("INSERT INTO s (t, note) VALUES (2, 'late')")
+    db.run("INSERT INTO s (t, note) VALUES (1e15, 'far')")
+    db.run("SELECT stream.advance('s', 1e15::bigint)")
+    for stream, value in [("a", "01-01"), ("b", "01-02 12:00"), ("b", "01-09"), ("b", "01-01")]:
+        db.run(f"INSERT INTO {stream} VALUES ('2024-{value}')")
+    db.sync()
+    assert db.column("SELECT line::text FROM line") == [
+        "(0,-1,0.0,0,-9000000000000000000,first)",
+        "(1,-0.75,0.0,0.25,-4500000000000000000,first)",
+        "(2,-0.5,0.1,0.5,0,first)",
+        "(3,-0.25,0.1,0.75,4500000000000000000,first)",
+        "(4,0,0.1,1,9000000000000000000,second)",
+        "(1000000000000000,,,,,far)",
+    ]
+    assert db.column("SELECT t FROM steps") == [*range(8), 10**15]
+    assert db.column("SELECT at::text FROM near") == ["2024-01-02 12:00:00"]
+    late = db.bag("SELECT name::text FROM stream.late_rows")
+    assert late == {("line",): 1, ("steps",): 1, ("near",): 1}
+
+
+def test_state_is_dumped_and_truncated(db, frozen, new_copy):  # noqa: F811
+    db.run("CREATE TABLE s (t int, k text, x numeric) USING stream WITH (time_column = t)")
+    box(db, "slide", "slid", "s", "sum(x)", "Rows 2", 2, "k")
+    box(db, "slide", "twin", "s", "sum(x)", "Rows 3", 2, "k")
+    box(db, "latch", "latched", "s", "sum(x)", "Range 10")
+    box(db, "resample", "line", "s", 10, "linear", "k")
+    box(db, "resample", "steps", "s", 10, "previous", "k")
+    box(db, "join", "near", "s", "s", "input.t < other.t", 20, "x")
+    db.create_query("twos", "SELECT IStream(t) FROM s [Rows Unbounded Slide 2]")
+    db.run("INSERT INTO s VALUES (5, 'a', 5)")
+    db.checkpoint()
+    copy = new_copy(T0)
+    run_script(copy, dump(db))
+    names = "SELECT name::text FROM stream.queries"
+    for each in (db, copy):
+        each.run("INSERT INTO s VALUES (15, 'a', 15), (16, 'a', 99)")
+        each.run("SELECT stream.advance('s', 19)")
+        each.sync()
+        before = {name: each.rows(f"TABLE {name}") for name in each.column(names)}
+        assert before == {
+            "slid": [("a", 20)],
+            "twin": [("a", 20)],
+            "latched": [(5,)],
+            "line": [(10, "a", 10)],
+            "steps": [(10, "a", 5)],
+            "near": [(5, "a", 5, 15, "a", 15)],
+            "twos": [(5,), (15,)],
+        }
+
+    seen = {name: len(db.emitted(name)) for name in before}
+    db.run("TRUNCATE s")
+    db.run("INSERT INTO s VALUES (1, 'a', 1), (11, 'a', 11)")
+    db.run("SELECT stream.advance('s', 19)")
+    db.sync()
+    after = {
+        name: [tuple(message["row"].values()) for message in db.messages(name, count)]
+        for name, count in seen.items()
+    }
+    assert {name: len(rows) for name, rows in after.items()} == dict.fromkeys(seen, 1) | {"twos": 2}
+    assert after["slid"] == after["twin"] == [("a", 12)]
+    assert after["latched"] == [(1,)]
+
+
+def test_a_box_has_the_plan_of_plain_cql(db):
+    db.run("CREATE TABLE s (k int, v int) USING stream")
+    steps = "SELECT kind, detail FROM stream.operators WHERE name = %s::regclass ORDER BY step"
+    for kind, argument, cql in [
+        ("filter", "k = 1 AND v > 2", "SELECT * FROM s WHERE k = 1 AND v > 2"),
+        ("map", "k, v * 2", "SELECT k, v * 2 FROM s"),
+    ]:
+        db.create_query(f"plain_{kind}", cql)
+        name = box(db, kind, f"box_{kind}", "s", argument)
+        assert db.rows(steps, name) == db.rows(steps, f"plain_{kind}") != []

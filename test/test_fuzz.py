@@ -28,11 +28,15 @@ WINDOWS = [
     "Range Unbounded Where v > 1",
     "Partition By k, name Rows 2 Range 10 Seconds Where name <> 'a' AND a[1] > 0",
     "Partition By k % 2 Session 30 Seconds",
+    "Range Unbounded Slide 1 Minute",
+    "Until v Passes v + 2",
+    "Partition By k Resample 1 Minute Linear Limit 5",
 ]
 QUERIES = [
     "SELECT k, avg(v), min(name) FROM {} GROUP BY k HAVING count(*) > 1",
     "SELECT IStream(DISTINCT k, a[1] AS first, Instant()) FROM {} WHERE name LIKE '%]'",
     "RStream(SELECT count(*) FILTER (WHERE v > 0), Instant() FROM {} x)",
+    "SELECT k, max(v) FROM s GROUP BY k HAVING stream.each('Rows 3 Slide 2')",
     "SELECT DStream(*) FROM {} AS x LEFT JOIN t USING (k)",
     "SELECT x.k, y.v FROM {} x, {} y WHERE x.k = y.k AND x.v BETWEEN y.v - 1 AND y.v",
     "SELECT x FROM {} x FULL JOIN (SELECT k FROM {}) y ON x.k = y.k",

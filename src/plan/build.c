@@ -123,7 +123,7 @@ build_operator(const Builder *builder, const Step *step)
 	pg_unreachable();
 }
 
-/* Below a stream operator, everything must tell each instant apart. */
+/* Below a stream operator or stream.each(), everything must tell each instant apart. */
 static bool *
 find_watched_steps(const QueryPlan *plan, bool root_is_watched)
 {
@@ -134,9 +134,11 @@ find_watched_steps(const QueryPlan *plan, bool root_is_watched)
 	for (int i = list_length(plan->steps) - 1; i >= 0; i--)
 	{
 		Step *step = list_nth(plan->steps, i);
+		bool counts_rows = step->kind == STEP_AGGREGATE && step->window.row_slide > 0;
 
 		foreach(cell, step_inputs(step))
-			watched[((Step *) lfirst(cell))->number] |= watched[i] || step->kind >= STEP_ISTREAM;
+			watched[((Step *) lfirst(cell))->number] |=
+				watched[i] || step->kind >= STEP_ISTREAM || counts_rows;
 	}
 	return watched;
 }

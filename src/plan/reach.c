@@ -53,7 +53,7 @@ plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, int64 span, i
 		if (step->kind != STEP_WINDOW || !reads_input[step->number])
 			continue;
 		holds_all[step->number] = step->removal == REMOVAL_NONE;
-		if (!holds_all[step->number] && window_reaches_beyond(step, span, rows))
+		if (window_holds_rows(step) && window_reaches_beyond(step, span, rows))
 			return true;
 	}
 	return false;

@@ -4,7 +4,18 @@ import argparse
 import os
 import sys
 
-from . import breadth, latency, linear_road, many, memory, operators, recovery, report, throughput
+from . import (
+    boxes,
+    breadth,
+    latency,
+    linear_road,
+    many,
+    memory,
+    operators,
+    recovery,
+    report,
+    throughput,
+)
 from .nexmark import run as nexmark
 from .server import running_server
 
@@ -19,7 +30,7 @@ CASES = {
     "recovery": recovery.recovery,
 }
 # These have tables of their own.
-SURVEYS = {"breadth": breadth.breadth, "memory": memory.memory}
+SURVEYS = {"boxes": boxes.boxes, "breadth": breadth.breadth, "memory": memory.memory}
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]
 GROUP = "operators"
 SUITES = {"nexmark": nexmark.main, "linear-road": linear_road.main}

@@ -157,9 +157,9 @@ def _measure(server: Server, case: Case, size: int) -> tuple[float, int]:
     rows = range(size + TIMED_ROWS // len(streams))
     server.execute("CREATE SCHEMA operators; SET search_path = operators")
     _create(server, case, size)
-    _send(server, streams, rows[:size])
+    send_in_turns(server, streams, rows[:size])
     server.execute("CHECKPOINT")
-    seconds = _send(server, streams, rows[size:])
+    seconds = send_in_turns(server, streams, rows[size:])
     (memory,) = server.row("SELECT sum(memory_bytes)::bigint FROM stream.queries")
     _check(server, case, size, rows)
     server.execute("DROP SCHEMA operators CASCADE; RESET search_path")
@@ -179,7 +179,7 @@ def _create(server: Server, case: Case, size: int) -> None:
         server.execute("SELECT stream.create_query(%s, %s)", f"q{number}", cql)
 
 
-def _send(server: Server, streams: dict[str, Events], rows: range) -> float:
+def send_in_turns(server: Server, streams: dict[str, Events], rows: range) -> float:
     """The streams take turns. Returns the seconds until the results have the last row."""
     senders = [
         (stream, loads.copy(server, events, batch))
