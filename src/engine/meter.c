@@ -32,13 +32,14 @@ meter_memory(const Meter *meter)
 {
 	if (!meter->holds_state)
 		return 0;
-	return MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes + meter->pool.bytes;
+	return MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes +
+		   pool_memory(&meter->pool);
 }
 
 Size
 meter_spilled(const Meter *meter)
 {
-	return meter->arena.bytes_spilled + meter->pool.bytes_spilled;
+	return meter->arena.bytes_spilled + pool_spilled(&meter->pool);
 }
 
 int64

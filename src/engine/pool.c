@@ -106,9 +106,13 @@ unmap(Extent *extent)
 static void
 unmap_all(void *arg)
 {
-	Extents *extents = ((Pool *) arg)->extents;
+	Pool *pool = arg;
+	Extents *extents = pool->extents;
 	dlist_iter iter;
 
+	for (Pool *before = pool->parent; before != NULL; before = before->next)
+		if (before->next == pool)
+			before->next = pool->next;
 	if (extents == NULL)
 		return;
 
@@ -119,7 +123,7 @@ unmap_all(void *arg)
 			unmap(dlist_container(Extent, link, iter.cur));
 }
 
-/* The pool must be in the context, which must never be reset. */
+/* The pool must be in the context. */
 void
 pool_attach(Pool *pool, MemoryContext context)
 {
@@ -127,20 +131,51 @@ pool_attach(Pool *pool, MemoryContext context)
 	MemoryContextRegisterResetCallback(context, &pool->on_delete);
 }
 
-/* The pool to take that much from, or NULL for the context itself. */
 static inline Pool *
-pool_for(MemoryContext context, Size size)
+pool_of(MemoryContext context)
 {
 	MemoryContextCallback *callback = context->reset_cbs;
 
 	while (callback != NULL && callback->func != unmap_all)
 		callback = callback->next;
-	if (callback == NULL)
-		return NULL;
+	return callback != NULL ? callback->arg : NULL;
+}
 
-	Pool *pool = callback->arg;
+void
+pool_attach_child(MemoryContext child)
+{
+	Pool *parent = pool_of(child->parent);
 
-	if (pool->extents != NULL)
+	if (parent == NULL)
+		return;
+
+	Pool *pool = MemoryContextAlloc(child, sizeof(Pool));
+
+	pool_attach(pool, child);
+	pool->parent = parent;
+	pool->next = parent->next;
+	parent->next = pool;
+}
+
+Size
+pool_memory(const Pool *pool)
+{
+	return pool != NULL ? pool->bytes + pool_memory(pool->next) : 0;
+}
+
+Size
+pool_spilled(const Pool *pool)
+{
+	return pool != NULL ? pool->bytes_spilled + pool_spilled(pool->next) : 0;
+}
+
+/* The pool to take that much from, or NULL for the context itself. */
+static inline Pool *
+pool_for(MemoryContext context, Size size)
+{
+	Pool *pool = pool_of(context);
+
+	if (pool == NULL || pool->extents != NULL)
 		return pool;
 	if ((int64) (context->mem_allocated + size) <=
 		Min(KILOBYTES(max_query_memory_kb) / SMALL_STEPS_PER_QUERY,
@@ -373,5 +408,6 @@ pool_spill(Pool *pool, Size wanted)
 			break;
 		freed += spill_extent(dlist_head_element(Extent, link, list));
 	}
-	return freed;
+	return freed < wanted && pool->next != NULL ? freed + pool_spill(pool->next, wanted - freed)
+												: freed;
 }

@@ -4,6 +4,7 @@
 #include "access/htup_details.h"
 #include "lib/pairingheap.h"
 
+#include "engine/pool.h"
 #include "engine/timeline.h"
 #include "log/early_rows.h"
 
@@ -61,11 +62,14 @@ early_rows_create(TupleDesc desc, Arena *arena)
 static void
 add_straggler(EarlyRows *rows, const Batch *batch, int row)
 {
-	Straggler *straggler = palloc(sizeof(Straggler));
+	Straggler *straggler = pool_alloc(rows->context, sizeof(Straggler));
 
 	batch_store_row(batch, row, rows->writer);
+
+	MinimalTuple tuple = ExecCopySlotMinimalTuple(rows->writer);
+
 	*straggler = (Straggler){batch->ranks[row], rows->next_number++,
-							 .tuple = ExecCopySlotMinimalTuple(rows->writer)};
+							 .tuple = pool_adopt(rows->context, tuple, tuple->t_len)};
 	pairingheap_add(rows->stragglers, &straggler->by_time);
 	dlist_push_tail(&rows->straggler_list, &straggler->link);
 	rows->nstragglers++;
@@ -85,8 +89,8 @@ drop_first_straggler(EarlyRows *rows)
 	pairingheap_remove_first(rows->stragglers);
 	dlist_delete(&straggler->link);
 	rows->nstragglers--;
-	pfree(straggler->tuple);
-	pfree(straggler);
+	pool_free(straggler->tuple);
+	pool_free(straggler);
 }
 
 /* Adds the rows from "from" on, which are sorted. */

@@ -14,6 +14,7 @@ from . import (
     operators,
     recovery,
     report,
+    spill,
     throughput,
 )
 from .nexmark import run as nexmark
@@ -30,7 +31,12 @@ CASES = {
     "recovery": recovery.recovery,
 }
 # These have tables of their own.
-SURVEYS = {"boxes": boxes.boxes, "breadth": breadth.breadth, "memory": memory.memory}
+SURVEYS = {
+    "boxes": boxes.boxes,
+    "breadth": breadth.breadth,
+    "memory": memory.memory,
+    "spill": spill.spill,
+}
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]
 GROUP = "operators"
 SUITES = {"nexmark": nexmark.main, "linear-road": linear_road.main}

@@ -42,6 +42,7 @@ start_empty(LastRows *window)
 {
 	MemoryContext caller = MemoryContextSwitchTo(window->state);
 
+	pool_attach_child(window->state);
 	packed_rows_init(&window->rows, window->row, sizeof(Links));
 	hash_index_init(&window->partitions);
 	MemoryContextSwitchTo(caller);
