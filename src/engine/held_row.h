@@ -1,4 +1,4 @@
-/* Single rows in shared memory, for windows from which rows leave out of turn. */
+/* Single rows, for windows from which rows leave out of turn. */
 #ifndef STREAM_HELD_ROW_H
 #define STREAM_HELD_ROW_H
 

@@ -203,9 +203,16 @@ enforce_worker_budget(void)
 void
 budget_enforce(Pipeline *pipeline)
 {
-	const Account *account = &pipeline->account;
+	Account *account = &pipeline->account;
 	int64 budget = KILOBYTES(max_query_memory_kb);
 
+	/* It failed to make room while another query ran. There may be room by now. */
+	if (account->spill_error != NULL)
+	{
+		pfree(account->spill_error);
+		account->spill_error = NULL;
+		worker_account.low_mark = 0;
+	}
 	recount(pipeline);
 	enforce_query_budget(pipeline);
 	enforce_worker_budget();
