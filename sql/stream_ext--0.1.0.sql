@@ -79,6 +79,7 @@ CREATE TABLE stream.progress (
     table_seq bigint NOT NULL,
     channel_seq bigint NOT NULL,
     cleared_seq bigint NOT NULL,
+    rows_shed bigint NOT NULL,
     version integer NOT NULL,
     sqlstate integer NOT NULL,
     failed boolean NOT NULL,
@@ -317,7 +318,7 @@ AS 'MODULE_PATHNAME', 'stream_stream_status' LANGUAGE c STRICT;
 CREATE FUNCTION stream.query_status(
     regclass, OUT state text, OUT error text, OUT rows_in bigint, OUT rows_out bigint,
     OUT lag interval, OUT memory_bytes bigint, OUT spilled_bytes bigint,
-    OUT waiting_for regclass, OUT rows_late bigint, OUT rows_skipped bigint)
+    OUT waiting_for regclass, OUT rows_late bigint, OUT rows_skipped bigint, OUT rows_shed bigint)
 AS 'MODULE_PATHNAME', 'stream_query_status' LANGUAGE c STRICT;
 
 CREATE VIEW stream.streams WITH (security_barrier) AS
@@ -331,7 +332,7 @@ CREATE VIEW stream.queries WITH (security_barrier) AS
 SELECT d.query AS name,
        CASE WHEN d.yields_stream THEN 'stream' ELSE 'relation' END AS kind,
        s.state, s.error, s.rows_in, s.rows_out, s.rows_late, s.rows_skipped,
-       0::bigint AS rows_shed, s.lag, s.memory_bytes, s.spilled_bytes,
+       s.rows_shed, s.lag, s.memory_bytes, s.spilled_bytes,
        nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
        d.complete_since,
        d.lazy AND NOT EXISTS (SELECT FROM stream.definitions r WHERE d.query = ANY (r.inputs)) AS lazy,
@@ -343,6 +344,22 @@ SELECT d.query AS name,
 FROM stream.definitions d
 CROSS JOIN LATERAL stream.query_status(d.query) s
 WHERE s.state IS NOT NULL;
+
+CREATE FUNCTION stream.qos_status(
+    regclass, OUT priority float8, OUT measured_delay float8, OUT share_kept float8,
+    OUT measured_throughput float8, OUT utility float8)
+AS 'MODULE_PATHNAME', 'stream_qos_status' LANGUAGE c STRICT;
+
+CREATE VIEW stream.qos WITH (security_barrier) AS
+SELECT d.query AS name, d.qos -> 'delay' AS delay, d.qos -> 'delivery' AS delivery,
+       d.qos -> 'value' AS value, d.qos ->> 'value_of' AS value_of,
+       d.qos -> 'throughput' AS throughput, d.qos -> 'weights' AS weights, m.*, s.rows_shed
+FROM stream.definitions d
+CROSS JOIN LATERAL stream.query_status(d.query) s
+CROSS JOIN LATERAL stream.qos_status(d.query) m
+WHERE d.qos IS NOT NULL AND s.state IS NOT NULL;
+
+GRANT SELECT ON stream.qos TO PUBLIC;
 
 CREATE FUNCTION stream.query_catch_up(
     regclass, OUT phase text, OUT done bigint, OUT total bigint, OUT unit text,

@@ -1,4 +1,4 @@
-/* The functions behind the views stream.streams, queries, query_progress and worker. */
+/* The functions behind the views stream.streams, queries, qos, query_progress and worker. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -153,7 +153,21 @@ SQL_FUNCTION(stream_query_status)
 				  ObjectIdGetDatum(OidIsValid(status.stalled_by) ? status.stalled_by
 																 : status.waiting_for),
 				  Int64GetDatum(incidents_count(query, LOG_LATE_ROW)),
-				  Int64GetDatum(incidents_count(query, LOG_ERROR))});
+				  Int64GetDatum(incidents_count(query, LOG_ERROR)),
+				  Int64GetDatum(progress.rows_shed)});
+}
+
+SQL_FUNCTION(stream_qos_status)
+{
+	QueryStatus status;
+
+	if (!may_monitor(PG_GETARG_OID(0)) || !status_read(PG_GETARG_OID(0), &status) ||
+		!status.qos.is_known || status.halted)
+		PG_RETURN_NULL();
+	return result_row(
+		fcinfo, (Datum[]){Float8GetDatum(status.qos.priority), Float8GetDatum(status.qos.delay),
+						  Float8GetDatum(status.qos.share), Float8GetDatum(status.qos.rate),
+						  Float8GetDatum(status.qos.utility)});
 }
 
 SQL_FUNCTION(stream_query_catch_up)

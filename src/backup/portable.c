@@ -49,6 +49,7 @@ payload_of(LogKind kind)
 			return PAYLOAD_STATE;
 		case LOG_LATE_ROW:
 		case LOG_ERROR:
+		case LOG_SHEDDING:
 			return PAYLOAD_JSON;
 		case LOG_PREPARED:
 		case LOG_TRUNCATION:

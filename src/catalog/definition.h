@@ -65,6 +65,7 @@ typedef struct QueryDefinition
 
 	/* Only the worker knows these. */
 	bool is_read;	 /* by another query */
+	bool may_shed;	 /* as far as its graphs and those of its readers go */
 	double priority; /* the greatest qos_priority() of it and of all that depend on it */
 } QueryDefinition;
 

@@ -14,7 +14,7 @@
 
 #define TABLE_NAME "progress"
 #define FIXED_SIZE (offsetof(Progress, mirror_filled) + sizeof(bool))
-#define COLUMN_ERROR 13
+#define COLUMN_ERROR 14
 
 /* The cursor of an absent output is past all rows, so one that is added gets only those to come. */
 static void

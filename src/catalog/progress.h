@@ -16,6 +16,7 @@ typedef struct Progress
 	int64 table_seq; /* delivered to into_table */
 	int64 channel_seq;
 	int64 cleared_seq; /* the output up to this one came before its clock was last reset */
+	int64 rows_shed;
 	int32 version;
 	int32 sqlstate;
 	bool failed; /* the error is in the query's set-up, not in its data */

@@ -42,6 +42,7 @@ typedef struct Database
 	/* The backlog is the difference. */
 	int64 committed_bytes;
 	int64 processed_bytes;
+	int64 deferred_bytes; /* the part of it that writers need not wait for */
 	int overflowing_queries;
 
 	/* Requests to the worker. Syncs are numbered. */
@@ -102,6 +103,12 @@ static inline int64
 database_backlog(const Database *database)
 {
 	return database->committed_bytes - database->processed_bytes;
+}
+
+static inline int64
+database_pressing_backlog(const Database *database)
+{
+	return database_backlog(database) - database->deferred_bytes;
 }
 
 #endif

@@ -18,6 +18,17 @@ typedef struct StepCounters
 	int32 queries;		 /* that share the step */
 } StepCounters;
 
+/* How a query with QoS graphs has fared of late. */
+typedef struct QosStatus
+{
+	bool is_known;
+	double priority;
+	double delay; /* in seconds */
+	double share; /* of its rows that is being kept */
+	double rate;  /* of its output, in rows per second */
+	double utility;
+} QosStatus;
+
 typedef struct QueryStatus
 {
 	Oid database; /* these two are the key */
@@ -40,6 +51,7 @@ typedef struct QueryStatus
 	int64 spilled_bytes;
 	dsa_pointer counters; /* StepCounters, by step number */
 	int32 nsteps;		  /* 0 while it has no pipeline */
+	QosStatus qos;
 	char output_error[STATUS_ERROR_LENGTH];
 	int64 wanted_through; /* the ticket that readers of a lazy view ask for */
 } QueryStatus;

@@ -39,7 +39,7 @@ is_backlogged(Database *database)
 {
 	SpinLockAcquire(&database->mutex);
 
-	int64 backlog = database_backlog(database);
+	int64 backlog = database_pressing_backlog(database);
 
 	SpinLockRelease(&database->mutex);
 	return backlog > KILOBYTES(max_backlog_kb);

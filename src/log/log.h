@@ -55,6 +55,12 @@ typedef enum LogKind
 	LOG_LATE_ROW = 'l',
 	LOG_ERROR = 'e',
 
+	/*
+	 * What a query of version "part" sheds after the ticket in the key: see ShedRule. "row_count"
+	 * is the share in millionths, "clock" the episode, and "lead" 1 for the output.
+	 */
+	LOG_SHEDDING = 'x',
+
 	/* A block of a query's state, keyed by its definition's version. "clock" is its format. */
 	LOG_CHECKPOINT = 'k',
 

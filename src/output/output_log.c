@@ -6,12 +6,9 @@
 #include "catalog/fault.h"
 #include "output/output_log.h"
 
-/* A SinkReceiver. */
 void
-output_receive(const Batch *batch, void *arg)
+output_receive(const Batch *batch, OutputWriter *writer)
 {
-	OutputWriter *writer = arg;
-
 	if (writer->muted)
 		return;
 

@@ -29,7 +29,7 @@ typedef struct OutputReader
 	int64 last_seq; /* that of the batch's last row */
 } OutputReader;
 
-extern void output_receive(const Batch *batch, void *arg);
+extern void output_receive(const Batch *batch, OutputWriter *writer);
 extern void output_mark_clock(OutputWriter *writer, int64 ticket, StreamClock clock);
 extern StreamClock output_marked_clock(const LogEntry *mark);
 extern void output_mark_reopening(OutputWriter *writer, int64 ticket, int64 time);

@@ -81,6 +81,7 @@ persist(Feed *feed, List *meters, bool loading, ArchiveTransfer transfer, void *
 	archive_field(&archive, feed->state);
 	for (int i = 0; i < feed->ninputs; i++)
 		input_persist(&feed->inputs[i], &archive);
+	shedder_persist(feed->shedder, &archive);
 	steps_persist(meters, &archive);
 	archive_close(&archive);
 }
@@ -113,6 +114,8 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters)
 
 	log_delete(&saver.log, definition->query, LOG_CHECKPOINT, 0, definition->version, PG_INT64_MAX);
 	log_delete(&saver.log, definition->query, LOG_START, 0, definition->version, PG_INT64_MAX);
+	if (feed->shedder != NULL)
+		shedder_prune(feed->shedder, position);
 	fault_point(FAULT_CHECKPOINT_DELETED);
 	for (int i = 0; i < feed->ninputs; i++)
 	{

@@ -177,8 +177,10 @@ cohort_run(Cohort *cohort, Stride *stride)
 	const Pipeline *leader = cohort->at_work = cohort_leader(cohort);
 	const QueryDefinition *definition = leader->definition;
 	Feed *feed = cohort->feed;
-	FeedRun run = {
-		.through = stride->through, .on_clearing = mark_clearing, .arg = &(Watch){cohort, stride}};
+	FeedRun run = {.through = stride->through,
+				   .slice = stride->careful ? 0 : stride->slice,
+				   .on_clearing = mark_clearing,
+				   .arg = &(Watch){cohort, stride}};
 	Caller caller = become_query_owner(definition);
 	ListCell *cell;
 
@@ -193,6 +195,12 @@ cohort_run(Cohort *cohort, Stride *stride)
 		int64 limit = pipeline_begin_stride(cohort->at_work, stride->through);
 
 		run.through = Min(run.through, limit);
+	}
+	if (feed->shedder != NULL)
+	{
+		int64 rule_ends = shedder_begin_run(feed->shedder, feed->state.position);
+
+		run.through = Min(run.through, rule_ends);
 	}
 	cohort->at_work = NULL;
 	if (definition->time_kind == TIME_EVENT)

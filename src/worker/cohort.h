@@ -34,6 +34,7 @@ typedef struct Cohort
 typedef struct Stride
 {
 	int64 through;
+	int64 slice; /* see FeedRun */
 	bool flush;
 
 	/* To find the instant that fails: take one commit, and count the output instant by instant. */

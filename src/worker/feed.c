@@ -5,9 +5,6 @@
 
 #include "worker/feed_internal.h"
 
-/* A run gives way to other queries after this long, between commits. */
-#define TIME_SLICE_US 50000
-
 static bool make_room(void *input);
 
 /* "operators" has the last of each step. */
@@ -204,12 +201,61 @@ next_commit(const Feed *feed)
 	return earliest;
 }
 
+/*
+ * To keep to a slice, rows go in steps no larger than all before them in the run, as what they cost
+ * shows only once they are pushed. Those of a query in arrival time come with no commits to stop
+ * at, so this gives a ticket that serves as one; or TIME_NEVER.
+ */
+static int64
+next_step_end(Feed *feed, int64 rows_done)
+{
+	int64 earliest = TIME_NEVER;
+	int first;
+	int end;
+
+	foreach_input(input, feed)
+	{
+		const Batch *batch = input->plan->kind == INPUT_QUERY && !input_has_event_time(input)
+								 ? input_peek(input, &first, &end)
+								 : NULL;
+		int64 ticket = batch != NULL ? batch->instants[Min(first + rows_done, end - 1)] : 0;
+
+		if (ticket > feed->ticket)
+			earliest = Min(earliest, ticket);
+	}
+	return earliest < feed->run.through ? earliest : TIME_NEVER;
+}
+
+/* Returns the ticket that it has reached, or TIME_NEVER if there is no more to take. */
+static int64
+take_step(Feed *feed, int64 rows_done)
+{
+	int64 commit = next_commit(feed);
+	int64 step_end = feed->run.slice > 0 ? next_step_end(feed, rows_done) : TIME_NEVER;
+
+	if (step_end < commit)
+	{
+		take_timed_events(feed, step_end);
+		pass_time(feed, step_end);
+		feed_settle(feed);
+		return step_end;
+	}
+	if (commit == TIME_NEVER)
+		return TIME_NEVER;
+	approach_commit(feed, commit);
+	take_commit(feed, commit);
+	if (feed->run.slice > 0 && !feed->abandoned && feed->inputs->batch->rows > rows_done)
+		feed_settle(feed);
+	return commit;
+}
+
 /* May stop short of run.through, but only between commits. */
 void
 feed_run(Feed *feed, FeedRun run)
 {
-	TimestampTz slice_end = GetCurrentTimestamp() + TIME_SLICE_US;
+	TimestampTz slice_end = GetCurrentTimestamp() + (run.slice > 0 ? run.slice : TIME_SLICE_US);
 	int64 position = Max(run.through, feed->state.position);
+	int64 first_row = feed->state.rows;
 	int64 ticket;
 
 	feed->run = run;
@@ -221,10 +267,9 @@ feed_run(Feed *feed, FeedRun run)
 	/* What is due next shows only once the inputs have been looked at. */
 	if (feed_follows_server(feed))
 		feed_settle(feed);
-	while (!feed->abandoned && (ticket = next_commit(feed)) != TIME_NEVER)
+	while (!feed->abandoned &&
+		   (ticket = take_step(feed, feed->state.rows - first_row)) != TIME_NEVER)
 	{
-		approach_commit(feed, ticket);
-		take_commit(feed, ticket);
 		if (run.one_commit || feed->was_cleared || GetCurrentTimestamp() >= slice_end)
 		{
 			position = ticket;

@@ -7,6 +7,10 @@
 #define STREAM_FEED_H
 
 #include "worker/input.h"
+#include "worker/shedder.h"
+
+/* A run gives way to other queries after this long, between commits. */
+#define TIME_SLICE_US 50000
 
 typedef struct FeedState
 {
@@ -20,6 +24,7 @@ typedef struct FeedState
 typedef struct FeedRun
 {
 	int64 through; /* a ticket */
+	int64 slice;   /* if not 0, it gives way after these microseconds, and takes pains to */
 	bool one_commit;
 
 	/* When an instant's output is complete. Returns false to abandon the run and the graph. Slow.
@@ -45,6 +50,7 @@ typedef struct Feed
 	Graph *graph;
 	int ninputs;
 	Input *inputs;
+	Shedder *shedder;	/* NULL unless it has ever shed; then it serves one query */
 	bool direct;		/* it has one stream and nothing else, so no row waits */
 	bool shows_commits; /* an open instant is flushed after each commit */
 	bool was_cleared;	/* by a truncation, in the last run */

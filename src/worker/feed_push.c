@@ -44,6 +44,15 @@ feed_open_instant(Feed *feed, int64 time)
 }
 
 static void
+pass_unshed(Feed *feed, Input *input, const Batch *batch)
+{
+	if (feed->shedder != NULL)
+		batch = shedder_apply(feed->shedder, (int) (input - feed->inputs), batch);
+	if (batch->rows > 0)
+		operator_pass(input->source, batch);
+}
+
+static void
 push_rows(Feed *feed, Input *input, const Batch *batch, int from, int limit)
 {
 	Column *columns = palloc(sizeof(Column) * batch->desc->natts);
@@ -58,7 +67,7 @@ push_rows(Feed *feed, Input *input, const Batch *batch, int from, int limit)
 			observe_until(feed, batch->instants[from]);
 		batch_slice(&slice, columns, batch, from, end - from);
 		if (!feed->abandoned)
-			operator_pass(input->source, &slice);
+			pass_unshed(feed, input, &slice);
 		feed->state.rows += end - from;
 		feed->state.active_at = batch->instants[end - 1];
 		activity_advance(end - from);

@@ -85,24 +85,6 @@ place_after_inputs(HTAB *places, Runner *runner, List **ordered)
 	*ordered = lappend(*ordered, runner);
 }
 
-/* Readers come after what they read, so this goes backwards. */
-static void
-inherit_priorities(void)
-{
-	for (int i = list_length(runners) - 1; i >= 0; i--)
-	{
-		const Runner *runner = list_nth(runners, i);
-
-		for (int input = 0; input < list_length(runner->definition->inputs); input++)
-			if (runner->upstreams[input] != NULL)
-			{
-				QueryDefinition *upstream = runner->upstreams[input]->definition;
-
-				upstream->priority = Max(upstream->priority, runner->definition->priority);
-			}
-	}
-}
-
 static void
 reload_body(void *arg)
 {
@@ -144,7 +126,7 @@ reload_body(void *arg)
 		place_after_inputs(places, lfirst(cell), &ordered);
 	forboth(cell, runners, next, ordered)
 		lfirst(cell) = lfirst(next);
-	inherit_priorities();
+	service_inherit();
 }
 
 void
@@ -177,6 +159,28 @@ last_commit(HTAB *known, Oid log_id)
 	return last->ticket;
 }
 
+/* Of its own inputs, or of the streams before the queries that it reads. */
+static void
+find_oldest_input(Runner *runner, HTAB *known)
+{
+	int64 position = runner->progress.position;
+	int64 *oldest = &runner->service.oldest_input;
+	ListCell *cell;
+
+	if (*oldest > position && *oldest != TIME_NEVER)
+		return;
+	*oldest = TIME_NEVER;
+	foreach(cell, list_union_oid(runner->definition->log_ids, runner->definition->streams))
+		if (last_commit(known, lfirst_oid(cell)) > position)
+		{
+			Log log = log_open(is_unlogged(lfirst_oid(cell)), AccessShareLock, GetActiveSnapshot());
+			int64 first = log_first_key(&log, lfirst_oid(cell), LOG_COMMIT, position + 1);
+
+			*oldest = Min(*oldest, first);
+			log_close(&log);
+		}
+}
+
 static void
 survey_body(void *arg)
 {
@@ -197,6 +201,8 @@ survey_body(void *arg)
 
 			runner->last_input = Max(runner->last_input, ticket);
 		}
+		if (network_has_qos)
+			find_oldest_input(runner, known);
 	}
 }
 
@@ -289,6 +295,8 @@ round_for(Runner *runner, const Round *round)
 		awaited = Min(awaited, start);
 		recorded = Max(recorded, member->progress.position);
 	}
+	if (runner->definition->may_shed)
+		own.frontier = Min(own.frontier, permits_limit(runner));
 	own.frontier = follow_upstreams(runner, Min(own.frontier, Max(awaited, recorded)));
 	foreach(cell, members)
 		follow_upstreams(((Pipeline *) lfirst(cell))->runner, own.frontier);
@@ -358,8 +366,8 @@ network_load(const Round *round)
 	}
 }
 
-void
-network_advance(Runner *runner, const Round *round)
+static void
+advance(Runner *runner, const Round *round)
 {
 	Cohort *cohort = runner->pipeline != NULL ? runner->pipeline->cohort : NULL;
 
@@ -371,7 +379,19 @@ network_advance(Runner *runner, const Round *round)
 	if (cohort == NULL || runner_is_halted(runner) || runner_is_asleep(runner))
 		return;
 	cohort->last_round = round->number;
-	advance_cohort(runner, &own);
+	if ((!runner->definition->may_shed && cohort->feed->shedder == NULL) ||
+		overload_decide(runner, &own))
+		advance_cohort(runner, &own);
+}
+
+void
+network_take_turn(Runner *runner, const Round *round)
+{
+	advance(runner, round);
+	runner_publish(runner);
+	deliver_output(runner, round);
+	measure_kept(runner);
+	runner_publish(runner);
 }
 
 /* What held the query back at the start of the round may have moved on since. */

@@ -12,6 +12,6 @@ extern void network_survey_inputs(void);
 extern void network_release(void);
 extern TimestampTz network_next_work(Runner *runner, const Round *round);
 extern void network_load(const Round *round);
-extern void network_advance(Runner *runner, const Round *round);
+extern void network_take_turn(Runner *runner, const Round *round);
 
 #endif

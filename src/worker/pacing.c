@@ -53,6 +53,7 @@ take_stride(Runner *runner, const Round *round, bool flush)
 	Cohort *cohort = runner->pipeline->cohort;
 	bool replaying = runner_position(runner) < runner->progress.position;
 	Stride stride = {.through = round->frontier,
+					 .slice = round->slice,
 					 .flush = flush,
 					 .careful = runner_position(runner) < runner->careful_through,
 					 .stop_at = runner->salvage_rows};

@@ -118,6 +118,16 @@ check_inputs(const QueryDefinition *definition, const QueryPlan *plan)
 }
 
 static void
+receive_output(const Batch *batch, void *arg)
+{
+	Pipeline *pipeline = arg;
+	Shedder *shedder = pipeline->cohort->feed->shedder;
+
+	output_receive(shedder != NULL ? shedder_apply(shedder, SHED_OUTPUT, batch) : batch,
+				   &pipeline->output);
+}
+
+static void
 build_result(Pipeline *pipeline, Operator *last)
 {
 	const QueryDefinition *definition = pipeline->definition;
@@ -138,7 +148,7 @@ build_result(Pipeline *pipeline, Operator *last)
 		last->every_instant = true;
 	}
 	if (definition_has_output(definition))
-		sink_create(last, output_receive, &pipeline->output);
+		sink_create(last, receive_output, pipeline);
 	pipeline->output = (OutputWriter){.query = definition->query,
 									  .pending = batch_create(last->desc),
 									  .muted = true,
@@ -233,6 +243,7 @@ pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 	AcquireRewriteLocks(query, true, false);
 	pipeline->owner = GetUserId();
 	build(pipeline, plan_query(query, NULL, NIL));
+	cohort->feed->shedder = shedder_open(definition, pipeline->plan);
 	MemoryContextSwitchTo(previous);
 	plan_check_access(pipeline->plan, pipeline->owner);
 	pipeline->incidents = incidents_open(definition->query);
@@ -312,7 +323,10 @@ record_output(Pipeline *pipeline)
 	Progress *progress = &pipeline->progress;
 	OutputWriter *output = &pipeline->output;
 	int64 rows = output->last_seq - progress->last_seq;
+	int64 shed =
+		feed->shedder != NULL && !feed->abandoned ? shedder_dropped_in_run(feed->shedder) : 0;
 
+	progress->rows_shed += shed;
 	pipeline->has_output =
 		rows > 0 || output->marks > 0 || output->skip != progress->beyond || feed->was_cleared;
 	output_flush(output);
@@ -337,7 +351,7 @@ record_output(Pipeline *pipeline)
 	}
 
 	/* A replay of commits that gave no output gives none, so they need no record. */
-	if (pipeline->has_output)
+	if (pipeline->has_output || shed > 0)
 		progress_store(progress);
 	fault_point(FAULT_OUTPUT_RECORDED);
 }

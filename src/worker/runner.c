@@ -41,6 +41,7 @@ runner_create(const QueryDefinition *definition)
 	runner->progress = progress;
 	runner->progress.error = progress.error ? pstrdup(progress.error) : NULL;
 	runner->last_input = TIME_NEVER;
+	runner->service = NEW_SERVICE;
 	MemoryContextSwitchTo(caller);
 	return runner;
 }
@@ -87,7 +88,8 @@ runner_publish(const Runner *runner)
 											 : runner->definition->query,
 						  .halted = runner_is_halted(runner),
 						  .overflowing = runner->overflowing,
-						  .visible_through = runner->visible_through};
+						  .visible_through = runner->visible_through,
+						  .qos = runner->service.measured};
 
 	if (pipeline != NULL)
 	{
@@ -166,7 +168,7 @@ runner_redefine(Runner *runner, const QueryDefinition *definition)
 	own->attempt = definition->attempt;
 	own->skips_through = definition->skips_through;
 	own->is_read = definition->is_read;
-	own->priority = qos_priority(qos_parse(definition->qos));
+	service_redefine(runner, definition);
 	if (needs_rebuilding)
 		runner_drop_pipeline(runner);
 	else if (own->paused && is_sharing)
@@ -342,6 +344,7 @@ runner_load(Runner *runner, const Round *round)
 		runner->has_started || runner->progress.last_seq > runner->progress.cleared_seq;
 	runner->loaded_at = runner_position(runner);
 	runner->has_started = true;
+	permits_invalidate();
 	runner->ready_at = Max(round->present, runner->progress.position);
 	pipeline->cohort->checkpoint_bytes = pipeline_state_size(pipeline);
 	pipeline->cohort->checkpoint_time = round->started;

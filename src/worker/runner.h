@@ -4,6 +4,7 @@
 
 #include "catalog/status.h"
 #include "worker/pipeline.h"
+#include "worker/service.h"
 
 /* What the worker is after in one pass over its queries. */
 typedef struct Round
@@ -14,6 +15,7 @@ typedef struct Round
 	uint64 catalog_version;
 	TimestampTz started; /* by the real clock, as are all retry times */
 	bool urgent;		 /* someone is waiting for the results */
+	int64 slice;		 /* the microseconds after which a query gives way; 0 for the usual */
 	bool new_sync;
 	bool checkpoint;
 } Round;
@@ -69,6 +71,7 @@ typedef struct Runner
 	Kept *kept;		/* for each input, then for its table, and for its channel */
 	bool overflowing;
 	bool overdue; /* it is lazy, and must catch up so that its input can be trimmed */
+	Service service;
 } Runner;
 
 typedef void (*CohortWork)(Cohort *cohort, Stride *stride);

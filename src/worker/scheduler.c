@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "log/prepared.h"
 #include "log/sequencer.h"
+#include "settings.h"
 #include "worker/network.h"
 #include "worker/scheduler.h"
 #include "worker/transaction.h"
@@ -28,6 +29,7 @@
 #define BUSY_COMMITS 3
 
 #define TRIM_SPACING_US USECS_PER_SEC
+#define QOS_SLEEP_US USECS_PER_SEC /* so that shedding ends, and measures fade */
 #define MAX_SLEEP_US USECS_PER_MINUTE
 
 /* A mark in the log, and what to announce once every query has passed it. */
@@ -48,6 +50,9 @@ typedef struct Scheduler
 	uint64 tickets_returned; /* just before the frontier was read */
 	uint64 new_commits;		 /* since the round before */
 	Goal backlog;
+	Goal urgent_backlog; /* of the queries of the highest priority */
+	int64 urgent_bytes;	 /* that those have processed */
+	bool has_turns_left; /* some queries had none in the last round */
 	Goal sync;
 	bool sync_checkpoints;
 	int sync_hops;			  /* through output tables */
@@ -97,11 +102,12 @@ begin_round(void)
 		network_reload();
 	scheduler.loaded = true;
 	round.catalog_version = scheduler.catalog_version = seen->catalog_version;
-	if (redefined || scheduler.new_commits > 0)
-	{
+	if (redefined || scheduler.new_commits > 0 || network_has_qos)
 		network_survey_inputs();
+	if (redefined || scheduler.new_commits > 0)
 		scheduler.trim_due = 0;
-	}
+	if (!scheduler.urgent_backlog.active)
+		scheduler.urgent_backlog = (Goal){true, seen->last_commit, seen->committed_bytes};
 	if (!scheduler.backlog.active)
 		scheduler.backlog = (Goal){true, seen->last_commit, seen->committed_bytes};
 	if (!scheduler.sync.active && seen->sync_requested > seen->sync_done)
@@ -160,6 +166,8 @@ has_synced(Runner *runner, const Round *round)
 {
 	if (round->new_sync)
 		runner->sync_seq = -1;
+	if (scheduler.has_turns_left && runner->service.owes_sync)
+		return false;
 	if (runner->sync_seq < 0 &&
 		(runner_is_halted(runner) || runner_is_stalled(runner) ||
 		 definition_is_lazy(runner->definition) ||
@@ -196,11 +204,29 @@ follow_deliveries(const Round *round)
 	return false;
 }
 
+static bool
+has_drained(const Runner *runner, const Goal *goal)
+{
+	return runner_is_halted(runner) || runner_is_stalled(runner) || runner->blocked_until != 0 ||
+		   definition_is_lazy(runner->definition) || runner_position(runner) >= goal->ticket;
+}
+
+/* Writers that waited for less urgent queries would hold up the input of the most urgent. */
+static int64
+deferred_bytes(const Database *database)
+{
+	int64 allowed = KILOBYTES(max_retained_kb) - KILOBYTES(max_backlog_kb);
+
+	return Max(Min(scheduler.urgent_bytes - database->processed_bytes, allowed), 0);
+}
+
 static void
 announce(const Round *round)
 {
 	Database *database = scheduler.database;
+	double top_priority = service_top_priority();
 	bool drained = true;
+	bool urgent_drained = true;
 	bool synced = scheduler.sync.active && round->frontier >= scheduler.sync.ticket;
 	int overflowing = 0;
 	ListCell *cell;
@@ -209,9 +235,9 @@ announce(const Round *round)
 	{
 		Runner *runner = lfirst(cell);
 
-		drained &= runner_is_halted(runner) || runner_is_stalled(runner) ||
-				   runner->blocked_until != 0 || definition_is_lazy(runner->definition) ||
-				   runner_position(runner) >= scheduler.backlog.ticket;
+		drained &= has_drained(runner, &scheduler.backlog);
+		urgent_drained &= runner->definition->priority < top_priority ||
+						  has_drained(runner, &scheduler.urgent_backlog);
 		synced &= has_synced(runner, round);
 		overflowing += runner->overflowing;
 	}
@@ -224,12 +250,16 @@ announce(const Round *round)
 	synced &= database->catalog_version == round->catalog_version;
 	if (drained)
 		database->processed_bytes = (int64) scheduler.backlog.value;
+	if (urgent_drained)
+		scheduler.urgent_bytes = (int64) scheduler.urgent_backlog.value;
+	database->deferred_bytes = top_priority > 0 ? deferred_bytes(database) : 0;
 	if (synced)
 		database->sync_done = scheduler.sync.value;
 	database->overflowing_queries = overflowing;
 	database->worker_starts = 0;
 	SpinLockRelease(&database->mutex);
 	scheduler.backlog.active = !drained;
+	scheduler.urgent_backlog.active = !urgent_drained;
 	scheduler.sync.active &= !synced;
 	ConditionVariableBroadcast(&database->progress);
 }
@@ -240,16 +270,17 @@ run_round(const Round *round)
 	ListCell *cell;
 
 	network_load(round);
-	foreach(cell, runners)
+	scheduler.has_turns_left = false;
+	if (network_has_qos)
 	{
-		Runner *runner = lfirst(cell);
-
-		network_advance(runner, round);
-		runner_publish(runner);
-		deliver_output(runner, round);
-		measure_kept(runner);
-		runner_publish(runner);
+		service_measure(round);
+		overload_assess(round, (double) database_pressing_backlog(&scheduler.seen) /
+								   (double) KILOBYTES(max_backlog_kb));
+		scheduler.has_turns_left = !trains_run(round);
 	}
+	else
+		foreach(cell, runners)
+			network_take_turn(lfirst(cell), round);
 	announce(round);
 	if (round->frontier >= scheduler.trim_due && round->started >= scheduler.trim_allowed)
 		trim(round);
@@ -266,7 +297,8 @@ next_round(const Round *round)
 	if (seen->clock_is_mocked)
 		next = scheduler.trim_due <= round->frontier ? scheduler.trim_allowed : TIME_NEVER;
 	/* Requests that came while an older goal was being met have none yet. */
-	if ((!scheduler.sync.active && seen->sync_requested > scheduler.database->sync_done) ||
+	if (scheduler.has_turns_left ||
+		(!scheduler.sync.active && seen->sync_requested > scheduler.database->sync_done) ||
 		(!scheduler.backlog.active && (int64) scheduler.backlog.value != seen->committed_bytes))
 		return 0;
 	foreach(cell, runners)
@@ -285,7 +317,8 @@ nap_length(uint64 commits)
 	ListCell *cell;
 
 	foreach(cell, runners)
-		if (definition_has_output(((Runner *) lfirst(cell))->definition))
+		if (definition_has_output(((Runner *) lfirst(cell))->definition) ||
+			((Runner *) lfirst(cell))->definition->priority > 0)
 			return commits >= BUSY_COMMITS ? OUTPUT_NAP_MS : 0;
 	return commits > 0 ? VIEW_NAP_MS : 0;
 }
@@ -318,7 +351,7 @@ static void
 rest(const Round *round)
 {
 	TimestampTz due = next_round(round);
-	TimestampTz next = Min(due, round->started + MAX_SLEEP_US);
+	TimestampTz next = Min(due, round->started + (network_has_qos ? QOS_SLEEP_US : MAX_SLEEP_US));
 	long limits[] = {nap_length(scheduler.new_commits), pgstat_report_stat(false)};
 	long timeout = Max(TimestampDifferenceMilliseconds(GetCurrentTimestamp(), next), 1);
 

@@ -14,7 +14,8 @@
 static bool
 run_alike(const QueryDefinition *a, const QueryDefinition *b)
 {
-	return equal(a->inputs, b->inputs) && a->skips_through == b->skips_through &&
+	return equal(a->inputs, b->inputs) && a->priority == b->priority && !a->may_shed &&
+		   !b->may_shed && a->skips_through == b->skips_through &&
 		   definition_has_output(a) == definition_has_output(b) &&
 		   definition_marks_clock(a) == definition_marks_clock(b) &&
 		   datumIsEqual(PointerGetDatum(a->settings), PointerGetDatum(b->settings), false, -1);
@@ -24,8 +25,8 @@ bool
 cohorts_are_kin(const Cohort *a, const Cohort *b)
 {
 	if (!run_alike(cohort_leader(a)->definition, cohort_leader(b)->definition) ||
-		cohort_leader(a)->owner != cohort_leader(b)->owner ||
-		a->feed->shows_commits != b->feed->shows_commits)
+		cohort_leader(a)->owner != cohort_leader(b)->owner || a->feed->shedder != NULL ||
+		b->feed->shedder != NULL || a->feed->shows_commits != b->feed->shows_commits)
 		return false;
 	for (int i = 0; i < a->feed->ninputs; i++)
 		if (a->feed->inputs[i].state.origin != b->feed->inputs[i].state.origin ||

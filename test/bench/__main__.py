@@ -12,6 +12,7 @@ from . import (
     many,
     memory,
     operators,
+    qos,
     recovery,
     report,
     spill,
@@ -35,6 +36,7 @@ SURVEYS = {
     "boxes": boxes.boxes,
     "breadth": breadth.breadth,
     "memory": memory.memory,
+    "qos": qos.qos,
     "spill": spill.spill,
 }
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]

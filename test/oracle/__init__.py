@@ -17,6 +17,7 @@ function in one of `FAMILIES`. A new rule of time belongs in timeline.py, and a 
 in `Scenario.EVENTS`.
 
 In event time, a seed that is 3 modulo 4 gives the streams a lateness, and perhaps a max_delay.
+One that is 2 modulo 3 gives some queries a delay graph, so that all run in trains and short turns.
 
 The generator stays out of these corners, which the model does not cover:
 

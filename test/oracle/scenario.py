@@ -334,6 +334,8 @@ class Scenario:
             f" notify => {data.literal(query.notify)},"
             f" replay => {query.replay}, retention => '{FOR_EVER}')"
         )
+        if self.seed % 3 == 2 and random.Random(f"{self.seed} {query.name} qos").random() < 0.3:
+            self.sql(f"SELECT stream.set_qos('{query.name}', '[[0.001, 1], [1, 0]]')")
 
     # Events
 

@@ -1,0 +1,221 @@
+/* Hands priorities and leave to shed upstream, and measures how each output fares. */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "utils/timestamp.h"
+
+#include "log/sequencer.h"
+#include "worker/network.h"
+
+/* Measures of load and rate fade by a factor of e in this time. */
+#define FADING_US USECS_PER_SEC
+#define NEW_DELAY_WEIGHT 0.25
+
+bool network_has_qos;
+
+void
+service_redefine(Runner *runner, const QueryDefinition *definition)
+{
+	Service *service = &runner->service;
+
+	service->qos = *qos_parse(definition->qos);
+	/* Only permits.c needs it, and it reads the definition. */
+	service->qos.value_sql = NULL;
+	service->own_priority = qos_priority(&service->qos);
+	service->counted_seq = runner->progress.last_seq;
+	service->oldest_input = 0;
+	if (runner->definition->qos != NULL)
+		pfree(runner->definition->qos);
+	runner->definition->qos =
+		definition->qos == NULL
+			? NULL
+			: memcpy(MemoryContextAlloc(runner->context, VARSIZE(definition->qos)), definition->qos,
+					 VARSIZE(definition->qos));
+}
+
+/* Do its rows go nowhere but to other queries? */
+static bool
+only_feeds_queries(const QueryDefinition *definition)
+{
+	return definition->is_read && definition->yields_stream && definition->retention == 0 &&
+		   !definition_notifies(definition) && !OidIsValid(definition->into_table) &&
+		   definition->qos == NULL;
+}
+
+/* Readers come after what they read, so this goes backwards. */
+static void
+pass_upstream(void)
+{
+	for (int i = list_length(runners) - 1; i >= 0; i--)
+	{
+		const Runner *runner = list_nth(runners, i);
+
+		for (int input = 0; input < list_length(runner->definition->inputs); input++)
+			if (runner->upstreams[input] != NULL)
+			{
+				QueryDefinition *upstream = runner->upstreams[input]->definition;
+
+				upstream->priority = Max(upstream->priority, runner->definition->priority);
+				upstream->may_shed &= runner->definition->may_shed;
+			}
+	}
+}
+
+/* After a reload. A query that no longer runs as its cohort does is built again, alone. */
+void
+service_inherit(void)
+{
+	double *before = palloc(sizeof(double) * list_length(runners));
+	ListCell *cell;
+
+	network_has_qos = false;
+	foreach(cell, runners)
+	{
+		Runner *runner = lfirst(cell);
+		QueryDefinition *definition = runner->definition;
+
+		before[foreach_current_index(cell)] = definition->priority;
+		definition->priority = runner->service.own_priority;
+		definition->may_shed =
+			qos_permits_shedding(&runner->service.qos) || only_feeds_queries(definition);
+		network_has_qos |= definition->qos != NULL;
+	}
+	pass_upstream();
+	foreach(cell, runners)
+	{
+		Runner *runner = lfirst(cell);
+
+		if (runner->pipeline != NULL && list_length(runner->pipeline->cohort->members) > 1 &&
+			(runner->definition->may_shed ||
+			 runner->definition->priority != before[foreach_current_index(cell)]))
+			runner_drop_pipeline(runner);
+	}
+	permits_invalidate();
+}
+
+double
+service_top_priority(void)
+{
+	double top = 0;
+	ListCell *cell;
+
+	foreach(cell, network_has_qos ? runners : NIL)
+		if (!runner_is_halted(lfirst(cell)) && !runner_is_stalled(lfirst(cell)))
+			top = Max(top, ((Runner *) lfirst(cell))->service.own_priority);
+	return top;
+}
+
+/* Is it running, and past what piled up before it or its inputs started? That is no overload. */
+bool
+runner_is_live(const Runner *runner)
+{
+	return runner->pipeline != NULL && !runner_is_halted(runner) &&
+		   !OidIsValid(runner->stalled_by) && !definition_is_lazy(runner->definition) &&
+		   runner_position(runner) >= runner->service.live_from;
+}
+
+/* In seconds. */
+double
+service_lag(const Runner *runner, const Round *round)
+{
+	int64 oldest = runner->service.oldest_input;
+
+	return oldest < round->present ? (double) (round->present - oldest) / USECS_PER_SEC : 0;
+}
+
+/* With what the queries before it have shed for its sake. */
+static void
+measure_losses(const Runner *runner, double *share, double *utility)
+{
+	*share = *utility = 1;
+	for (; runner != NULL && runner->definition->may_shed; runner = runner->upstreams[0])
+		if (runner->pipeline != NULL && runner->pipeline->cohort->feed->shedder != NULL)
+		{
+			*share *= shedder_rule(runner->pipeline->cohort->feed->shedder)->share;
+			*utility *= shedder_utility_kept(runner->pipeline->cohort->feed->shedder);
+		}
+}
+
+/* The weighted mean over its graphs. */
+static void
+measure_utility(Runner *runner, const Round *round)
+{
+	Service *service = &runner->service;
+	QosStatus *measured = &service->measured;
+	double x[GRAPH_KINDS] = {[GRAPH_DELAY] = Max(measured->delay, service_lag(runner, round)),
+							 [GRAPH_THROUGHPUT] = service->output_rate};
+	double weights = 0;
+	double sum = 0;
+
+	measure_losses(runner, &x[GRAPH_DELIVERY], &x[GRAPH_VALUE]);
+	for (int kind = 0; kind < GRAPH_KINDS; kind++)
+	{
+		const UtilityGraph *graph = &service->qos.graphs[kind];
+
+		if (graph->points == 0)
+			continue;
+		weights += graph->weight;
+		sum += graph->weight * (kind == GRAPH_VALUE ? x[kind] : graph_utility(graph, x[kind]));
+	}
+	measured->priority = runner->definition->priority;
+	measured->share = x[GRAPH_DELIVERY];
+	measured->rate = service->output_rate;
+	measured->utility = weights > 0 ? sum / weights : 1;
+	measured->is_known = true;
+}
+
+/* At the start of a round. */
+void
+service_measure(const Round *round)
+{
+	static TimestampTz measured_at;
+	double fading = exp(-(double) Max(round->started - measured_at, 0) / FADING_US);
+	ListCell *cell;
+
+	measured_at = round->started;
+	foreach(cell, runners)
+	{
+		Runner *runner = lfirst(cell);
+		Service *service = &runner->service;
+
+		service->live_from = runner->ready_at;
+		for (int i = 0; i < list_length(runner->definition->inputs); i++)
+			if (runner->upstreams[i] != NULL)
+				service->live_from =
+					Max(service->live_from, runner->upstreams[i]->service.live_from);
+		service->busy *= fading;
+		service->output_rate = fading * service->output_rate +
+							   (double) (runner->progress.last_seq - service->counted_seq);
+		service->counted_seq = runner->progress.last_seq;
+	}
+}
+
+/* Returns the seconds that it took. */
+double
+service_take_turn(Runner *runner, const Round *round)
+{
+	Service *service = &runner->service;
+	bool was_live = runner_is_live(runner);
+	TimestampTz start = GetCurrentTimestamp();
+
+	network_take_turn(runner, round);
+
+	double spent = (double) (GetCurrentTimestamp() - start) / USECS_PER_SEC;
+
+	service->busy += spent;
+	if (was_live && runner->progress.position >= service->oldest_input)
+	{
+		double *mean = &service->measured.delay;
+
+		service->last_delay =
+			(double) Max(sequencer_now() - service->oldest_input, 0) / USECS_PER_SEC;
+		*mean += (*mean > 0 ? NEW_DELAY_WEIGHT : 1) * (service->last_delay - *mean);
+	}
+	if (runner->definition->qos != NULL)
+	{
+		measure_utility(runner, round);
+		runner_publish(runner);
+	}
+	return spent;
+}

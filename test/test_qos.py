@@ -1,0 +1,305 @@
+"""Priorities and load shedding. Overload is made by holding the worker while the clock moves on."""
+
+import json
+from collections import Counter
+from datetime import timedelta
+
+import pytest
+
+from conftest import T0, Gate, wait_until
+
+URGENT = [[0, 1], [0.1, 1], [1, 0]]
+DOWN_TO_A_QUARTER = [[0.25, 0], [1, 1]]
+BY_VALUE = {"value": [[0, 0], [100, 1]], "value_of": "v"}
+ROWS = 4000
+# Nine rows in ten have a value below 10, and one in twenty has full utility.
+SKEWED = "CASE i %% 20 WHEN 0 THEN 100 WHEN 1 THEN 80 ELSE i %% 10 END"
+
+
+class Network:
+    def __init__(self, db, options=""):
+        self.db = db
+        self.now = T0
+        self.sent = 0
+        self.gate = Gate(db)
+        db.set_clock(T0)
+        db.run(f"CREATE TABLE s (i int, v int) USING stream {options}")
+        db.run("CREATE TABLE knocks (i int) USING stream")
+        db.create_query("doorman", "SELECT gate(i) FROM knocks")
+
+    def set_qos(self, name, **graphs):
+        named = "".join(f", {graph} => %s" for graph in graphs)
+        values = [v if isinstance(v, str) else json.dumps(v) for v in graphs.values()]
+        self.db.run(f"SELECT stream.set_qos(%s{named})", name, *values)
+
+    def send(self, rows=ROWS):
+        sql = f"INSERT INTO s SELECT i, {SKEWED} FROM generate_series(%s::int, %s) i"
+        self.db.run(sql, self.sent, self.sent + rows - 1)
+        self.sent += rows
+
+    def pass_time(self, seconds):
+        self.now += timedelta(seconds=seconds)
+        self.db.set_clock(self.now)
+
+    def hold(self):
+        self.db.sync()
+        self.gate.shut()
+        self.db.run("INSERT INTO knocks VALUES (1)")
+        self.gate.wait_for_worker()
+
+    def release(self):
+        self.gate.open()
+        self.db.sync()
+
+    def overload(self):
+        """The worker gets to ROWS rows 20 seconds late."""
+        self.hold()
+        self.send()
+        self.pass_time(20)
+        self.release()
+
+    def calm(self):
+        """And to these at once."""
+        self.pass_time(5)
+        self.db.sync()
+        self.send()
+        self.db.sync()
+
+    def shed(self, name):
+        return self.db.status(name).rows_shed
+
+    def count(self, name):
+        return self.db.value(f"SELECT count(*) FROM {name}")
+
+
+@pytest.fixture
+def net(db):
+    return Network(db)
+
+
+def about(share):
+    """No more than that share of ROWS, and little less."""
+    return range(int((share - 0.04) * ROWS), int(share * ROWS) + 1)
+
+
+def test_only_those_that_permit_it_shed_and_only_under_overload(db, net):
+    names = ["plain", "urgent", "random", "valued", "tamed"]
+    for name in names:
+        db.create_query(name, "SELECT i, v FROM s WHERE v >= 0")
+    net.send()
+    db.sync()
+    db.sync()  # they merge once they have met
+    sharers = "SELECT max(queries) FROM stream.operators WHERE name = 'random'::regclass"
+    assert db.value(sharers) == len(names)
+    net.set_qos("urgent", delay=URGENT)
+    net.set_qos("random", delivery=DOWN_TO_A_QUARTER)
+    net.set_qos("valued", delivery=DOWN_TO_A_QUARTER, **BY_VALUE)
+    net.set_qos("tamed", **BY_VALUE)
+    net.calm()
+    assert [net.shed(name) for name in names] == [0] * 5
+
+    net.overload()
+    shed = {name: net.shed(name) for name in names}
+    assert shed["plain"] == shed["urgent"] == 0
+    assert shed["random"] in about(0.75)
+    assert shed["valued"] in about(0.75)
+    assert shed["tamed"] in about(0.95)
+    lost = "SELECT v, count(*) FROM (TABLE s EXCEPT ALL TABLE {}) _ GROUP BY v"
+    assert set(dict(db.rows(lost.format("random")))) >= {2, 9, 80, 100}
+    assert max(dict(db.rows(lost.format("valued")))) < 10
+    assert max(dict(db.rows(lost.format("tamed")))) == 80
+
+    net.calm()
+    assert {name: net.sent - net.count(name) for name in names} == shed
+    assert {name: net.shed(name) for name in names} == shed
+    shown = db.record("SELECT * FROM stream.qos WHERE name = 'valued'::regclass")
+    assert (shown.delivery, shown.value_of) == (DOWN_TO_A_QUARTER, "v")
+    assert (shown.share_kept, shown.utility, shown.rows_shed) == (1, 1, shed["valued"])
+    late = db.record("SELECT * FROM stream.qos WHERE name = 'urgent'::regclass")
+    assert late.measured_delay > 1
+    assert (late.priority, late.utility) == (1, 0)
+
+    net.set_qos("random")
+    net.overload()
+    assert net.shed("random") == shed["random"]
+
+
+@pytest.mark.parametrize("options", ["", "WITH (time_column = i, lateness = '100 s')"])
+def test_decisions_are_replayed(db, options, new_database):
+    net = Network(db, options)
+    window = "Rows 9000" if options else "Range 1 Hour"
+    db.create_query("rows", f"SELECT i, v FROM s [{window}]")
+    db.create_query("sums", f"SELECT v, sum(i) FROM s [{window}] GROUP BY v")
+    db.create_query("leaving", "SELECT DStream(i) FROM s [Range 1 Hour]")
+    net.set_qos("rows", delivery=DOWN_TO_A_QUARTER)
+    net.set_qos("sums", delivery=DOWN_TO_A_QUARTER, **BY_VALUE)
+    net.set_qos("leaving", delivery=DOWN_TO_A_QUARTER)
+
+    def state(session=db):
+        session.sync()
+        shed = session.rows("SELECT name::text, rows_shed FROM stream.qos ORDER BY 1")
+        return session.bag("TABLE rows"), session.bag("TABLE sums"), shed
+
+    for saves in (False, True, False):
+        net.overload()
+        if saves:
+            db.checkpoint()
+            db.run("ALTER MATERIALIZED VIEW sums RENAME v TO renamed")
+        net.overload()
+        net.calm()
+        before = state()
+        db.restart_worker()
+        assert state() == before
+    assert all(shed > ROWS for _, shed in before[2])
+
+    copy = new_database()
+    dump = db.cluster.scratch(copy)
+    db.run(f"CREATE DATABASE {copy}")
+    db.cluster.run("pg_dump", "-Fc", "-f", dump, db.dbname)
+    db.cluster.run("pg_restore", "--exit-on-error", "-d", copy, dump)
+    if options:
+        assert state(db.another(dbname=copy)) == before
+    else:
+        # Its clock is the real one, so all that entered the window has left.
+        restored = db.another(dbname=copy)
+        assert state(restored) == (Counter(), Counter(), before[2])
+        net.pass_time(3700)
+        db.sync()
+        assert restored.bag("TABLE leaving") == db.bag("TABLE leaving")
+        assert net.count("leaving") == net.sent - net.shed("leaving")
+
+
+def test_a_query_that_fails_keeps_what_it_had_and_then_loses_nothing(db, net):
+    db.create_query("q", "SELECT DStream(i) FROM s [Range 1 Hour] WHERE 1 / (v + 1) < 2")
+    net.set_qos("q", delivery=DOWN_TO_A_QUARTER)
+    net.overload()
+    db.run("INSERT INTO s SELECT -1, -1 FROM generate_series(1, 100)")
+    db.sync()
+    assert db.status("q").state == "paused"
+    shed = net.shed("q")
+    assert shed in about(0.75)
+    net.send()
+    net.pass_time(100)
+    db.run("SELECT stream.resume_query('q', skip => true)")
+    db.sync()
+    net.pass_time(3700)
+    db.sync()
+    assert (net.shed("q"), net.count("q")) == (shed, net.sent - shed)
+
+
+def test_rows_go_as_early_as_every_reader_permits(db, net):
+    def fork(name, retention, *graphs):
+        db.create_query(name, "SELECT v * 2 AS twice, i FROM s", retention=retention)
+        for number, given in enumerate(graphs):
+            db.create_query(f"{name}{number}", f"SELECT i, twice / 2 AS v FROM {name}")
+            net.set_qos(f"{name}{number}", **given)
+
+    quarter, half = {"delivery": DOWN_TO_A_QUARTER}, {"delivery": [[0.5, 0.5], [1, 1]]}
+    fork("agreed", "0", half, quarter)
+    fork("valued", "0", half | BY_VALUE, half | BY_VALUE)
+    fork("refused", "0", half, {"delay": URGENT})
+    fork("differing", "0", half, half | BY_VALUE)
+    fork("retained", "1 hour", half)
+    fork("paused", "0", half, half)
+    fork("guarded", "0", {})
+    net.set_qos("guarded", **half)
+    db.sync()
+    db.run("SELECT stream.pause_query('paused1')")
+    net.overload()
+    db.run("SELECT stream.resume_query('paused1')")
+    db.sync()
+
+    assert net.shed("agreed") in about(0.5)
+    assert net.shed("agreed0") == 0
+    assert ROWS - net.count("agreed1") in about(0.75)
+    assert net.shed("valued") in about(0.5)
+    assert db.value("SELECT count(*) FROM valued0 WHERE v >= 80") == ROWS / 10
+    for name in ("refused", "differing", "retained", "paused"):
+        assert net.shed(name) == 0
+        assert ROWS - net.count(f"{name}0") == net.shed(f"{name}0") in about(0.5)
+    assert net.count("refused1") == net.count("paused1") == net.count("guarded0") == ROWS
+
+
+def test_shedding_invents_no_rows(db, net):
+    now, near = "s [Now]", "s [Range 1 Hour]"
+    queries = [
+        f"SELECT IStream(a.i) FROM {now} a"
+        f" WHERE NOT EXISTS (SELECT FROM {near} b WHERE b.i = a.i + 1 AND b.v < 50)",
+        f"SELECT IStream(a.i, b.v) FROM {now} a LEFT JOIN {near} b ON b.i = a.i + 1",
+        f"IStream(SELECT i FROM {now} EXCEPT SELECT i + 1 FROM {now} WHERE v < 50)",
+        f"SELECT IStream(i / 2) FROM {now} GROUP BY i / 2 HAVING count(*) = 1 OR max(v) > 5",
+        f"IStream(SELECT i FROM {now} ORDER BY i LIMIT 400)",
+        f"SELECT IStream(a.i, b.v) FROM {now} a JOIN {now} b ON b.i = a.i + 1",
+        f"SELECT IStream(i / 4 AS k, sum(v) AS v) FROM {now} GROUP BY 1",
+        "SELECT i, 100 / (v - 5) AS v FROM s WHERE v <> 5",
+    ]
+    for number, query in enumerate(queries):
+        db.create_query(f"whole{number}", query)
+        db.create_query(f"part{number}", query)
+        net.set_qos(f"part{number}", delivery=[[0.5, 0], [1, 1]], **BY_VALUE if number > 5 else {})
+    net.overload()
+    for number in range(len(queries)):
+        whole, part = db.bag(f"TABLE whole{number}"), db.bag(f"TABLE part{number}")
+        assert part <= whole
+        assert 0.44 < part.total() / whole.total() < 0.65, queries[number]
+        assert db.status(f"part{number}").state == "running"
+
+
+def test_trains_run_in_the_order_of_their_losses(db, net):
+    db.run("""
+        CREATE TABLE visits (n serial, name text);
+        CREATE FUNCTION visit() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN INSERT INTO visits (name) VALUES (TG_TABLE_NAME); RETURN NEW; END $$""")
+    db.create_query("plain", "SELECT i FROM s", into_table="plain_rows")
+    for name in ("mild", "steep", "weighty"):
+        db.create_query(f"before_{name}", "SELECT i FROM s")
+        db.create_query(name, f"SELECT i FROM before_{name}", into_table=f"{name}_rows")
+    for name in ("plain", "mild", "steep", "weighty"):
+        db.run(
+            f"CREATE TRIGGER t AFTER INSERT ON {name}_rows FOR EACH ROW EXECUTE FUNCTION visit()"
+        )
+    net.set_qos("mild", delay=[[0, 1], [100, 0]])
+    net.set_qos("steep", delay=[[0, 1], [10, 0]])
+    net.set_qos("weighty", delay=[[0, 1], [100, 0]], weights={"delay": 50})
+    net.hold()
+    net.send(1)
+    net.pass_time(5)
+    net.release()
+    visits = db.column("SELECT name FROM visits ORDER BY n")
+    # A round that runs out of time gives the others a turn, so only the first place is certain.
+    assert visits[0] == "weighty_rows"
+    assert visits.index("steep_rows") < visits.index("mild_rows")
+    assert len(visits) == 4
+
+
+def test_writers_wait_for_a_lesser_query_only_at_max_retained(db, configure):
+    configure("stream.max_backlog", "1MB")
+    configure("stream.max_retained", "3MB")
+    db.run("""
+        CREATE TABLE s (i int, note text) USING stream;
+        CREATE TABLE pace AS SELECT 0.05 AS seconds;
+        CREATE FUNCTION dawdle(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+            $$ BEGIN PERFORM pg_sleep(seconds) FROM pace; RETURN i; END $$""")
+    db.create_query("slow", "SELECT dawdle(i) FROM s WHERE i < 0")
+    db.create_query("alerts", "SELECT i FROM s WHERE i = 0")
+    db.run("SELECT stream.set_qos('alerts', %s)", json.dumps(URGENT))
+    db.sync()
+    # A minute of work for the slow query, in commits that it can stop between.
+    db.run("DO $$ BEGIN FOR i IN 1..1200 LOOP INSERT INTO s VALUES (-i); COMMIT; END LOOP; END $$")
+
+    def write(session, megabytes):
+        for _ in range(4 * megabytes):
+            session.run("INSERT INTO s SELECT i, md5(i::text) FROM generate_series(0, 6999) i")
+
+    write(db, 2)
+    wait_until(lambda: db.value("SELECT count(*) FROM alerts") == 8, "the alerts are out")
+    assert db.value("SELECT count(*) FROM slow") < 1200
+    writer = db.another()
+    writing = writer.start(write, writer, 2)
+    backlog = "SELECT backlog_bytes > 3 * 1024 * 1024 FROM stream.worker"
+    wait_until(lambda: db.value(backlog), "the backlog is full")
+    db.wait_until_blocked(writer.pid, "Extension")
+    db.run("UPDATE pace SET seconds = 0")
+    writing.result()
+    db.sync()
+    assert db.value("SELECT count(*) FROM slow") == 1200
