@@ -174,6 +174,19 @@ def test_lowest_priority_spills_first_under_the_workers_budget(db, configure):
     assert db.rows("TABLE idle") == db.rows(SUMS.format(rows(1_000_000, 80_000) + " w"))
 
 
+def test_values_that_grow_leave_no_trail(db):
+    """Each size is freed once and never needed again."""
+    groups, rounds = 200, 60
+    db.create_query("q", "SELECT k, length(max(note)) FROM s GROUP BY k")
+    for size in range(1, rounds + 1):
+        db.run(
+            f"INSERT INTO s SELECT k, 0, repeat('x', {size * 200}) FROM generate_series(1, {groups}) k"
+        )
+    db.sync()
+    assert db.value("SELECT sum(length) FROM q") == groups * rounds * 200
+    assert db.status("q").memory_bytes < 4 * groups * rounds * 200
+
+
 def test_nothing_spills_within_the_budgets(db):
     db.create_query("q", "SELECT count(DISTINCT note) FROM s [Rows 20000]")
     send(db, 0, 20_000)

@@ -16,7 +16,7 @@
 
 /* A batch of this many times the usual size is a backlog, not the rows at hand, and may spill. */
 #define BACKLOG_BATCHES 4
-#define MAX_BACKLOG_BLOCK ((Size) 16 * 1024 * 1024)
+#define BACKLOG_BLOCK_BYTES ((Size) 64 * 1024)
 
 Batch *
 batch_create(TupleDesc desc)
@@ -191,11 +191,10 @@ plain_value(Form_pg_attribute attribute, Datum value)
 	return value;
 }
 
-/* Blocks grow with the backlog, so that they are large enough for a pool to give back. */
 static void
 extend_backlog(Batch *batch, Size size)
 {
-	Size room = Max(size, Min(batch->copied_bytes / 4, MAX_BACKLOG_BLOCK));
+	Size room = Max(size, BACKLOG_BLOCK_BYTES - sizeof(void *));
 	void **block = pool_alloc(batch->context, sizeof(void *) + room);
 
 	*block = batch->backlog;

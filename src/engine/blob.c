@@ -52,9 +52,21 @@ create_table(void)
 		HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 }
 
-/* The blob with these contents, or an empty one for them. */
+static Holder *
+find_holder(const Blob *blob, const Arena *arena)
+{
+	for (int i = 0; i < blob->nholders; i++)
+		if (blob->holders[i].arena == arena)
+			return &blob->holders[i];
+	return NULL;
+}
+
+/*
+ * The blob with these contents, or an empty one for them. Contents that recur in an arena get a new
+ * one once the last has spilled, or they would keep its file for ever.
+ */
 static Blob *
-enter(const void *data, Size size)
+enter(const Arena *arena, const void *data, Size size)
 {
 	BlobKey key = {size};
 
@@ -69,18 +81,11 @@ enter(const void *data, Size size)
 
 		if (!found)
 			*blob = (Blob){key};
+		if (blob->spilled_to != NULL && find_holder(blob, arena) != NULL)
+			continue;
 		if (blob->data == NULL || memcmp(blob->data, data, size) == 0)
 			return blob;
 	}
-}
-
-static Holder *
-find_holder(const Blob *blob, const Arena *arena)
-{
-	for (int i = 0; i < blob->nholders; i++)
-		if (blob->holders[i].arena == arena)
-			return &blob->holders[i];
-	return NULL;
 }
 
 /* With a sign of -1 it takes the charges back, for the holders to change. */
@@ -129,7 +134,7 @@ blob_hold(Arena *arena, const void *data, Size size)
 	if (arena->area == NULL)
 		return hold_privately(arena, data, size);
 
-	Blob *blob = enter(data, size);
+	Blob *blob = enter(arena, data, size);
 	Holder *holder = find_holder(blob, arena);
 
 	if (holder != NULL)

@@ -5,7 +5,6 @@
 
 #define FIRST_BLOCK_BYTES ((Size) 2048)
 #define MAX_DOUBLINGS 5
-#define GROWTH_DIVISOR 32 /* after those, so that a pool gives them back when they are freed */
 
 /* The heap gives its greatest first, so the earliest counts as greatest. */
 static int
@@ -30,9 +29,7 @@ add_block(HeldRows *rows)
 	Meter *meter = rows->window->meter;
 	MemoryContext caller = MemoryContextSwitchTo(meter->context);
 
-	rows->unused_bytes = Max(FIRST_BLOCK_BYTES << Min(list_length(rows->blocks), MAX_DOUBLINGS),
-							 MAXALIGN(rows->block_bytes / GROWTH_DIVISOR));
-	rows->block_bytes += rows->unused_bytes;
+	rows->unused_bytes = FIRST_BLOCK_BYTES << Min(list_length(rows->blocks), MAX_DOUBLINGS);
 	rows->unused = pool_alloc(meter->context, rows->unused_bytes);
 	rows->blocks = lappend(rows->blocks, rows->unused);
 	MemoryContextSwitchTo(caller);

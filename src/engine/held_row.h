@@ -36,7 +36,6 @@ typedef struct HeldRows
 	List *blocks;
 	char *unused; /* the rest of the last block */
 	Size unused_bytes;
-	Size block_bytes; /* of them all */
 	void *free_rows[HELD_ROW_CLASSES];
 } HeldRows;
 

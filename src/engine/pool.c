@@ -1,7 +1,7 @@
 /*
  * Pieces are cut from the newest shared extent, and reused through a list for each class of size.
- * A large piece has an extent to itself. The extents' records are elsewhere, so that a pool can be
- * measured and destroyed without touching a page that has spilled.
+ * A large piece has an extent to itself. An extent goes with its last piece. The extents' records
+ * are elsewhere, so that a pool can be measured and destroyed without touching what has spilled.
  */
 #include "postgres.h"
 
@@ -38,17 +38,24 @@ typedef struct Extent
 	Pool *pool;
 	char *start;
 	Size size;
+	Size used;		 /* the rest has never been touched, and takes no memory */
+	int64 pieces;	 /* that are not free */
 	SpillFile *file; /* or NULL */
 } Extent;
+
+typedef struct FreePiece
+{
+	struct FreePiece *next;
+	struct FreePiece *previous; /* not kept up in the first of a list */
+} FreePiece;
 
 typedef struct Extents
 {
 	dlist_head shared; /* these two are in memory, oldest first */
 	dlist_head owned;
 	dlist_head spilled;
-	Extent *newest; /* of the shared ones; its unused end is not counted */
-	Size unused;
-	void *free_pieces[CLASSES];
+	Extent *newest; /* of the shared ones */
+	FreePiece *free_pieces[CLASSES];
 } Extents;
 
 /* Stands where palloc() has its own. */
@@ -80,7 +87,7 @@ is_pooled(void *data)
 static inline int
 class_of(Size size)
 {
-	Size last = Max(size, 1) - 1;
+	Size last = Max(size, sizeof(FreePiece)) - 1;
 	int doublings = pg_leftmost_one_pos64(last | 1 << EXACT_BITS) - EXACT_BITS;
 
 	return (doublings << CLASS_BITS) + (int) (last >> (doublings + 3)) + 1;
@@ -205,12 +212,11 @@ add_extent(Pool *pool, dlist_head *list, Size size)
 	return extent;
 }
 
-static Size
+static void
 spill_extent(Extent *extent)
 {
 	Pool *pool = extent->pool;
 	Extents *extents = pool->extents;
-	Size freed = extent->size - (extent == extents->newest ? extents->unused : 0);
 
 	CHECK_FOR_INTERRUPTS();
 
@@ -221,17 +227,54 @@ spill_extent(Extent *extent)
 	extent->file = file;
 	dlist_delete(&extent->link);
 	dlist_push_tail(&extents->spilled, &extent->link);
-	pool->bytes -= freed;
+	pool->bytes -= extent->used;
 	pool->bytes_spilled += extent->size;
-	return freed;
 }
 
-static inline void *
-make_piece(Extent *extent, Size offset, int size_class)
+static void
+remove_extent(Extent *extent)
 {
-	Header *header = (Header *) (extent->start + offset);
+	if (extent->file != NULL)
+		extent->pool->bytes_spilled -= extent->size;
+	else
+		extent->pool->bytes -= extent->used;
+	unmap(extent);
+	dlist_delete(&extent->link);
+	pfree(extent);
+}
+
+static void
+remove_if_unused(Extent *extent)
+{
+	Extents *extents = extent->pool->extents;
+
+	if (extent->pieces > 0 || extent == extents->newest)
+		return;
+	for (Size offset = 0; offset < extent->used;)
+	{
+		Header *header = (Header *) (extent->start + offset);
+		FreePiece *piece = (FreePiece *) (header + 1);
+		FreePiece **first = &extents->free_pieces[header->size_class];
+
+		*(*first == piece ? first : &piece->previous->next) = piece->next;
+		if (piece->next != NULL)
+			piece->next->previous = piece->previous;
+		offset += sizeof(Header) + class_size(header->size_class);
+	}
+	remove_extent(extent);
+}
+
+/* "size" includes the header. */
+static inline void *
+cut_piece(Extent *extent, Size size, int size_class)
+{
+	Header *header = (Header *) (extent->start + extent->used);
 
 	*header = (Header){NOT_A_CHUNK_MARK, size_class, (uintptr_t) extent};
+	extent->used += size;
+	extent->pieces++;
+	if (extent->file == NULL)
+		extent->pool->bytes += size;
 	return header + 1;
 }
 
@@ -241,35 +284,27 @@ take_own_extent(Pool *pool, Size size)
 {
 	Extent *extent = add_extent(pool, &pool->extents->owned, sizeof(Header) + size);
 
-	pool->bytes += extent->size;
 	if ((int64) size > Max(spill_budget() / 2, (int64) MIN_EXTENT) && max_spill_kb > 0)
 		spill_extent(extent);
-	return make_piece(extent, 0, OWN_EXTENT);
+	return cut_piece(extent, extent->size, OWN_EXTENT);
 }
 
 static void *
-cut_piece(Pool *pool, int size_class)
+take_new_piece(Pool *pool, int size_class)
 {
 	Extents *extents = pool->extents;
+	Extent *last = extents->newest;
 	Size size = sizeof(Header) + class_size(size_class);
 
-	if (extents->unused < size)
+	if (last == NULL || last->used + size > last->size)
 	{
 		Size usual = Min(Max((pool->bytes + pool->bytes_spilled) / 4, MIN_EXTENT), spill_step());
-		Extent *next = add_extent(pool, &extents->shared, Max(usual / size, 1) * size);
 
-		if (extents->newest != NULL && extents->newest->file == NULL)
-			pool->bytes += extents->unused;
-		extents->newest = next;
-		extents->unused = next->size;
+		extents->newest = add_extent(pool, &extents->shared, Max(usual / size, 1) * size);
+		if (last != NULL)
+			remove_if_unused(last);
 	}
-
-	Extent *extent = extents->newest;
-
-	extents->unused -= size;
-	if (extent->file == NULL)
-		pool->bytes += size;
-	return make_piece(extent, extent->size - extents->unused - size, size_class);
+	return cut_piece(extents->newest, size, size_class);
 }
 
 /* Arrays that double would leave their earlier selves in the lists. */
@@ -287,11 +322,12 @@ take_piece(Pool *pool, Size size)
 		return take_own_extent(pool, size);
 
 	int size_class = class_of(size);
-	void **piece = pool->extents->free_pieces[size_class];
+	FreePiece *piece = pool->extents->free_pieces[size_class];
 
 	if (piece == NULL)
-		return cut_piece(pool, size_class);
-	pool->extents->free_pieces[size_class] = *piece;
+		return take_new_piece(pool, size_class);
+	pool->extents->free_pieces[size_class] = piece->next;
+	extent_of(piece)->pieces++;
 	return piece;
 }
 
@@ -322,19 +358,23 @@ pool_free(void *data)
 	}
 
 	Extent *extent = extent_of(data);
-	Pool *pool = extent->pool;
 	int size_class = header_of(data)->size_class;
 
-	if (size_class != OWN_EXTENT)
+	if (size_class == OWN_EXTENT)
 	{
-		*(void **) data = pool->extents->free_pieces[size_class];
-		pool->extents->free_pieces[size_class] = data;
+		remove_extent(extent);
 		return;
 	}
-	*(extent->file != NULL ? &pool->bytes_spilled : &pool->bytes) -= extent->size;
-	unmap(extent);
-	dlist_delete(&extent->link);
-	pfree(extent);
+
+	FreePiece **first = &extent->pool->extents->free_pieces[size_class];
+	FreePiece *piece = data;
+
+	piece->next = *first;
+	if (piece->next != NULL)
+		piece->next->previous = piece;
+	*first = piece;
+	if (--extent->pieces == 0)
+		remove_if_unused(extent);
 }
 
 void *
@@ -406,7 +446,11 @@ pool_spill(Pool *pool, Size wanted)
 
 		if (dlist_is_empty(list))
 			break;
-		freed += spill_extent(dlist_head_element(Extent, link, list));
+
+		Extent *extent = dlist_head_element(Extent, link, list);
+
+		spill_extent(extent);
+		freed += extent->used;
 	}
 	return freed < wanted && pool->next != NULL ? freed + pool_spill(pool->next, wanted - freed)
 												: freed;
