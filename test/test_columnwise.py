@@ -1,5 +1,10 @@
 """Expressions over large batches, which are worked out a part at a time, agree with plain SQL."""
 
+import os
+import random
+
+import pytest
+
 VALUES = [
     "n * 0.908",
     "n * m",
@@ -8,6 +13,7 @@ VALUES = [
     "i * 1.50",
     "b * m",
     "length(t)",
+    'lower(t) || upper(t) || upper(t COLLATE "C")',
     "split_part(t, '/', 2)",
     "split_part(t, '/', 1) || split_part(t, '/', 9) || split_part(t, '/', -1)",
     "split_part(t, 'ż', 2) || split_part(t, '', 1)",
@@ -66,3 +72,55 @@ def test_large_values_are_passed_on_in_pieces(db):
     db.sync()
     assert db.bag("TABLE made") == db.bag("SELECT md5(repeat('x', size)) FROM s")
     assert db.bag("TABLE tested") == db.bag("SELECT size FROM s WHERE size % 2 = 0 AND size > 2")
+
+
+def random_pattern(rng, depth=0):
+    runs = ["a", "b", "a", "b", "-", ".", "[ab]", "[^a]", "[a-c1]", r"\d", r"\w", r"\.", r"[\d.-]"]
+    rare = ["a{2}", "a*?", "(?:ab)+", r"\s", "[]a]", "[[:alpha:]]", "ż", "(?=a)", "]", r"\y"]
+
+    def term():
+        draw = rng.random()
+        if draw < 0.25 and depth < 2:
+            return rng.choice(["(", "(", "(?:"]) + random_pattern(rng, depth + 1) + ")"
+        if draw < 0.35:
+            return rng.choice("^$")
+        if draw < 0.37:
+            return rng.choice(rare)
+        return rng.choice(runs) + rng.choice(["", "", "*", "+", "?"])
+
+    branches = range(rng.choice([1, 1, 2, 3]))
+    return "|".join("".join(term() for _ in range(rng.randrange(4))) for _ in branches)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("PATTERN_SEEDS", "1"))))
+def test_regular_expressions_match_as_in_plain_sql(db, seed):
+    rng = random.Random(seed)
+    patterns = [random_pattern(rng) for _ in range(118)] + ["a*a*a*a*b", "(?:&|^)a=([^&]*)"]
+    strings = ["".join(rng.choices("aaabbc1-.\n_", k=rng.randrange(9))) for _ in range(200)]
+    strings += ["żab", "a" * 300, "b&a=1&c", "a=", "ba=1"]
+    db.run("CREATE TABLE s (t text) USING stream")
+    selects = []
+    # The server keeps only so many patterns compiled.
+    for first in range(0, len(patterns), 12):
+        calls = (
+            f"t ~ '{p}' AS m{i}, t !~ '{p}' AS n{i}, substring(t FROM '{p}') AS s{i}"
+            for i, p in enumerate(patterns[first : first + 12])
+        )
+        selects.append(f"SELECT t, {', '.join(calls)} FROM s")
+    for number, select in enumerate(selects):
+        db.create_query(f"q{number}", select)
+    db.run("INSERT INTO s SELECT unnest(%s::text[])", strings)
+    db.sync()
+    for number, select in enumerate(selects):
+        assert db.bag(f"TABLE q{number}") == db.bag(select), select
+
+
+def test_wrong_regular_expression_is_an_error(db):
+    patterns = ["a**", "(a", "a)", "[b-a]", "[a", "a\\", "^*", "[a-c-e]", r"[\d-a]"]
+    db.run("CREATE TABLE s (t text) USING stream")
+    for number, pattern in enumerate(patterns):
+        db.create_query(f"q{number}", f"SELECT t ~ '{pattern}' AS matches FROM s")
+    db.run("INSERT INTO s SELECT 'a' || n FROM generate_series(1, 200) n")
+    db.sync()
+    failed = "SELECT count(*) FROM stream.queries WHERE error ~ 'invalid regular expression'"
+    assert db.value(failed) == len(patterns)

@@ -137,6 +137,16 @@ def test_exists_by_equalities_is_one_join(db):
     assert db.bag("TABLE q") == {(1, -1): 1, (2, 1): 1, (None, 1): 1}
 
 
+def test_equality_with_a_subquery_touches_only_its_matches(db):
+    db.run("CREATE TABLE a (v int) USING stream WITH (time_column = 'v')")
+    window = "a [Rows 1000]"
+    db.create_query("q", f"SELECT IStream(v) FROM {window} WHERE v = (SELECT max(v) FROM {window})")
+    db.run("INSERT INTO a SELECT generate_series(1, 500); SELECT stream.advance('a', 500)")
+    db.sync()
+    assert db.column("TABLE q") == list(range(1, 501))
+    assert join_total(db, "q", "rows_out") < 2000
+
+
 def test_band_index_follows_large_windows(db):
     """Enough rows for a tree of three levels, which then shrinks to nothing."""
     db.run("CREATE TABLE a (id int, low numeric, high numeric, v int)")
@@ -161,6 +171,15 @@ def test_sides_are_compact(db):
     db.create_query("q", f"SELECT a.v, b.v FROM a [Rows {rows}] JOIN b [Rows {rows}] USING (k)")
     db.run(f"INSERT INTO a SELECT n, n FROM generate_series(1, {rows}) n")
     assert 8 * rows < join_total(db, "q", "memory_bytes") < 64 * rows
+
+
+def test_text_is_compact_and_its_room_is_used_again(db):
+    rows = 20_000
+    db.run("CREATE TABLE a (k int, t text) USING stream; CREATE TABLE b (LIKE a) USING stream")
+    db.create_query("q", f"SELECT a.t FROM a [Rows {rows}] JOIN b [Rows 1] USING (k)")
+    for _ in range(3):
+        db.run(f"INSERT INTO a SELECT n, repeat('x', 135) FROM generate_series(1, {rows}) n")
+        assert 135 * rows < join_total(db, "q", "memory_bytes") < 260 * rows
 
 
 def test_now_window_probes_several_tables_and_is_not_kept(db):
@@ -199,6 +218,14 @@ NESTED_LATERALS = [
     "i, (SELECT count(c.i) FROM b, generate_series(b.k, a.v) u"
     " LEFT JOIN c ON c.v = u + a.k) FROM a",
 ]
+EQUAL_TO_SUBQUERIES = [
+    "i, (SELECT max(v) FROM b) FROM a WHERE v = (SELECT max(v) FROM b)",
+    "i FROM a WHERE (SELECT count(*) FROM b WHERE b.k = a.k) = v - 1",
+    "i FROM a WHERE k = (SELECT min(k) FROM b) AND (SELECT v FROM c ORDER BY i LIMIT 1) = v",
+    "i FROM a WHERE (SELECT min(k) FROM b) = (SELECT min(v) FROM c WHERE c.k = a.k)",
+    "i FROM a WHERE v = (SELECT max(v) FROM b) OR k = 1",
+    "a.i, b.i FROM a LEFT JOIN b ON a.v = (SELECT max(v) FROM c) AND a.k = b.k",
+]
 WHOLE_ROWS = [
     "to_jsonb(a), to_jsonb(b) FROM a FULL JOIN b USING (k)",
     "a.i FROM a LEFT JOIN b USING (v) WHERE b IS NULL",
@@ -213,7 +240,8 @@ WHOLE_ROWS = [
 
 
 @pytest.mark.parametrize(
-    "selects", [SUBQUERIES_IN_ON, SUBQUERIES_IN_VALUES, NESTED_LATERALS, WHOLE_ROWS]
+    "selects",
+    [SUBQUERIES_IN_ON, SUBQUERIES_IN_VALUES, NESTED_LATERALS, EQUAL_TO_SUBQUERIES, WHOLE_ROWS],
 )
 def test_same_answers_as_plain_sql(db, selects):
     rng = random.Random(2)

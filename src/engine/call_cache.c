@@ -7,16 +7,18 @@
 
 #include "engine/call_cache.h"
 #include "engine/key.h"
+#include "engine/meter.h"
 
 #define SETS 8192
 #define WAYS 4
 #define ENTRY_WORDS 15
 
-/* What a look-up costs, and how slow a function must be to be worth a trial. */
-#define LOOKUP_NANOSECONDS 30
-#define SLOW_NANOSECONDS 90
+/* How slow a function must be to be worth a trial. */
+#define SLOW_NANOSECONDS 120
 #define SLOW_RUNS 3
 #define TRIAL_CALLS 32768
+#define TIMED_EVERY 64
+#define OUTLIER_FACTOR 16 /* a call that takes longer has been interrupted */
 #define REST_CALLS ((int64) 32 * TRIAL_CALLS)
 
 typedef struct Entry
@@ -86,9 +88,9 @@ cached_call_note(CachedCall *call, int calls, int64 nanoseconds)
 static void
 end_trial(CachedCall *call)
 {
-	call->is_on = call->hits * call->cost > call->lookups * LOOKUP_NANOSECONDS;
+	call->is_on = call->timed < call->cost * (TRIAL_CALLS / TIMED_EVERY);
 	call->rest = REST_CALLS;
-	call->lookups = call->hits = 0;
+	call->lookups = call->timed = 0;
 }
 
 /* With its header, which tells where it ends. 0 if the value is not all there. */
@@ -133,14 +135,12 @@ stored_result(const CachedCall *call, const Entry *entry)
 	return PointerGetDatum(memcpy(palloc(entry->result_size), result, entry->result_size));
 }
 
-Datum
-cached_call_invoke(CachedCall *call, FunctionCallInfo fcinfo)
+static inline Datum
+look_up(CachedCall *call, FunctionCallInfo fcinfo)
 {
 	uint64 key[ENTRY_WORDS];
 	int words = pack_key(call, fcinfo, key);
 
-	if (++call->lookups == TRIAL_CALLS)
-		end_trial(call);
 	if (words == 0)
 		return FunctionCallInvoke(fcinfo);
 
@@ -157,7 +157,6 @@ cached_call_invoke(CachedCall *call, FunctionCallInfo fcinfo)
 		if (tags[way] != tag || entries[way].key_words != words ||
 			memcmp(entries[way].words, key, words * sizeof(uint64)) != 0)
 			continue;
-		call->hits++;
 		fcinfo->isnull = entries[way].isnull;
 		return stored_result(call, &entries[way]);
 	}
@@ -177,5 +176,24 @@ cached_call_invoke(CachedCall *call, FunctionCallInfo fcinfo)
 	entry->isnull = fcinfo->isnull;
 	memcpy(entry->words, key, words * sizeof(uint64));
 	memcpy(entry->words + words, is_word ? (Pointer) &result : DatumGetPointer(result), size);
+	return result;
+}
+
+/* What a look-up costs depends much on how many entries are in use, so some are timed. */
+Datum
+cached_call_invoke(CachedCall *call, FunctionCallInfo fcinfo)
+{
+	bool is_timed = ++call->lookups % TIMED_EVERY == 0;
+	int64 start = is_timed ? monotonic_nanoseconds() : 0;
+	Datum result = look_up(call, fcinfo);
+
+	if (!is_timed)
+		return result;
+
+	int64 duration = monotonic_nanoseconds() - start;
+
+	call->timed += Min(duration, call->cost * OUTLIER_FACTOR);
+	if (call->lookups == TRIAL_CALLS)
+		end_trial(call);
 	return result;
 }

@@ -25,8 +25,8 @@ typedef struct CachedCall
 	int slow_runs; /* in succession */
 	int64 cost;	   /* the least nanoseconds for a call in those */
 	int64 lookups;
-	int64 hits;
-	int64 rest; /* calls to make before it is tried again */
+	int64 timed; /* the nanoseconds of a sample of them */
+	int64 rest;	 /* calls to make before it is tried again */
 } CachedCall;
 
 extern void cached_call_init(CachedCall *call, const List *arguments, Oid result_type);

@@ -19,8 +19,7 @@ packed_rows_init(PackedRows *rows, const Batch *row, Size header_size)
 						 .first_reference = natts,
 						 .nulls_offset = header_size,
 						 .pages = palloc(sizeof(char *)),
-						 .context = CurrentMemoryContext,
-						 .pieces.context = CurrentMemoryContext};
+						 .context = CurrentMemoryContext};
 	for (int i = 0; i < natts; i++)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(row->desc, i);
@@ -87,24 +86,16 @@ place_value(Form_pg_attribute attribute, Datum *value, char *base, Size offset)
 	return start + size;
 }
 
-/* The size of the further allocation of a record, or if that is NULL, of the row. */
+/* Of the further allocation that the row would need. */
 static inline Size
-references_size(const PackedRows *rows, const char *record)
+references_size(const PackedRows *rows)
 {
 	Size size = 0;
 
 	for (int i = rows->first_reference; i < rows->nfields; i++)
-	{
-		Form_pg_attribute attribute = rows->image->columns[i].attribute;
-		const PackedField *field = &rows->fields[i];
-
-		if (attribute->attbyval || (record != NULL ? is_null_in(rows, record, i) : *field->null))
-			continue;
-
-		Datum value = record != NULL ? value_in(record, field) : *field->value;
-
-		size = place_value(attribute, &value, NULL, size);
-	}
+		if (!rows->image->columns[i].attribute->attbyval && !*rows->fields[i].null)
+			size =
+				place_value(rows->image->columns[i].attribute, rows->fields[i].value, NULL, size);
 	return size;
 }
 
@@ -137,8 +128,8 @@ packed_rows_add(PackedRows *rows)
 {
 	uint32 number = take_record(rows);
 	char *record = memset(packed_rows_at(rows, number), 0, rows->record_size);
-	Size total = references_size(rows, NULL);
-	char *references = total > 0 ? piece_allocate(&rows->pieces, total) : NULL;
+	Size total = references_size(rows);
+	char *references = total > 0 ? pool_alloc(rows->context, total) : NULL;
 	Size used = 0;
 
 	for (int i = 0; i < rows->nfields; i++)
@@ -163,7 +154,7 @@ packed_rows_remove(PackedRows *rows, uint32 number)
 	char *references = packed_rows_references(rows, number);
 
 	if (references != NULL)
-		piece_free(&rows->pieces, references, references_size(rows, packed_rows_at(rows, number)));
+		pool_free(references);
 	STORE(uint32, packed_rows_at(rows, number), rows->first_free);
 	rows->first_free = number;
 }

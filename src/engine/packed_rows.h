@@ -7,7 +7,6 @@
 #define STREAM_PACKED_ROWS_H
 
 #include "engine/key.h"
-#include "engine/pieces.h"
 #include "engine/prefetch.h"
 
 #define PACKED_PAGE_ROWS 512
@@ -32,7 +31,6 @@ typedef struct PackedRows
 	uint32 records; /* in use or free */
 	uint32 first_free;
 	MemoryContext context;
-	Pieces pieces; /* the further allocations */
 } PackedRows;
 
 /* The owner's parts start zeroed, and are aligned for int32. The header holds one at least. */

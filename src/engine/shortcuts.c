@@ -7,6 +7,7 @@
 
 #include "compat.h"
 #include "engine/aggregates/decimal.h"
+#include "engine/pattern.h"
 #include "engine/shortcuts.h"
 
 static bool
@@ -143,13 +144,152 @@ quick_replace(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(result);
 }
 
+/* Other collations may call different bytes equal, and then refuse regular expressions. */
+static bool
+is_deterministic(FunctionCallInfo fcinfo)
+{
+	return PG_GET_COLLATION() == DEFAULT_COLLATION_OID || PG_GET_COLLATION() == C_COLLATION_OID;
+}
+
+static Datum
+quick_texteq(PG_FUNCTION_ARGS)
+{
+	const text *a = (text *) PG_GETARG_POINTER(0);
+	const text *b = (text *) PG_GETARG_POINTER(1);
+
+	if (!is_deterministic(fcinfo) || !is_in_place(PG_GETARG_DATUM(0)) ||
+		!is_in_place(PG_GETARG_DATUM(1)))
+		return texteq(fcinfo);
+	PG_RETURN_BOOL(VARSIZE_ANY_EXHDR(a) == VARSIZE_ANY_EXHDR(b) &&
+				   memcmp(VARDATA_ANY(a), VARDATA_ANY(b), VARSIZE_ANY_EXHDR(a)) == 0);
+}
+
+/* What a function makes of each ASCII character. In Turkish, for one, "I" becomes no such. */
+typedef struct CaseMap
+{
+	bool is_usable;
+	char characters[HIGHBIT];
+} CaseMap;
+
+static CaseMap *
+learn_case_map(FunctionCallInfo fcinfo, PGFunction function)
+{
+	CaseMap *map = MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(CaseMap));
+	char *all = map->characters + 1;
+
+	for (int i = 1; i < HIGHBIT; i++)
+		map->characters[i] = (char) i;
+
+	const text *mapped = DatumGetTextPP(DirectFunctionCall1Coll(
+		function, PG_GET_COLLATION(), PointerGetDatum(cstring_to_text_with_len(all, HIGHBIT - 1))));
+
+	map->is_usable = VARSIZE_ANY_EXHDR(mapped) == HIGHBIT - 1 && is_ascii(mapped);
+	if (map->is_usable)
+		memcpy(all, VARDATA_ANY(mapped), HIGHBIT - 1);
+	return map;
+}
+
+static Datum
+change_case(FunctionCallInfo fcinfo, PGFunction function)
+{
+	const text *string = (text *) PG_GETARG_POINTER(0);
+
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = learn_case_map(fcinfo, function);
+
+	const CaseMap *map = fcinfo->flinfo->fn_extra;
+
+	if (!map->is_usable || !is_in_place(PG_GETARG_DATUM(0)) || !is_ascii(string))
+		return function(fcinfo);
+
+	const uint8 *source = (const uint8 *) VARDATA_ANY(string);
+	Size size = VARSIZE_ANY_EXHDR(string);
+	text *result = palloc(VARHDRSZ + size);
+
+	SET_VARSIZE(result, VARHDRSZ + size);
+	for (Size i = 0; i < size; i++)
+		VARDATA(result)[i] = map->characters[source[i]];
+	PG_RETURN_TEXT_P(result);
+}
+
+static Datum
+quick_lower(PG_FUNCTION_ARGS)
+{
+	return change_case(fcinfo, lower);
+}
+
+static Datum
+quick_upper(PG_FUNCTION_ARGS)
+{
+	return change_case(fcinfo, upper);
+}
+
+/* Matches the first argument against the second, if that is a constant and a simple pattern. */
+static PatternVerdict
+try_pattern(FunctionCallInfo fcinfo, PatternPart *part)
+{
+	FmgrInfo *info = fcinfo->flinfo;
+	const text *string = (text *) PG_GETARG_POINTER(0);
+
+	if (info->fn_extra == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(info->fn_mcxt);
+		Pattern **known = palloc0(sizeof(Pattern *));
+
+		if (is_deterministic(fcinfo) && get_fn_expr_arg_stable(info, 1))
+			*known = pattern_compile(TextDatumGetCString(PG_GETARG_DATUM(1)));
+		info->fn_extra = known;
+		MemoryContextSwitchTo(caller);
+	}
+
+	const Pattern *pattern = *(Pattern **) info->fn_extra;
+
+	if (pattern == NULL || !is_in_place(PG_GETARG_DATUM(0)) || !is_ascii(string))
+		return PATTERN_UNSURE;
+	return pattern_match(pattern, VARDATA_ANY(string), (int) VARSIZE_ANY_EXHDR(string), part);
+}
+
+static Datum
+quick_textregexeq(PG_FUNCTION_ARGS)
+{
+	PatternVerdict verdict = try_pattern(fcinfo, NULL);
+
+	return verdict == PATTERN_UNSURE ? textregexeq(fcinfo) : verdict == PATTERN_MATCHES;
+}
+
+static Datum
+quick_textregexne(PG_FUNCTION_ARGS)
+{
+	return !DatumGetBool(quick_textregexeq(fcinfo));
+}
+
+static Datum
+quick_textregexsubstr(PG_FUNCTION_ARGS)
+{
+	PatternPart part = {0};
+
+	if (try_pattern(fcinfo, &part) == PATTERN_UNSURE)
+		return textregexsubstr(fcinfo);
+	if (part.start == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text_with_len(part.start, (int) (part.end - part.start)));
+}
+
 void
 take_shortcut(FmgrInfo *info)
 {
-	static const PGFunction shortcuts[][2] = {
-		{int8_numeric, quick_int8_numeric}, {int4_numeric, quick_int4_numeric},
-		{numeric_mul, quick_numeric_mul},	{textlen, quick_textlen},
-		{split_part, quick_split_part},		{replace_text, quick_replace}};
+	static const PGFunction shortcuts[][2] = {{int8_numeric, quick_int8_numeric},
+											  {int4_numeric, quick_int4_numeric},
+											  {numeric_mul, quick_numeric_mul},
+											  {textlen, quick_textlen},
+											  {split_part, quick_split_part},
+											  {replace_text, quick_replace},
+											  {texteq, quick_texteq},
+											  {lower, quick_lower},
+											  {upper, quick_upper},
+											  {textregexeq, quick_textregexeq},
+											  {textregexne, quick_textregexne},
+											  {textregexsubstr, quick_textregexsubstr}};
 
 	for (int i = 0; i < lengthof(shortcuts); i++)
 		if (info->fn_addr == shortcuts[i][0])

@@ -168,8 +168,34 @@ rows_in_excess(const Planner *planner, Dependent subquery)
 	return add_projection(planner, counts, subquery.params);
 }
 
+/*
+ * Those filters that equate the subquery with a value of the stage, with its column in its place.
+ * As keys, they keep a change in the subquery from touching every row.
+ */
+static List *
+equalities_with(Stage stage, Dependent subquery, SubLink *sublink, Node *column, List *filters)
+{
+	List *equalities = NIL;
+	ListCell *cell;
+
+	foreach(cell, filters)
+	{
+		Node *keys[2];
+
+		if (!is_opclause(lfirst(cell)) || !list_member(((OpExpr *) lfirst(cell))->args, sublink))
+			continue;
+
+		OpExpr *test = copyObject((OpExpr *) lfirst(cell));
+
+		lfirst(list_nth_cell(test->args, position_of(test->args, (Node *) sublink))) = column;
+		if (split_equality((Node *) test, stage.columns, subquery.rows.columns, keys, keys + 1))
+			equalities = lappend(equalities, test);
+	}
+	return equalities;
+}
+
 static void
-add_scalar(const Planner *planner, Stage *stage, Dependent subquery, Node *guard)
+add_scalar(const Planner *planner, Stage *stage, Dependent subquery, Node *guard, List *equalities)
 {
 	if (!is_unique_on(subquery.rows, subquery.params))
 	{
@@ -178,7 +204,11 @@ add_scalar(const Planner *planner, Stage *stage, Dependent subquery, Node *guard
 
 		*stage = add_filter(planner, *stage, internal_call("single_row", BOOLOID, too_many));
 	}
-	*stage = add_join(planner, JOIN_LEFT, *stage, subquery, NIL);
+	/* A join that only grows would make a stream of the query. */
+	if (subquery.rows.step->removal == REMOVAL_NONE)
+		equalities = NIL;
+	*stage =
+		add_join(planner, equalities != NIL ? JOIN_INNER : JOIN_LEFT, *stage, subquery, equalities);
 }
 
 /* ARRAY(subquery) is array_agg in the subquery's order, but empty in place of NULL. */
@@ -229,7 +259,7 @@ targets_used(const SubLink *sublink)
 
 static Stage
 add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink, Node *guard,
-			bool null_is_false)
+			bool null_is_false, List *filters)
 {
 	SubLink *written = sublink;
 
@@ -264,9 +294,13 @@ add_sublink(const Planner *planner, Stage stage, Query *level, SubLink *sublink,
 				(Expr *) add_any(planner, &stage, subquery, negate_clause(test), false));
 			break;
 		case EXPR_SUBLINK:
+			value = linitial(names);
+			add_scalar(planner, &stage, subquery, guard,
+					   equalities_with(stage, subquery, written, value, filters));
+			break;
 		case ROWCOMPARE_SUBLINK:
-			add_scalar(planner, &stage, subquery, guard);
-			value = test != NULL ? test : linitial(names);
+			add_scalar(planner, &stage, subquery, guard, NIL);
+			value = test;
 			break;
 		default:
 			value = add_array(planner, &stage, subquery, sublink, names);
@@ -344,7 +378,10 @@ collect_sublinks(Node *node, SublinkSearch *search)
 	return false;
 }
 
-/* Adds a column for each subquery in the expressions. For "conjuncts", NULL is as good as false. */
+/*
+ * Adds a column for each subquery in the expressions. For "conjuncts", NULL is as good as false.
+ * If they are the expressions, rows that fail them may be dropped.
+ */
 Stage
 add_sublinks(const Planner *planner, Stage stage, Query *level, Node *expressions, List *conjuncts)
 {
@@ -359,7 +396,8 @@ add_sublinks(const Planner *planner, Stage stage, Query *level, Node *expression
 		Node *usable = can_bind(stage.columns, lfirst(guard)) ? lfirst(guard) : NULL;
 
 		stage = add_sublink(planner, stage, level, lfirst(sublink), usable,
-							list_member(conjuncts, lfirst(sublink)));
+							list_member(conjuncts, lfirst(sublink)),
+							expressions == (Node *) conjuncts ? conjuncts : NIL);
 	}
 	return stage;
 }
