@@ -280,6 +280,42 @@ CREATE FUNCTION stream.box_resample(
     storage_key text DEFAULT NULL)
 RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_resample' LANGUAGE c;
 
+-- Approximation
+
+CREATE FUNCTION stream.approximate(
+    name regclass, window_scale float8 DEFAULT 1, sample float8 DEFAULT 100, memory text DEFAULT NULL)
+RETURNS void AS 'MODULE_PATHNAME', 'stream_approximate' LANGUAGE c;
+
+-- Each aggregate has two support functions, whose names tell the C code its kind.
+DO $do$
+DECLARE
+    name text;
+    arguments text;
+    result text;
+BEGIN
+    FOR name, arguments, result IN VALUES
+        ('approx_count_distinct', 'value anyelement', 'bigint'),
+        ('approx_count_distinct', 'value anyelement, error float8', 'bigint'),
+        ('approx_quantile', 'value float8, fraction float8', 'float8'),
+        ('approx_quantile', 'value float8, fraction float8, error float8', 'float8'),
+        ('histogram', 'value float8, low float8, high float8, buckets integer', 'bigint[]'),
+        ('reservoir_sample', 'value anynonarray, size integer', 'anyarray'),
+        ('heavy_hitters', 'value anynonarray, share float8', 'anyarray'),
+        ('heavy_hitters', 'value anynonarray, share float8, size integer', 'anyarray'),
+        ('heavy_hitter_shares', 'value anynonarray, share float8', 'float8[]'),
+        ('heavy_hitter_shares', 'value anynonarray, share float8, size integer', 'float8[]')
+    LOOP
+        EXECUTE pg_catalog.format($$
+            CREATE FUNCTION stream.%1$s_add(internal, %2$s) RETURNS internal
+            AS 'MODULE_PATHNAME', 'stream_synopsis_add' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+            CREATE FUNCTION stream.%1$s_result(internal, %2$s) RETURNS %3$s
+            AS 'MODULE_PATHNAME', 'stream_synopsis_result' LANGUAGE c IMMUTABLE PARALLEL SAFE;
+            CREATE AGGREGATE stream.%1$s(%2$s) (
+                STYPE = internal, SFUNC = stream.%1$s_add, FINALFUNC = stream.%1$s_result,
+                FINALFUNC_EXTRA, PARALLEL = SAFE)$$, name, arguments, result);
+    END LOOP;
+END $do$;
+
 -- Time
 
 CREATE FUNCTION stream.sync(timeout interval DEFAULT '1 minute') RETURNS void
@@ -321,6 +357,11 @@ CREATE FUNCTION stream.query_status(
     OUT waiting_for regclass, OUT rows_late bigint, OUT rows_skipped bigint, OUT rows_shed bigint)
 AS 'MODULE_PATHNAME', 'stream_query_status' LANGUAGE c STRICT;
 
+CREATE FUNCTION stream.query_approximation(
+    regclass, OUT window_scale float8, OUT sample float8, OUT memory_budget bigint,
+    OUT synopsis_scale float8)
+AS 'MODULE_PATHNAME', 'stream_query_approximation' LANGUAGE c STRICT;
+
 CREATE VIEW stream.streams WITH (security_barrier) AS
 SELECT c.oid::regclass AS name, c.relpersistence = 'u' AS unlogged, s.*
 FROM pg_catalog.pg_class c
@@ -334,6 +375,7 @@ SELECT d.query AS name,
        s.state, s.error, s.rows_in, s.rows_out, s.rows_late, s.rows_skipped,
        s.rows_shed, s.lag, s.memory_bytes, s.spilled_bytes,
        nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
+       a.window_scale, a.sample, a.memory_budget, a.synopsis_scale,
        d.complete_since,
        d.lazy AND NOT EXISTS (SELECT FROM stream.definitions r WHERE d.query = ANY (r.inputs)) AS lazy,
        (SELECT a.attname FROM pg_catalog.pg_attribute a
@@ -343,6 +385,7 @@ SELECT d.query AS name,
        d.source AS query
 FROM stream.definitions d
 CROSS JOIN LATERAL stream.query_status(d.query) s
+CROSS JOIN LATERAL stream.query_approximation(d.query) a
 WHERE s.state IS NOT NULL;
 
 CREATE FUNCTION stream.qos_status(

@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "api/api.h"
 #include "api/catch_up.h"
 #include "catalog/internal.h"
 #include "catalog/progress.h"
@@ -62,7 +63,7 @@ result_row(FunctionCallInfo fcinfo, Datum *values)
 	return HeapTupleGetDatum(heap_form_tuple(desc, values, nulls));
 }
 
-static bool
+bool
 may_monitor(Oid relid)
 {
 	return may_read(relid) || has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS);

@@ -82,7 +82,8 @@ folds_rows(const Aggref *aggref)
 bool
 aggregate_keeps_input(const Aggref *aggref)
 {
-	return !aggregate_is_native(aggref) && !folds_rows(aggref);
+	return !aggregate_is_native(aggref) && !folds_rows(aggref) &&
+		   !aggregate_is_synopsis(aggref, REMOVAL_NONE);
 }
 
 static AggregateCall
@@ -134,6 +135,8 @@ general_call(const Aggref *aggref, TupleDesc input, Removal removal)
 	/* In other types equal values can differ, as 1.0 and 1.00 do, and the sum would show it. */
 	if (is_integer_type(type) || type == MONEYOID)
 		return distinct_call(aggref, input, sum_call(type, family == FAMILY_AVERAGE));
+	if (aggregate_is_synopsis(aggref, removal))
+		return synopsis_call(aggref, input, removal);
 	if (folds_rows(aggref) && (removal == REMOVAL_NONE || has_exact_inverse(aggref)))
 		return running_call(aggref, input);
 	if (folds_rows(aggref) && OidIsValid(aggregate_definition(aggref->aggfnoid).aggcombinefn))

@@ -71,4 +71,11 @@ extern AggregateCall running_call(const Aggref *aggref, TupleDesc input);
 extern AggregateCall panes_call(const Aggref *aggref, TupleDesc input);
 extern AggregateCall recompute_call(const Aggref *aggref, TupleDesc input);
 
+/* In synopses/accumulator.c */
+extern bool aggregate_is_synopsis(const Aggref *aggref, Removal removal);
+extern bool aggregate_can_be_compressed(const Aggref *aggref, Removal removal);
+extern AggregateCall synopsis_call(const Aggref *aggref, TupleDesc input, Removal removal);
+extern bool synopsis_set_halvings(Accumulator *accumulator, int halvings);
+extern void synopsis_compress(Accumulator *accumulator, void *state);
+
 #endif

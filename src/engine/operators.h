@@ -2,6 +2,7 @@
 #ifndef STREAM_OPERATORS_H
 #define STREAM_OPERATORS_H
 
+#include "common/pg_prng.h"
 #include "nodes/primnodes.h"
 
 #include "engine/accumulator.h"
@@ -130,6 +131,16 @@ extern Operator *pulse_create(Operator *input, Grid slide);
 extern int64 pulse_next(Operator *op);
 extern void pulse_consume(Operator *op);
 extern Operator *rstream_create(Operator *input, List *pulses, Removal removal);
+
+/* approximation, while a query runs; a "cut" is the ticks that come off a range */
+extern void sample_pass(Operator *op, const Batch *batch, double percent, pg_prng_state *random);
+extern void time_slide_shrink(Operator *op, int64 cut);
+extern int64 range_window_shrink(Operator *op, int64 cut, int64 instant);
+extern int64 range_window_rows(const Operator *op);
+extern void rows_window_resize(Operator *op, int64 size, int64 instant);
+extern void last_rows_resize(Operator *op, int64 size, int64 instant);
+extern void partition_window_shrink(Operator *op, int64 size, int64 cut, int64 instant);
+extern void aggregate_compress(Operator *op, int halvings, int64 instant);
 
 /* results */
 extern Operator *view_create(Operator *input, ViewStore *store, List *key);

@@ -15,6 +15,8 @@ typedef struct ExplainedStep
 	const StepCounters *counters; /* NULL unless the worker runs the plan */
 } ExplainedStep;
 
+extern QueryPlan *plan_as_owner(Relation relation, const QueryDefinition *definition);
+
 /* Its ExplainedSteps, each after its inputs; NIL if it is no query that the role may read. */
 extern List *explain_steps(Oid query);
 extern double step_cost_ms(const ExplainedStep *step);

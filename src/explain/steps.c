@@ -7,13 +7,14 @@
 
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
+#include "explain/approximation.h"
 #include "explain/detail.h"
 #include "explain/explain.h"
 
 #define NANOSECONDS_PER_MS 1e6
 
 /* Planning can run the owner's functions, which must not get the reader's rights. */
-static QueryPlan *
+QueryPlan *
 plan_as_owner(Relation relation, const QueryDefinition *definition)
 {
 	Caller caller = become_query_owner(definition);
@@ -28,7 +29,7 @@ plan_as_owner(Relation relation, const QueryDefinition *definition)
 }
 
 static List *
-describe_steps(const QueryPlan *plan, const StepCounters *counters)
+describe_steps(const QueryPlan *plan, const StepCounters *counters, Approximation approximation)
 {
 	PlanColumns *columns = trace_columns(plan);
 	List *steps = NIL;
@@ -40,11 +41,12 @@ describe_steps(const QueryPlan *plan, const StepCounters *counters)
 		Step *step = lfirst(cell);
 		ExplainedStep *explained = palloc(sizeof(ExplainedStep));
 
-		*explained = (ExplainedStep){.number = step->number + 1,
-									 .kind = step_kind_name(step->kind),
-									 .detail = step_detail(columns, step),
-									 .relation = step_relation(plan, step),
-									 .counters = counters ? &counters[step->number] : NULL};
+		*explained = (ExplainedStep){
+			.number = step->number + 1,
+			.kind = step_kind_name(step->kind),
+			.detail = approximated_detail(plan, step, step_detail(columns, step), approximation),
+			.relation = step_relation(plan, step),
+			.counters = counters ? &counters[step->number] : NULL};
 		foreach(input, step_inputs(step))
 			explained->inputs =
 				lappend_int(explained->inputs, ((Step *) lfirst(input))->number + 1);
@@ -65,7 +67,8 @@ explain_steps(Oid query)
 	QueryDefinition *definition = definition_get(query);
 	QueryPlan *plan = plan_as_owner(relation, definition);
 	List *steps = describe_steps(
-		plan, status_read_counters(query, definition->version, list_length(plan->steps)));
+		plan, status_read_counters(query, definition->version, list_length(plan->steps)),
+		approximation_latest(definition));
 
 	table_close(relation, AccessShareLock);
 	return steps;

@@ -61,6 +61,9 @@ typedef enum LogKind
 	 */
 	LOG_SHEDDING = 'x',
 
+	/* From the ticket in the key, a query is approximated so: see approximation.c. */
+	LOG_APPROXIMATION = 'z',
+
 	/* A block of a query's state, keyed by its definition's version. "clock" is its format. */
 	LOG_CHECKPOINT = 'k',
 

@@ -22,7 +22,7 @@ static int64 own_last_commit;
 static int64
 latest_ticket_in(bool unlogged)
 {
-	static const LogKind kinds[] = {LOG_COMMIT, LOG_BASE, LOG_START};
+	static const LogKind kinds[] = {LOG_COMMIT, LOG_BASE, LOG_START, LOG_APPROXIMATION};
 	Log log = log_open(unlogged, AccessShareLock, SnapshotAny);
 	int64 latest = 0;
 	ListCell *cell;

@@ -116,6 +116,8 @@ checkpoint_write(const QueryDefinition *definition, Feed *feed, List *meters)
 	log_delete(&saver.log, definition->query, LOG_START, 0, definition->version, PG_INT64_MAX);
 	if (feed->shedder != NULL)
 		shedder_prune(feed->shedder, position);
+	if (feed->approximated != NULL)
+		approximation_forget_before(definition, feed->state.approximation.ticket);
 	fault_point(FAULT_CHECKPOINT_DELETED);
 	for (int i = 0; i < feed->ninputs; i++)
 	{

@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 #include "utils/timestamp.h"
 
+#include "worker/approximator.h"
 #include "worker/feed_internal.h"
 
 static bool make_room(void *input);
@@ -14,7 +15,8 @@ feed_create(const QueryPlan *plan, List *log_ids, Operator **operators)
 	Feed *feed = palloc0(sizeof(Feed));
 
 	feed->state.clock = CLOCK_BEGINNING;
-	feed->next_arrival = TIME_NEVER;
+	feed->state.approximation = NO_APPROXIMATION;
+	feed->next_arrival = feed->next_change = TIME_NEVER;
 	feed->graph = operators[0]->graph;
 	feed->ninputs = list_length(plan->inputs);
 	feed->inputs = palloc(sizeof(Input) * feed->ninputs);
@@ -137,6 +139,11 @@ take_commit(Feed *feed, int64 ticket)
 		foreach_input(input, feed)
 			while ((input->plan->kind == INPUT_TABLE) == tables && input_has_entry(input, ticket))
 				must_settle |= take_entry(feed, input);
+	if (feed->next_change == ticket)
+	{
+		approximator_take_change(feed);
+		must_settle = true;
+	}
 	feed->in_commit = feed->holds_open = false;
 	if (must_settle || feed->run.after_event != NULL)
 		finish_event(feed);
@@ -191,7 +198,7 @@ approach_commit(Feed *feed, int64 ticket)
 static int64
 next_commit(const Feed *feed)
 {
-	int64 earliest = TIME_NEVER;
+	int64 earliest = feed->next_change <= feed->run.through ? feed->next_change : TIME_NEVER;
 
 	foreach_input(input, feed)
 		if (input->state.next_reopening != 0 && input->state.next_reopening <= feed->run.through)
@@ -270,7 +277,8 @@ feed_run(Feed *feed, FeedRun run)
 	while (!feed->abandoned &&
 		   (ticket = take_step(feed, feed->state.rows - first_row)) != TIME_NEVER)
 	{
-		if (run.one_commit || feed->was_cleared || GetCurrentTimestamp() >= slice_end)
+		if (run.one_commit || feed->was_cleared || feed->state.approximation.ticket == ticket ||
+			GetCurrentTimestamp() >= slice_end)
 		{
 			position = ticket;
 			break;

@@ -6,6 +6,7 @@
 #ifndef STREAM_FEED_H
 #define STREAM_FEED_H
 
+#include "log/approximation.h"
 #include "worker/input.h"
 #include "worker/shedder.h"
 
@@ -18,6 +19,8 @@ typedef struct FeedState
 	Clock clock;	/* the least of the inputs' */
 	int64 rows;
 	int64 active_at; /* the last instant at which anything happened */
+	Approximation approximation;
+	int64 shrinks_until; /* the instant by which its last change shows in all windows */
 } FeedState;
 
 /* All but the last callback are optional. */
@@ -55,6 +58,13 @@ typedef struct Feed
 	bool shows_commits; /* an open instant is flushed after each commit */
 	bool was_cleared;	/* by a truncation, in the last run */
 	int64 next_arrival; /* the instant of the first row that waits, after the last run */
+
+	/* Once a query has been approximated, it runs alone. See approximator.c. */
+	struct Pipeline *approximated;
+	int64 next_change;			/* a ticket */
+	int64 incompressible_since; /* the ticket of a change after which nothing more can be done */
+	int64 most_rows;			/* that its Range windows have held */
+	bool has_slack;				/* a change has freed room within its operators */
 
 	FeedRun run;
 	int64 ticket;

@@ -121,7 +121,7 @@ feed_deadline(const Feed *feed)
 					? ticket_reaching(feed, due_time(feed))
 					: TIME_NEVER;
 
-	return Min(due, idle);
+	return Min(Min(due, idle), feed->next_change);
 }
 
 /* The next ticket that a run must stop at, as an instant closes or readers need a mark there. */

@@ -48,7 +48,9 @@ pass_unshed(Feed *feed, Input *input, const Batch *batch)
 {
 	if (feed->shedder != NULL)
 		batch = shedder_apply(feed->shedder, (int) (input - feed->inputs), batch);
-	if (batch->rows > 0)
+	if (feed->state.approximation.sample < 100 && input->plan->source->is_stream)
+		sample_pass(input->source, batch, feed->state.approximation.sample, &input->state.random);
+	else
 		operator_pass(input->source, batch);
 }
 

@@ -30,6 +30,8 @@ typedef struct InputState
 	 */
 	UpstreamMark attached;
 	int64 next_reopening;
+
+	pg_prng_state random; /* while it is sampled */
 } InputState;
 
 typedef struct Input

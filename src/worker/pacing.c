@@ -4,6 +4,7 @@
 
 #include "catalog/activity.h"
 #include "catalog/shared.h"
+#include "worker/approximator.h"
 #include "worker/checkpoint.h"
 #include "worker/pacing.h"
 #include "worker/transaction.h"
@@ -200,6 +201,8 @@ advance_cohort(Runner *runner, const Round *round)
 						checkpoint_is_due(cohort, round));
 	if (runner->pipeline != NULL && is_published(cohort) && checkpoint_is_due(cohort, round))
 		take_checkpoint(runner, round);
+	if (runner->pipeline != NULL && cohort->feed->state.approximation.memory > 0)
+		approximator_keep_budget(runner, round);
 }
 
 /* When it next needs a round if no commit comes, by the real clock. */

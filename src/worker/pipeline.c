@@ -12,6 +12,7 @@
 #include "engine/spill_file.h"
 #include "engine/splice.h"
 #include "explain/columns.h"
+#include "worker/approximator.h"
 #include "worker/checkpoint.h"
 #include "worker/first_state.h"
 #include "worker/pipeline.h"
@@ -256,6 +257,7 @@ pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 	}
 	else
 		checkpoint_load(definition, cohort->feed, pipeline->meters);
+	approximator_follow(pipeline);
 	graph_flush(cohort->graph);
 	graph_advance(cohort->graph, cohort->feed->state.clock);
 	cohort->flushed_through = pipeline_position(pipeline);

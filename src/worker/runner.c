@@ -7,6 +7,7 @@
 
 #include "catalog/activity.h"
 #include "catalog/internal.h"
+#include "worker/approximator.h"
 #include "worker/checkpoint.h"
 #include "worker/interrupt.h"
 #include "worker/pacing.h"
@@ -169,7 +170,7 @@ runner_redefine(Runner *runner, const QueryDefinition *definition)
 	own->skips_through = definition->skips_through;
 	own->is_read = definition->is_read;
 	service_redefine(runner, definition);
-	if (needs_rebuilding)
+	if (needs_rebuilding || (runner->pipeline != NULL && !approximator_follow(runner->pipeline)))
 		runner_drop_pipeline(runner);
 	else if (own->paused && is_sharing)
 		leave_cohort(runner);

@@ -287,6 +287,34 @@ counted_clear(Operator *op, int64 instant)
 	}
 }
 
+/* Has its synopses halved so many times. */
+void
+aggregate_compress(Operator *op, int halvings, int64 instant)
+{
+	Aggregate *aggregate = (Aggregate *) op;
+	MemoryContext caller = MemoryContextSwitchTo(aggregate->scratch);
+	ListCell *cell;
+
+	aggregate->instant = instant;
+	foreach(cell, aggregate->accumulators)
+	{
+		Accumulator *accumulator = lfirst(cell);
+		bool compresses = synopsis_set_halvings(accumulator, halvings);
+		uint32 cursor = 0;
+		Group *group;
+
+		while (compresses && (group = row_set_next(aggregate->groups, &cursor)) != NULL)
+		{
+			if (!group->touched && aggregate->cadence.step == 0)
+				touch(aggregate, group);
+			synopsis_compress(accumulator, (char *) group + accumulator->offset);
+			collect_garbage(aggregate);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+	operator_send(op);
+}
+
 static void
 persist_group(void *payload, Archive *archive, void *arg)
 {

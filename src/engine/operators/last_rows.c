@@ -160,7 +160,7 @@ last_rows_push(Operator *op, const Batch *batch)
 	admit_all((LastRows *) op, batch, true);
 }
 
-/* Partition by partition, oldest first. With no archive, they are retracted. */
+/* Partition by partition, oldest first. Into the output, they are retracted. */
 static void
 read_out(LastRows *window, Batch *target, int64 instant, Archive *archive)
 {
@@ -200,6 +200,7 @@ last_rows_persist(Operator *op, Archive *archive)
 	LastRows *window = (LastRows *) op;
 	uint32 nrows = window->rows.records;
 
+	archive_field(archive, window->size);
 	archive_field(archive, nrows);
 	if (!archive->loading)
 		read_out(window, op->out, 0, archive);
@@ -212,6 +213,30 @@ last_rows_persist(Operator *op, Archive *archive)
 		admit_all(window, op->out, false);
 		batch_reset(op->out);
 	}
+}
+
+/* A ring cannot shrink, so the rows are admitted again, and push out those that do not fit. */
+void
+last_rows_resize(Operator *op, int64 size, int64 instant)
+{
+	LastRows *window = (LastRows *) op;
+	bool shrinks = size < window->size;
+
+	window->size = size;
+	if (!shrinks)
+		return;
+
+	MemoryContext scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream resizing", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(scratch);
+	Batch *rows = batch_create(op->desc);
+
+	MemoryContextSwitchTo(caller);
+	read_out(window, rows, instant, NULL);
+	MemoryContextReset(window->state);
+	start_empty(window);
+	admit_all(window, rows, false);
+	MemoryContextDelete(scratch);
 }
 
 /* The key must be hashable. */

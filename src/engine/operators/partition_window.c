@@ -23,6 +23,7 @@ typedef struct PartitionWindow
 	Operator op;
 	int64 size;
 	Lifetime lifetime; /* a zero range for none */
+	int64 lead;		   /* once it has shrunk, a row leaves this long before its time */
 	RowSet *partitions;
 	HeldRows rows;
 } PartitionWindow;
@@ -58,16 +59,23 @@ drop_if_empty(PartitionWindow *window, Partition *partition)
 }
 
 static void
-expire(PartitionWindow *window, int64 through)
+expire(PartitionWindow *window, int64 not_before, int64 through)
 {
-	while (held_rows_deadline(&window->rows) <= through)
+	while (held_rows_deadline(&window->rows) <= through + window->lead)
 	{
 		HeldRow *row = held_rows_first(&window->rows);
 		Partition *partition = departure_of(row)->owner;
 
-		retract(window, partition, row, departure_of(row)->time);
+		retract(window, partition, row, Max(departure_of(row)->time - window->lead, not_before));
 		drop_if_empty(window, partition);
 	}
+}
+
+static bool
+is_over_size(const PartitionWindow *window, Partition *partition)
+{
+	return partition->nrows > 0 &&
+		   (int64) oldest(partition)->number <= partition->arrivals - window->size;
 }
 
 /* A late row that is past the range still counts as one of the last N. */
@@ -82,10 +90,9 @@ admit(PartitionWindow *window, Partition *partition, const Batch *batch, int row
 
 	partition->expected--;
 	partition->arrivals++;
-	if (partition->nrows > 0 &&
-		(int64) oldest(partition)->number <= partition->arrivals - window->size)
+	if (is_over_size(window, partition))
 		retract(window, partition, oldest(partition), instant);
-	if (leaves_at > instant)
+	if (leaves_at - window->lead > instant)
 	{
 		HeldRow *held = held_rows_add(&window->rows, batch, row, leaves_at);
 
@@ -119,7 +126,7 @@ partition_window_push(Operator *op, const Batch *batch)
 		}
 		for (int i = 0; i < count; i++)
 		{
-			expire(window, batch->instants[from + i]);
+			expire(window, TIME_BEGINNING, batch->instants[from + i]);
 			admit(window, (Partition *) partitions[i], batch, from + i);
 		}
 	}
@@ -128,7 +135,7 @@ partition_window_push(Operator *op, const Batch *batch)
 static void
 partition_window_advance(Operator *op, Clock clock)
 {
-	expire((PartitionWindow *) op, clock.time);
+	expire((PartitionWindow *) op, TIME_BEGINNING, clock.time);
 }
 
 static void
@@ -149,7 +156,10 @@ partition_window_clear(Operator *op, int64 instant)
 static int64
 partition_window_deadline(Operator *op)
 {
-	return held_rows_deadline(&((PartitionWindow *) op)->rows);
+	PartitionWindow *window = (PartitionWindow *) op;
+	int64 first = held_rows_deadline(&window->rows);
+
+	return first == TIME_NEVER ? first : first - window->lead;
 }
 
 static void
@@ -172,7 +182,33 @@ partition_window_persist(Operator *op, Archive *archive)
 {
 	PartitionWindow *window = (PartitionWindow *) op;
 
+	archive_field(archive, window->size);
+	archive_field(archive, window->lead);
 	row_set_persist(window->partitions, archive, persist_partition, &window->rows);
+}
+
+/* For whichever operator partition_window_create() has made. "cut" comes off its range. */
+void
+partition_window_shrink(Operator *op, int64 size, int64 cut, int64 instant)
+{
+	PartitionWindow *window = (PartitionWindow *) op;
+	Partition *partition;
+	uint32 cursor = 0;
+
+	if (op->methods->push != partition_window_push)
+	{
+		last_rows_resize(op, size, instant);
+		return;
+	}
+	window->size = size;
+	window->lead = cut;
+	expire(window, instant, instant);
+	while ((partition = row_set_next(window->partitions, &cursor)) != NULL)
+	{
+		while (is_over_size(window, partition))
+			retract(window, partition, oldest(partition), instant);
+		drop_if_empty(window, partition);
+	}
 }
 
 Operator *

@@ -1,6 +1,9 @@
 /*
  * [Range T], [Now] and, above a time slide, [Range T Slide L]: each row enters at its instant
  * and leaves at a time that follows from its timestamp. That time is its rank.
+ *
+ * A window that has shrunk lets all rows leave equally far ahead of their ranks, so that those
+ * which are in it keep the ranks that they entered with.
  */
 #include "postgres.h"
 
@@ -24,6 +27,10 @@ typedef struct RangeWindow
 	int64 pane_start;
 	int64 pane_end;
 	int64 pane_departure;
+
+	int64 lead;		  /* a row leaves this long before its rank, */
+	int64 not_before; /* but not before the window shrank */
+	int64 trim;		  /* under a slide, what else is taken off the range of the rows that enter */
 } RangeWindow;
 
 static void
@@ -31,6 +38,9 @@ find_pane(RangeWindow *window, int64 stamp)
 {
 	const Grid *grid = &window->lifetime.slide;
 	Span range = window->lifetime.range;
+
+	range.ticks -= window->trim;
+
 	int64 index = grid_index(grid, stamp + span_estimate(range)) + 1;
 
 	while ((window->pane_start = grid_window_start(grid, index - 1, range)) > stamp)
@@ -65,9 +75,15 @@ set_departures(RangeWindow *window, Batch *batch)
 }
 
 static inline bool
-enters(const Batch *batch, int row)
+enters(const RangeWindow *window, const Batch *batch, int row)
 {
-	return batch->ranks[row] > batch->instants[row];
+	return batch->ranks[row] - window->lead > batch->instants[row];
+}
+
+static inline int64
+departure(const RangeWindow *window, int64 rank)
+{
+	return Max(rank - window->lead, window->not_before);
 }
 
 static void
@@ -90,12 +106,12 @@ store(RangeWindow *window, const Batch *batch)
 {
 	for (int from = 0, end; from < batch->rows; from = end + 1)
 	{
-		for (end = from;
-			 end < batch->rows && enters(batch, end) && batch->ranks[end] >= window->last_departure;
+		for (end = from; end < batch->rows && enters(window, batch, end) &&
+						 batch->ranks[end] >= window->last_departure;
 			 end++)
 			window->last_departure = batch->ranks[end];
 		row_queue_append(window->in_order, batch, from, end - from);
-		if (end < batch->rows && enters(batch, end))
+		if (end < batch->rows && enters(window, batch, end))
 			add_straggler(window,
 						  held_rows_add(&window->stragglers, batch, end, batch->ranks[end]));
 	}
@@ -119,11 +135,12 @@ range_window_deadline(Operator *op)
 {
 	int64 in_order = first_in_order((RangeWindow *) op);
 	int64 straggler = held_rows_deadline(&((RangeWindow *) op)->stragglers);
+	int64 first = Min(in_order, straggler);
 
-	return Min(in_order, straggler);
+	return first == TIME_NEVER ? first : departure((RangeWindow *) op, first);
 }
 
-/* Retracts a run of the oldest rows, all due by "limit", as one step. */
+/* Retracts a run of the oldest rows, with ranks up to "limit", as one step. */
 static void
 expire_in_order(RangeWindow *window, int64 limit)
 {
@@ -135,13 +152,16 @@ expire_in_order(RangeWindow *window, int64 limit)
 		limit = front->ranks[queue->next];
 	while (end < front->rows && front->ranks[end] <= limit)
 		end++;
-	operator_drain(&window->op, queue, end - queue->next, front->ranks[end - 1], -1);
+	operator_drain(&window->op, queue, end - queue->next, departure(window, front->ranks[end - 1]),
+				   -1);
 }
 
 static void
-expire(RangeWindow *window, int64 through)
+expire(RangeWindow *window, int64 time)
 {
-	for (;;)
+	int64 through = time + window->lead;
+
+	while (time >= window->not_before)
 	{
 		int64 in_order = first_in_order(window);
 		int64 straggler = held_rows_deadline(&window->stragglers);
@@ -149,7 +169,8 @@ expire(RangeWindow *window, int64 through)
 		if (Min(in_order, straggler) > through)
 			return;
 		if (straggler < in_order)
-			retract_straggler(window, held_rows_first(&window->stragglers), straggler);
+			retract_straggler(window, held_rows_first(&window->stragglers),
+							  departure(window, straggler));
 		else
 			expire_in_order(window, Min(straggler, through));
 	}
@@ -163,7 +184,7 @@ range_window_clear(Operator *op, int64 instant)
 	operator_drain(op, window->in_order, window->in_order->rows, instant, -1);
 	while (window->nstragglers > 0)
 		retract_straggler(window, held_rows_first(&window->stragglers), instant);
-	window->last_departure = window->closed_time = TIME_BEGINNING;
+	window->last_departure = window->closed_time = window->not_before = TIME_BEGINNING;
 }
 
 /* A further instant at the same time empties [Now] first. */
@@ -192,7 +213,7 @@ range_window_push(Operator *op, const Batch *input)
 		int64 next_departure = TIME_NEVER;
 
 		end = from + 1;
-		if (!enters(batch, from))
+		if (!enters(window, batch, from))
 		{
 			/* A slide reports its own, and has rows that fall between its windows. */
 			if (span_is_zero(window->lifetime.slide.step))
@@ -204,7 +225,8 @@ range_window_push(Operator *op, const Batch *input)
 			expire(window, batch->instants[from]);
 			next_departure = range_window_deadline(op);
 		}
-		while (end < batch->rows && batch->instants[end] < next_departure && enters(batch, end))
+		while (end < batch->rows && batch->instants[end] < next_departure &&
+			   enters(window, batch, end))
 			end++;
 		operator_emit(op, batch, from, end - from);
 	}
@@ -232,6 +254,9 @@ range_window_persist(Operator *op, Archive *archive)
 
 	archive_field(archive, window->last_departure);
 	archive_field(archive, window->closed_time);
+	archive_field(archive, window->lead);
+	archive_field(archive, window->not_before);
+	archive_field(archive, window->trim);
 	row_queue_persist(window->in_order, archive);
 	archive_field(archive, nstragglers);
 	dlist_foreach(iter, &window->straggler_list)
@@ -239,6 +264,35 @@ range_window_persist(Operator *op, Archive *archive)
 							  archive);
 	while (window->nstragglers < nstragglers)
 		add_straggler(window, held_rows_persist_one(&window->stragglers, NULL, archive));
+}
+
+/*
+ * Takes "cut" off the range that it was made with, and returns when that shows. A window that
+ * slides changes only at boundaries, so the rows that it has can be brought forward only by whole
+ * steps of one length.
+ */
+int64
+range_window_shrink(Operator *op, int64 cut, int64 instant)
+{
+	RangeWindow *window = (RangeWindow *) op;
+	const Grid *grid = &window->lifetime.slide;
+	bool slides = !span_is_zero(grid->step);
+
+	if (slides)
+		window->trim = grid->step.ticks != 0 ? cut % grid->step.ticks : cut;
+	window->lead = cut - window->trim;
+	window->pane_start = window->pane_end = 0;
+	window->not_before = slides && instant != TIME_BEGINNING
+							 ? grid_boundary(grid, grid_index(grid, instant) + 1)
+							 : instant;
+	expire(window, instant);
+	return window->not_before;
+}
+
+int64
+range_window_rows(const Operator *op)
+{
+	return ((const RangeWindow *) op)->in_order->rows + ((const RangeWindow *) op)->nstragglers;
 }
 
 Operator *
@@ -254,7 +308,7 @@ range_window_create(Operator *input, Lifetime lifetime)
 
 	window->lifetime = lifetime;
 	window->in_order = row_queue_create(input->desc, CHUNK_RANKS, &window->op.meter->arena);
-	window->last_departure = window->closed_time = TIME_BEGINNING;
+	window->last_departure = window->closed_time = window->not_before = TIME_BEGINNING;
 	window->entering = batch_create(input->desc);
 	held_rows_init(&window->stragglers, &window->op);
 	dlist_init(&window->straggler_list);

@@ -45,7 +45,17 @@ rows_window_clear(Operator *op, int64 instant)
 static void
 rows_window_persist(Operator *op, Archive *archive)
 {
+	archive_field(archive, ((RowsWindow *) op)->size);
 	row_queue_persist(((RowsWindow *) op)->rows, archive);
+}
+
+void
+rows_window_resize(Operator *op, int64 size, int64 instant)
+{
+	RowsWindow *window = (RowsWindow *) op;
+
+	window->size = size;
+	operator_drain(op, window->rows, window->rows->rows - size, instant, -1);
 }
 
 Operator *

@@ -1,25 +1,31 @@
 /* Sample: a share of a stream's rows, chosen by a seeded generator so that a replay agrees. */
 #include "postgres.h"
 
-#include "common/pg_prng.h"
-
 #include "engine/operators.h"
 
 typedef struct Sample
 {
 	Operator op;
-	double share;
+	double percent;
 	pg_prng_state random;
 } Sample;
+
+/* Has an operator pass on a share of the rows. */
+void
+sample_pass(Operator *op, const Batch *batch, double percent, pg_prng_state *random)
+{
+	double share = percent / 100;
+
+	for (int row = 0; row < batch->rows; row++)
+		if (pg_prng_double(random) < share)
+			operator_emit(op, batch, row, 1);
+	operator_send(op);
+}
 
 static void
 sample_push(Operator *op, const Batch *batch)
 {
-	Sample *sample = (Sample *) op;
-
-	for (int row = 0; row < batch->rows; row++)
-		if (pg_prng_double(&sample->random) < sample->share)
-			operator_emit(op, batch, row, 1);
+	sample_pass(op, batch, ((Sample *) op)->percent, &((Sample *) op)->random);
 }
 
 static void
@@ -35,7 +41,7 @@ sample_create(Operator *input, double percent, uint64 seed)
 		.name = "sample", .push = sample_push, .persist = sample_persist};
 	Sample *sample = operator_create(&methods, sizeof(Sample), input, input->desc);
 
-	sample->share = percent / 100;
+	sample->percent = percent;
 	pg_prng_seed(&sample->random, seed);
 	return &sample->op;
 }

@@ -16,7 +16,28 @@ typedef struct TimeSlide
 	int64 boundary; /* the last one reached */
 	bool is_open;	/* its instant has not closed */
 	int64 next_boundary;
+	int64 cut;		   /* off the range */
+	int64 wanted_from; /* rows from the boundary up to this will be in no window */
 } TimeSlide;
+
+static Span
+range_of(const TimeSlide *slide)
+{
+	return (Span){slide->range.months, slide->range.days, slide->range.ticks - slide->cut};
+}
+
+static void
+find_wanted(TimeSlide *slide)
+{
+	slide->wanted_from = slide->boundary;
+	if (slide->cut == 0 || slide->next_boundary == TIME_BEGINNING)
+		return;
+
+	int64 start = grid_window_start(&slide->grid, grid_index(&slide->grid, slide->next_boundary),
+									range_of(slide));
+
+	slide->wanted_from = Max(slide->boundary, start);
+}
 
 static void
 reach(TimeSlide *slide, int64 time)
@@ -30,6 +51,7 @@ reach(TimeSlide *slide, int64 time)
 	slide->boundary = grid_boundary(&slide->grid, index);
 	slide->is_open = true;
 	slide->next_boundary = grid_boundary(&slide->grid, index + 1);
+	find_wanted(slide);
 }
 
 /* For a row from before the last boundary. The first window that covers it may be final. */
@@ -39,7 +61,7 @@ take_late_row(TimeSlide *slide, const Batch *batch, int row)
 	bool makes_boundary = slide->is_open && batch->instants[row] == slide->boundary;
 	int64 first = grid_index(&slide->grid, batch->ranks[row]) + 1;
 
-	if (grid_window_start(&slide->grid, first, slide->range) <= batch->ranks[row] &&
+	if (grid_window_start(&slide->grid, first, range_of(slide)) <= batch->ranks[row] &&
 		!(makes_boundary && grid_boundary(&slide->grid, first) == slide->boundary))
 		report_late_row(&slide->op, batch, row);
 	if (makes_boundary)
@@ -57,13 +79,14 @@ time_slide_push(Operator *op, const Batch *batch)
 	{
 		reach(slide, batch->instants[from]);
 		end = from + 1;
-		if (batch->ranks[from] < slide->boundary)
+		if (batch->ranks[from] < slide->wanted_from)
 		{
-			take_late_row(slide, batch, from);
+			if (batch->ranks[from] < slide->boundary)
+				take_late_row(slide, batch, from);
 			continue;
 		}
 		while (end < batch->rows && batch->instants[end] < slide->next_boundary &&
-			   batch->ranks[end] >= slide->boundary)
+			   batch->ranks[end] >= slide->wanted_from)
 			end++;
 		row_queue_append(slide->waiting, batch, from, end - from);
 	}
@@ -84,7 +107,7 @@ time_slide_clear(Operator *op, int64 instant)
 	TimeSlide *slide = (TimeSlide *) op;
 
 	row_queue_clear(slide->waiting);
-	slide->boundary = slide->next_boundary = TIME_BEGINNING;
+	slide->boundary = slide->next_boundary = slide->wanted_from = TIME_BEGINNING;
 }
 
 static int64
@@ -103,7 +126,16 @@ time_slide_persist(Operator *op, Archive *archive)
 	archive_field(archive, slide->boundary);
 	archive_field(archive, slide->is_open);
 	archive_field(archive, slide->next_boundary);
+	archive_field(archive, slide->cut);
+	archive_field(archive, slide->wanted_from);
 	row_queue_persist(slide->waiting, archive);
+}
+
+void
+time_slide_shrink(Operator *op, int64 cut)
+{
+	((TimeSlide *) op)->cut = cut;
+	find_wanted((TimeSlide *) op);
 }
 
 Operator *
@@ -120,6 +152,6 @@ time_slide_create(Operator *input, Grid grid, Span range)
 	slide->grid = grid;
 	slide->range = range;
 	slide->waiting = row_queue_create(input->desc, CHUNK_RANKS, &slide->op.meter->arena);
-	slide->boundary = slide->next_boundary = TIME_BEGINNING;
+	slide->boundary = slide->next_boundary = slide->wanted_from = TIME_BEGINNING;
 	return &slide->op;
 }
