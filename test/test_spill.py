@@ -140,16 +140,16 @@ def test_keyed_state_spills_and_recovers(db, configure):
 
 
 def test_scattered_lookups_do_not_bring_the_state_back(db, configure):
-    groups = 250_000
+    groups = 300_000
     configure("stream.max_query_memory", "8MB")
     db.create_query("q", "SELECT note FROM s GROUP BY note HAVING count(*) > 2")
     send(db, 0, 5000)
-    ceiling = resident(db) + 20 * MB
+    ceiling = resident(db) + 32 * MB
     send(db, 5000, groups)
     db.run(f"INSERT INTO s SELECT * FROM {rows(0, groups)} r WHERE k % 10 = 0 ORDER BY note")
     send(db, 0, 100)
     assert db.value("SELECT count(*) FROM q") == 10
-    assert db.status("q").spilled_bytes > 40 * MB
+    assert db.status("q").spilled_bytes > 48 * MB
     assert_resident_below(db, ceiling)
 
 

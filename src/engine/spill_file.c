@@ -31,11 +31,16 @@
 #define SWEEP_SPACING_MS 2
 #define MIN_ALLOWANCE ((int64) 1024 * 1024)
 
+/* Lookups at random can bring in this much between two sweeps anyway, so less would only cost
+ * faults. */
+#define MIN_KEYED_ALLOWANCE ((int64) 16 * 1024 * 1024)
+
 int64 growth_until_check;
 
 static dlist_head files = DLIST_STATIC_INIT(files);
 static SpillFile *unfinished;
 static int nfiles;
+static int nfiles_in_place;
 static int64 bytes_on_disk;
 
 static TimeoutId sweep_timer;
@@ -109,7 +114,8 @@ sweep(void)
 void
 spill_allow_resident(int64 bytes)
 {
-	allowed_pages = Max(bytes, MIN_ALLOWANCE) / sysconf(_SC_PAGESIZE);
+	allowed_pages = Max(bytes, nfiles_in_place > 0 ? MIN_KEYED_ALLOWANCE : MIN_ALLOWANCE) /
+					sysconf(_SC_PAGESIZE);
 }
 
 void
@@ -226,11 +232,13 @@ spill_file_map(SpillFile *file, void *in_place_of)
 				(errcode(ERRCODE_OUT_OF_MEMORY),
 				 errmsg("could not map file \"%s\": %m", FilePathName(file->file))));
 	file->start = start;
+	file->is_in_place = in_place_of != NULL;
 	unfinished = NULL;
 	set_changing(true);
 	dlist_push_tail(&files, &file->link);
 	set_changing(false);
 	nfiles++;
+	nfiles_in_place += file->is_in_place;
 	bytes_on_disk += (int64) file->size;
 	FileClose(file->file);
 	spill_begin_work();
@@ -245,6 +253,7 @@ spill_file_release(SpillFile *file)
 	dlist_delete(&file->link);
 	set_changing(false);
 	nfiles--;
+	nfiles_in_place -= file->is_in_place;
 	bytes_on_disk -= (int64) file->size;
 	munmap(file->start, file->size);
 	pfree(file);

@@ -13,6 +13,7 @@ typedef struct SpillFile
 	dlist_node link;
 	char *start;
 	Size size;
+	bool is_in_place;
 	int users; /* 1 at first */
 
 	/* Until it is mapped. */

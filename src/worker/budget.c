@@ -11,9 +11,17 @@
 #include "settings.h"
 #include "worker/network.h"
 
+/* In the order in which they spill. Queues cost least, as they are written once and read once. */
+typedef enum StateKind
+{
+	STATE_QUEUES,
+	STATE_KEYED
+} StateKind;
+
 typedef struct Request
 {
 	Pipeline *pipeline;
+	StateKind kind;
 	int64 wanted;
 	double ceiling; /* what queries of a higher priority use too must stay */
 	int64 freed;
@@ -57,7 +65,16 @@ meters_of(const Pipeline *pipeline)
 					   pipeline->meters);
 }
 
-/* Windows go first, as they are written once and read once. */
+static Size
+spill_from(Meter *meter, const Request *request)
+{
+	Size wanted = request->wanted - request->freed;
+
+	if (request->kind == STATE_QUEUES)
+		return blob_spill(&meter->arena, wanted, request->ceiling);
+	return meter->arena.priority <= request->ceiling ? pool_spill(&meter->pool, wanted) : 0;
+}
+
 static void
 fulfil(void *arg)
 {
@@ -68,26 +85,22 @@ fulfil(void *arg)
 	foreach(cell, meters)
 		for (Size freed = 1; freed > 0 && request->freed < request->wanted;)
 		{
-			freed = blob_spill(&((Meter *) lfirst(cell))->arena, request->wanted - request->freed,
-							   request->ceiling);
+			freed = spill_from(lfirst(cell), request);
 			request->freed += (int64) freed;
 		}
-	foreach(cell, meters)
-	{
-		Meter *meter = lfirst(cell);
-
-		if (request->freed < request->wanted && meter->arena.priority <= request->ceiling)
-			request->freed += (int64) pool_spill(&meter->pool, request->wanted - request->freed);
-	}
 	list_free(meters);
 }
 
 /* A failure is kept for the query to raise, as it may not be the one that is running. */
 static int64
-spill(Pipeline *pipeline, int64 wanted, double ceiling)
+spill(Pipeline *pipeline, StateKind kind, int64 wanted, double ceiling)
 {
 	Account *account = &pipeline->account;
-	Request request = {pipeline, wanted, ceiling};
+	Request request = {pipeline, kind, wanted, ceiling};
+
+	if (wanted <= 0 || account->spill_error != NULL)
+		return 0;
+
 	ErrorData *error = try_subtransaction(fulfil, &request, true);
 
 	if (error == NULL)
@@ -98,6 +111,32 @@ spill(Pipeline *pipeline, int64 wanted, double ceiling)
 	account->spill_sqlstate = error->sqlerrcode;
 	FreeErrorData(error);
 	return request.freed;
+}
+
+/* It is charged only a part of what it shares, so once may not do. */
+static void
+shrink_to(Pipeline *pipeline, StateKind kind, int64 goal)
+{
+	Account *account = &pipeline->account;
+
+	for (bool has_more = true; has_more && account->counted > goal;)
+	{
+		int64 wanted = Max(account->counted - goal, (int64) spill_step());
+
+		has_more = spill(pipeline, kind, wanted, get_float8_infinity()) >= wanted;
+		recount(pipeline);
+	}
+}
+
+static bool
+has_spilled_keyed_state(const Pipeline *pipeline)
+{
+	ListCell *cell;
+
+	foreach(cell, pipeline->meters)
+		if (pool_spilled(&((Meter *) lfirst(cell))->pool) > 0)
+			return true;
+	return false;
 }
 
 static void
@@ -113,18 +152,14 @@ enforce_query_budget(Pipeline *pipeline)
 	int64 excess = excess_of(account, budget, pipeline->spilled_bytes > 0);
 	int64 goal = account->counted - excess;
 
-	/* It is charged only a part of what it shares, so once may not do. */
-	while (account->counted > goal && account->spill_error == NULL)
-	{
-		int64 wanted = Max(account->counted - goal, (int64) spill_step());
-		int64 freed = spill(pipeline, wanted, get_float8_infinity());
-
-		recount(pipeline);
-		account->low_mark = account->counted;
-		pipeline->spilled_bytes = pipeline_spilled(pipeline);
-		if (freed < wanted)
-			break;
-	}
+	if (excess == 0)
+		return;
+	shrink_to(pipeline, STATE_QUEUES, goal);
+	/* Queues need little room to come back in, which is not worth slowing every lookup for. */
+	if (account->counted > budget || has_spilled_keyed_state(pipeline))
+		shrink_to(pipeline, STATE_KEYED, goal);
+	account->low_mark = account->counted;
+	pipeline->spilled_bytes = pipeline_spilled(pipeline);
 }
 
 /* The lowest priority first, and among equals the largest. */
@@ -166,6 +201,20 @@ rank_victims(void)
 	return victims;
 }
 
+/* One that has failed to spill is about to pause, which frees everything. */
+static int64
+take_from(Pipeline *victim, StateKind kind, int64 wanted)
+{
+	const Account *account = &victim->account;
+
+	if (account->spill_error != NULL)
+		return kind == STATE_QUEUES ? account->counted : 0;
+
+	int64 freed = spill(victim, kind, wanted, pipeline_priority(victim));
+
+	return account->spill_error != NULL ? account->counted : freed;
+}
+
 /* What cannot spill may pass this budget: no one query is at fault. */
 static void
 enforce_worker_budget(void)
@@ -179,15 +228,15 @@ enforce_worker_budget(void)
 	int64 excess = excess_of(&worker_account, budget, spill_is_in_use());
 	ListCell *cell;
 
-	foreach(cell, victims)
+	for (int first = 0, end = 0; excess > 0 && first < list_length(victims); first = end)
 	{
-		Pipeline *victim = lfirst(cell);
+		double priority = pipeline_priority(list_nth(victims, first));
 
-		if (excess > 0 && victim->account.spill_error == NULL)
-			excess -= spill(victim, excess, pipeline_priority(victim));
-		/* It is about to pause, which frees everything. */
-		if (victim->account.spill_error != NULL)
-			excess -= victim->account.counted;
+		while (end < list_length(victims) && pipeline_priority(list_nth(victims, end)) == priority)
+			end++;
+		for (StateKind kind = STATE_QUEUES; kind <= STATE_KEYED; kind++)
+			for (int i = first; i < end; i++)
+				excess -= take_from(list_nth(victims, i), kind, excess);
 	}
 	foreach(cell, victims)
 	{

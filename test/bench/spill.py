@@ -44,13 +44,23 @@ class Case:
 
 
 CASES = [
+    # Here the groups fit in the budget. In W3 itself they are twice its size, and spill too.
     Case(
-        "W3's window",
+        "W3, 1,000 keys, 120 seconds",
+        Events(1000),
+        WINDOW.sql("{}"),
+        f"Range {2 * WINDOW_SECONDS} Seconds",
+        2 * WINDOW_ROWS,
+        1_000_000,
+        0.5,
+    ),
+    Case(
+        "W3",
         Events(),
         WINDOW.sql("{}"),
         f"Range {WINDOW_SECONDS} Seconds",
         WINDOW_ROWS,
-        2_000_000,
+        1_000_000,
         0.5,
     ),
     Case(

@@ -5,13 +5,13 @@
  */
 #include "postgres.h"
 
-#include "utils/datum.h"
 #include "utils/sortsupport.h"
 #include "utils/typcache.h"
 
 #include "engine/held_row.h"
 #include "engine/incident.h"
 #include "engine/operators.h"
+#include "engine/pool.h"
 
 typedef struct Member
 {
@@ -54,18 +54,15 @@ compare_members(const pairingheap_node *a, const pairingheap_node *b, void *wind
 static Datum
 copy_value(const UntilWindow *window, Datum value)
 {
-	MemoryContext caller = MemoryContextSwitchTo(window->op.meter->context);
-
-	value = datumCopy(value, window->attribute->attbyval, window->attribute->attlen);
-	MemoryContextSwitchTo(caller);
-	return value;
+	return pool_copy_datum(window->op.meter->context, value, window->attribute->attbyval,
+						   window->attribute->attlen);
 }
 
 static void
 forget_value(const UntilWindow *window, NullableDatum *value)
 {
 	if (!value->isnull && !window->attribute->attbyval)
-		pfree(DatumGetPointer(value->value));
+		pool_free(DatumGetPointer(value->value));
 	value->isnull = true;
 }
 
@@ -79,7 +76,7 @@ set_value(const UntilWindow *window, NullableDatum *target, Datum value)
 static void
 add_member(UntilWindow *window, HeldRow *row, Datum expiry)
 {
-	Member *member = MemoryContextAlloc(window->op.meter->context, sizeof(Member));
+	Member *member = pool_alloc(window->op.meter->context, sizeof(Member));
 
 	*member = (Member){.expiry = copy_value(window, expiry), .row = row};
 	pairingheap_add(window->by_expiry, &member->by_expiry);
@@ -104,7 +101,7 @@ retract_first(UntilWindow *window, int64 instant)
 	held_rows_retract(&window->rows, member->row, instant);
 	dlist_delete(&member->by_arrival);
 	forget_value(window, &(NullableDatum){member->expiry, false});
-	pfree(member);
+	pool_free(member);
 	window->count--;
 }
 
@@ -178,7 +175,7 @@ persist_value(const UntilWindow *window, NullableDatum *value, Archive *archive)
 {
 	archive_field(archive, value->isnull);
 	if (!value->isnull)
-		archive_datum(archive, window->attribute, &value->value);
+		archive_kept_datum(archive, window->attribute, &value->value);
 }
 
 static void
