@@ -236,23 +236,22 @@ write_inner_columns(Draft *draft, const Side *sides, bool by_distance)
 
 SQL_FUNCTION(stream_box_join)
 {
-	Side sides[2] = {{box_input(box_argument(fcinfo, BOX_INPUT, "input"))}};
-
-	sides[1].input = box_input(box_argument(fcinfo, 2, "other"));
-
+	BoxInput input = box_input(box_argument(fcinfo, BOX_INPUT, "input"));
+	BoxInput other = box_input(box_argument(fcinfo, 2, "other"));
+	Side sides[2] = {{input}, {other}};
 	TextArgument predicate = box_argument(fcinfo, 3, "predicate");
 	TextArgument within = box_argument(fcinfo, 4, "within");
 	TextArgument distance_on = box_optional_argument(fcinfo, 5, "distance_on");
 	Draft *draft = draft_create();
 
-	if (sides[0].input.time.time_type != sides[1].input.time.time_type)
-		refuse_argument(sides[1].input.argument, "its time has another type than that of input",
+	if (input.time.time_type != other.time.time_type)
+		refuse_argument(other.argument, "its time has another type than that of input",
 						"Give the streams time columns of one type and unit.");
 	check_expression(predicate, FRAGMENT_PLAIN);
 	for (int i = 0; i < 2; i++)
 		choose_alias(&sides[i], &sides[!i], tokenize(predicate.text));
 	draft_write(draft, "SELECT");
-	write_outer_columns(draft, list_concat_copy(sides[0].input.columns, sides[1].input.columns));
+	write_outer_columns(draft, list_concat_copy(input.columns, other.columns));
 	draft_write(draft, " FROM IStream(SELECT ");
 	write_inner_columns(draft, sides, distance_on.text != NULL);
 	draft_write(draft, " FROM ");
