@@ -28,9 +28,9 @@ GRAPHS = {
 # The first row of each commit is an alert. A tenth of the rows have three fifths of the value.
 INSERT = """
     INSERT INTO events
-    SELECT %(commit)s::bigint * %(rows)s::int + i, ((hashint4(%(commit)s * %(rows)s + i) & 65535)
-           / 65536::float8) ^ 8, CASE i WHEN 0 THEN %(commit)s END
-    FROM generate_series(0, %(rows)s - 1) i"""
+    SELECT id, ((hashint8(id) & 65535) / 65536::float8) ^ 8, CASE i WHEN 0 THEN %(commit)s END
+    FROM generate_series(0, %(rows)s::int - 1) i,
+         LATERAL (SELECT %(commit)s::int * %(rows)s::int8 + i AS id) _"""
 QUERIES = {
     "scores": "SELECT id, v, md5(repeat(id::text, 1500)) AS score FROM events",
     "totals": "SELECT id % 100 AS k, count(*) AS n FROM events GROUP BY 1",
