@@ -77,6 +77,14 @@ def net(db):
     return Network(db)
 
 
+def restore(db, name, *options):
+    dump = db.cluster.scratch(name)
+    db.run(f"CREATE DATABASE {name}")
+    db.cluster.run("pg_dump", "-Fc", "-f", dump, *options, db.dbname)
+    db.cluster.run("pg_restore", "--exit-on-error", "-d", name, dump)
+    return db.another(dbname=name)
+
+
 def about(share):
     """No more than that share of ROWS, and little less."""
     return range(int((share - 0.04) * ROWS), int(share * ROWS) + 1)
@@ -152,21 +160,25 @@ def test_decisions_are_replayed(db, options, new_database):
         assert state() == before
     assert all(shed > ROWS for _, shed in before[2])
 
-    copy = new_database()
-    dump = db.cluster.scratch(copy)
-    db.run(f"CREATE DATABASE {copy}")
-    db.cluster.run("pg_dump", "-Fc", "-f", dump, db.dbname)
-    db.cluster.run("pg_restore", "--exit-on-error", "-d", copy, dump)
+    restored = restore(db, new_database())
     if options:
-        assert state(db.another(dbname=copy)) == before
+        assert state(restored) == before
     else:
         # Its clock is the real one, so all that entered the window has left.
-        restored = db.another(dbname=copy)
         assert state(restored) == (Counter(), Counter(), before[2])
         net.pass_time(3700)
         db.sync()
         assert restored.bag("TABLE leaving") == db.bag("TABLE leaving")
         assert net.count("leaving") == net.sent - net.shed("leaving")
+
+
+def test_a_dump_of_the_schema_has_the_graphs(db, net, new_database):
+    db.create_query("q", "SELECT i, v FROM s")
+    net.set_qos("q", delay=URGENT, weights={"value": 2}, **BY_VALUE)
+    restored = restore(db, new_database(), "--schema-only")
+    restored.run("REFRESH MATERIALIZED VIEW q")
+    graphs = "SELECT delay, value, value_of, weights FROM stream.qos"
+    assert restored.rows(graphs) == [(URGENT, BY_VALUE["value"], "v", {"value": 2})]
 
 
 def test_a_query_that_fails_keeps_what_it_had_and_then_loses_nothing(db, net):
@@ -185,6 +197,19 @@ def test_a_query_that_fails_keeps_what_it_had_and_then_loses_nothing(db, net):
     net.pass_time(3700)
     db.sync()
     assert (net.shed("q"), net.count("q")) == (shed, net.sent - shed)
+
+
+def test_a_replacement_fills_its_window_without_the_old_decisions(db, net):
+    db.create_query("q", "SELECT count(i) AS n FROM s [Range 1 Hour]")
+    net.set_qos("q", delivery=DOWN_TO_A_QUARTER)
+    net.overload()
+    shed = net.shed("q")
+    assert ROWS - db.value("TABLE q") == shed in about(0.75)
+    db.create_query("q", "SELECT count(v) AS n FROM s [Range 1 Hour]", replace=True)
+    db.sync()
+    assert (db.value("TABLE q"), net.shed("q")) == (ROWS, shed)
+    net.overload()
+    assert 2 * ROWS - db.value("TABLE q") == net.shed("q") - shed in about(0.75)
 
 
 def test_rows_go_as_early_as_every_reader_permits(db, net):
@@ -245,6 +270,41 @@ def test_shedding_invents_no_rows(db, net):
         assert db.status(f"part{number}").state == "running"
 
 
+def test_shedding_invents_no_silence(db, net):
+    queries = {
+        "gone": "DStream(SELECT DISTINCT i % 4000 AS k FROM s [Range 1 Minute])",
+        "come": "IStream(SELECT DISTINCT i % 4000 AS k FROM s [Range 1 Minute])",
+        "ended": "SELECT IStream(k) FROM (SELECT i % 4000 AS k FROM s) x"
+        " [Partition By k Session 1 Minute]",
+    }
+    for name, query in queries.items():
+        db.create_query(name, query)
+        net.set_qos(name, delivery=DOWN_TO_A_QUARTER)
+    net.calm()
+    net.pass_time(15)
+    net.overload()
+    net.pass_time(30)
+    net.calm()
+    assert [net.count(name) for name in queries] == [0, ROWS, 0]
+
+
+def test_the_cheapest_loss_is_taken_for_a_query_that_cannot_shed(db, net):
+    """The others would rather be an hour late than shed for their own sakes."""
+    patient = [[3600, 1], [7200, 0]]
+    db.run("""
+        CREATE FUNCTION work(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+            $$ BEGIN PERFORM pg_sleep(0.3) WHERE i < 0; RETURN i; END $$""")
+    for name, weight in (("dear", 1000), ("cheap", 1)):
+        db.create_query(name, "SELECT work(i) FROM s")
+        net.set_qos(name, delay=patient, delivery=DOWN_TO_A_QUARTER, weights={"delivery": weight})
+    db.create_query("plain", "SELECT i FROM s")
+    db.sync()
+    db.run("INSERT INTO s VALUES (-1)")
+    net.overload()
+    assert net.shed("cheap") in about(0.75)
+    assert net.shed("plain") == net.shed("dear") == 0
+
+
 def test_trains_run_in_the_order_of_their_losses(db, net):
     db.run("""
         CREATE TABLE visits (n serial, name text);
@@ -272,20 +332,42 @@ def test_trains_run_in_the_order_of_their_losses(db, net):
     assert len(visits) == 4
 
 
-def test_writers_wait_for_a_lesser_query_only_at_max_retained(db, configure):
-    configure("stream.max_backlog", "1MB")
-    configure("stream.max_retained", "3MB")
+def make_slow_query(db, source):
+    """It gets a minute of work, in small commits, until the table `pace` says otherwise."""
     db.run("""
-        CREATE TABLE s (i int, note text) USING stream;
         CREATE TABLE pace AS SELECT 0.05 AS seconds;
         CREATE FUNCTION dawdle(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
             $$ BEGIN PERFORM pg_sleep(seconds) FROM pace; RETURN i; END $$""")
-    db.create_query("slow", "SELECT dawdle(i) FROM s WHERE i < 0")
+    db.create_query("slow", f"SELECT dawdle(i) FROM {source} WHERE i < 0")
+    db.sync()
+
+
+def send_slow_rows(db):
+    db.run("SET synchronous_commit = off")
+    db.run("DO $$ BEGIN FOR i IN 1..1200 LOOP INSERT INTO s VALUES (-i); COMMIT; END LOOP; END $$")
+
+
+def test_an_urgent_query_that_cannot_keep_up_starves_no_other(db):
+    db.run("CREATE TABLE s (i int) USING stream")
+    db.create_query("plain", "SELECT i FROM s")
+    make_slow_query(db, "s")
+    db.run("SELECT stream.set_qos('slow', %s)", json.dumps(URGENT))
+    send_slow_rows(db)
+    wait_until(lambda: db.value("SELECT count(*) FROM plain") == 1200, "the plain query is done")
+    assert db.value("SELECT count(*) FROM slow") < 1200
+    db.run("UPDATE pace SET seconds = 0")
+
+
+@pytest.mark.parametrize("source", ["s", "derived"])
+def test_writers_wait_for_a_lesser_query_only_at_max_retained(db, configure, source):
+    configure("stream.max_backlog", "1MB")
+    configure("stream.max_retained", "3MB")
+    db.run("CREATE TABLE s (i int, note text) USING stream")
+    db.create_query("derived", "SELECT i FROM s")
     db.create_query("alerts", "SELECT i FROM s WHERE i = 0")
     db.run("SELECT stream.set_qos('alerts', %s)", json.dumps(URGENT))
-    db.sync()
-    # A minute of work for the slow query, in commits that it can stop between.
-    db.run("DO $$ BEGIN FOR i IN 1..1200 LOOP INSERT INTO s VALUES (-i); COMMIT; END LOOP; END $$")
+    make_slow_query(db, source)
+    send_slow_rows(db)
 
     def write(session, megabytes):
         for _ in range(4 * megabytes):

@@ -164,15 +164,21 @@ make_names_unique(Query *query)
 	}
 }
 
-/* REFRESH can start one too, and must be no way round a REVOKE on stream.create_query(). */
+/* REFRESH can start a query too, and must be no way round a REVOKE on one of our functions. */
+void
+check_may_call(char *name)
+{
+	Oid function =
+		LookupFuncName(list_make2(makeString(SCHEMA_NAME), makeString(name)), -1, NULL, false);
+
+	if (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, name);
+}
+
 void
 check_may_add_query(void)
 {
-	Oid function = LookupFuncName(list_make2(makeString(SCHEMA_NAME), makeString("create_query")),
-								  -1, NULL, false);
-
-	if (pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FUNCTION, get_func_name(function));
+	check_may_call("create_query");
 	if (list_length(definition_list()) >= max_queries)
 		ereport(ERROR, (errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
 						errmsg("a database can have at most %d continuous queries", max_queries),

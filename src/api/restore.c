@@ -151,11 +151,14 @@ attach_into_table(Start *start, bool was_running)
 static void
 start_afresh(Oid query)
 {
+	Jsonb *label = label_read(query);
 	Start start;
 	QueryDefinition *definition = &start.definition;
 
 	check_may_add_query();
-	begin_start(&start, query, label_read(query));
+	if (label != NULL && fields_text(label, "qos") != NULL)
+		check_may_call("set_qos");
+	begin_start(&start, query, label);
 	plan_check_access(start.plan, GetUserId());
 	plan_check_captures(start.plan, start.caller.user);
 	take_fields(&start);

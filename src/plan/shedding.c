@@ -18,6 +18,7 @@ typedef struct Effect
 	int paths;		 /* by which they reach it: 0, 1 or more */
 	bool estimates;	 /* it has other values, as an aggregate does */
 	bool overstays;	 /* it has other rows, as a window does that counts them */
+	bool merges;	 /* equal rows are one, which can then leave too soon and come again */
 	bool is_harmful; /* it has rows that nothing warrants */
 } Effect;
 
@@ -32,6 +33,12 @@ is_harmed(const Step *step, Effect effect, const Effect *effects)
 			return effect.estimates || effect.overstays || step->join.type == JOIN_FULL ||
 				   (step->join.type == JOIN_LEFT &&
 					effects[((Step *) linitial(step->more_inputs))->number].degree > 0);
+		case STEP_WINDOW:
+			return step->window.session;
+		case STEP_ISTREAM:
+			return effect.merges && step->input->removal != REMOVAL_NONE;
+		case STEP_DSTREAM:
+			return effect.merges || effect.estimates || effect.overstays;
 		case STEP_INTERSECT_ALL:
 		case STEP_EXCEPT_ALL:
 		case STEP_TOP:
@@ -57,16 +64,15 @@ effect_on(const Step *step, const Effect *effects)
 		effect.paths = Min(effect.paths + input.paths, 2);
 		effect.estimates |= input.estimates;
 		effect.overstays |= input.overstays;
+		effect.merges |= input.merges;
 		effect.is_harmful |= input.is_harmful;
 	}
 	if (effect.degree == 0)
 		return effect;
 	effect.is_harmful |= is_harmed(step, effect, effects);
 	effect.estimates |= step->kind == STEP_AGGREGATE && step->expressions != NIL;
-	effect.overstays |=
-		step->kind == STEP_WINDOW && (step->window.rows > 0 || step->window.session);
-	/* A row whose successor is missing would be told of as gone. */
-	effect.is_harmful |= step->kind == STEP_DSTREAM && (effect.estimates || effect.overstays);
+	effect.merges |= step->kind == STEP_AGGREGATE && step->expressions == NIL;
+	effect.overstays |= step->kind == STEP_WINDOW && step->window.rows > 0;
 	return effect;
 }
 
@@ -193,8 +199,8 @@ plan_shed_sites(const QueryPlan *plan, Expr *value)
 
 	Effect effect = effect_on_result(plan, inputs);
 
-	return (ShedSites){inputs, Max(effect.degree, 1), !effect.estimates && !effect.overstays,
-					   traced};
+	return (ShedSites){inputs, Max(effect.degree, 1),
+					   !effect.estimates && !effect.overstays && !effect.merges, traced};
 }
 
 /* Refuses graphs that permit what the query cannot do. */

@@ -28,6 +28,8 @@
 #define OUTPUT_NAP_MS 2
 #define BUSY_COMMITS 3
 
+#define GOALS_PER_MAX_BACKLOG 8
+
 #define TRIM_SPACING_US USECS_PER_SEC
 #define QOS_SLEEP_US USECS_PER_SEC /* so that shedding ends, and measures fade */
 #define MAX_SLEEP_US USECS_PER_MINUTE
@@ -53,6 +55,7 @@ typedef struct Scheduler
 	Goal urgent_backlog; /* of the queries of the highest priority */
 	int64 urgent_bytes;	 /* that those have processed */
 	bool has_turns_left; /* some queries had none in the last round */
+	List *next_goals;	 /* for "backlog", while writers may get far ahead of it */
 	Goal sync;
 	bool sync_checkpoints;
 	int sync_hops;			  /* through output tables */
@@ -67,6 +70,33 @@ static void
 sequence_prepared(void *arg)
 {
 	prepared_sequence();
+}
+
+/* A deferred backlog is paid off in short stages, as writers may have to wait for each. */
+static void
+set_backlog_goals(Goal latest)
+{
+	const Goal *last = scheduler.next_goals ? llast(scheduler.next_goals) : &scheduler.backlog;
+
+	if (scheduler.seen.deferred_bytes > 0 &&
+		latest.value - last->value > KILOBYTES(max_backlog_kb) / GOALS_PER_MAX_BACKLOG)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		scheduler.next_goals =
+			lappend(scheduler.next_goals, memcpy(palloc(sizeof(Goal)), &latest, sizeof(Goal)));
+		MemoryContextSwitchTo(caller);
+	}
+	if (!scheduler.urgent_backlog.active)
+		scheduler.urgent_backlog = latest;
+	if (scheduler.backlog.active)
+		return;
+	scheduler.backlog = latest;
+	if (scheduler.next_goals == NIL)
+		return;
+	scheduler.backlog = *(Goal *) linitial(scheduler.next_goals);
+	pfree(linitial(scheduler.next_goals));
+	scheduler.next_goals = list_delete_first(scheduler.next_goals);
 }
 
 /* The frontier comes first: each commit up to it has been counted by the time we look. */
@@ -106,10 +136,7 @@ begin_round(void)
 		network_survey_inputs();
 	if (redefined || scheduler.new_commits > 0)
 		scheduler.trim_due = 0;
-	if (!scheduler.urgent_backlog.active)
-		scheduler.urgent_backlog = (Goal){true, seen->last_commit, seen->committed_bytes};
-	if (!scheduler.backlog.active)
-		scheduler.backlog = (Goal){true, seen->last_commit, seen->committed_bytes};
+	set_backlog_goals((Goal){true, seen->last_commit, seen->committed_bytes});
 	if (!scheduler.sync.active && seen->sync_requested > seen->sync_done)
 	{
 		scheduler.sync =

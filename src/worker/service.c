@@ -8,11 +8,20 @@
 #include "log/sequencer.h"
 #include "worker/network.h"
 
-/* Measures of load and rate fade by a factor of e in this time. */
-#define FADING_US USECS_PER_SEC
+/* Measures of load and rate fade by a factor of e in this many seconds. */
+#define FADING_TIME 1.0
 #define NEW_DELAY_WEIGHT 0.25
 
 bool network_has_qos;
+
+/* A view that nothing follows has no output, so its input counts. */
+static int64
+rows_so_far(const Runner *runner)
+{
+	if (definition_has_output(runner->definition))
+		return runner->progress.last_seq;
+	return runner->pipeline != NULL ? runner->pipeline->cohort->feed->state.rows : 0;
+}
 
 void
 service_redefine(Runner *runner, const QueryDefinition *definition)
@@ -23,7 +32,7 @@ service_redefine(Runner *runner, const QueryDefinition *definition)
 	/* Only permits.c needs it, and it reads the definition. */
 	service->qos.value_sql = NULL;
 	service->own_priority = qos_priority(&service->qos);
-	service->counted_seq = runner->progress.last_seq;
+	service->counted_rows = rows_so_far(runner);
 	service->oldest_input = 0;
 	if (runner->definition->qos != NULL)
 		pfree(runner->definition->qos);
@@ -170,7 +179,8 @@ void
 service_measure(const Round *round)
 {
 	static TimestampTz measured_at;
-	double fading = exp(-(double) Max(round->started - measured_at, 0) / FADING_US);
+	double elapsed = (double) Max(round->started - measured_at, 1) / USECS_PER_SEC;
+	double weight = -expm1(-elapsed / FADING_TIME);
 	ListCell *cell;
 
 	measured_at = round->started;
@@ -184,10 +194,13 @@ service_measure(const Round *round)
 			if (runner->upstreams[i] != NULL)
 				service->live_from =
 					Max(service->live_from, runner->upstreams[i]->service.live_from);
-		service->busy *= fading;
-		service->output_rate = fading * service->output_rate +
-							   (double) (runner->progress.last_seq - service->counted_seq);
-		service->counted_seq = runner->progress.last_seq;
+
+		int64 rows = runner_is_live(runner) ? rows_so_far(runner) - service->counted_rows : 0;
+
+		service->output_rate += weight * ((double) Max(rows, 0) / elapsed - service->output_rate);
+		service->busy += weight * (service->worked / elapsed - service->busy);
+		service->worked = 0;
+		service->counted_rows = rows_so_far(runner);
 	}
 }
 
@@ -203,7 +216,7 @@ service_take_turn(Runner *runner, const Round *round)
 
 	double spent = (double) (GetCurrentTimestamp() - start) / USECS_PER_SEC;
 
-	service->busy += spent;
+	service->worked += spent;
 	if (was_live && runner->progress.position >= service->oldest_input)
 	{
 		double *mean = &service->measured.delay;

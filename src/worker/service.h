@@ -43,9 +43,10 @@ typedef struct Service
 	int64 oldest_input; /* the ticket of the first commit that it has yet to take; or TIME_NEVER */
 	int64 live_from;	/* the ticket at which it and its inputs have caught up with their starts */
 	double last_delay;
-	double busy; /* seconds of work, fading; so about its share of the worker's time */
+	double worked; /* seconds, in this round */
+	double busy;   /* its recent share of the worker's time */
 	double output_rate;
-	int64 counted_seq;
+	int64 counted_rows;
 	QosStatus measured;
 
 	/* trains.c */
