@@ -37,10 +37,9 @@ copies_of(const CompactRow *row)
 
 /* These two advance "*next" past what they write, and return its tag. */
 static inline int
-put_word(char **next, Form_pg_attribute attribute, Datum value)
+put_word(char **next, int16 length, Datum value)
 {
-	int unused_bits = 64 - 8 * attribute->attlen;
-	int64 word = (int64) (value << unused_bits) >> unused_bits;
+	int64 word = (int64) sign_extend(length, value);
 	int bytes = (pg_leftmost_one_pos64((word ^ (word >> 63)) | 1) + 9) / 8;
 
 	memcpy(*next, &word, sizeof(int64));
@@ -48,7 +47,7 @@ put_word(char **next, Form_pg_attribute attribute, Datum value)
 	return bytes;
 }
 
-static int
+static inline int
 put_reference(char **next, Form_pg_attribute attribute, Pointer value)
 {
 	if (attribute->attlen == -1 &&
@@ -71,31 +70,77 @@ put_reference(char **next, Form_pg_attribute attribute, Pointer value)
 	return TAG_ALIGNED;
 }
 
+/* Gives each image its place, and returns the size of them all. Until then "size" is its offset. */
+static Size
+plan_images(const Batch *batch, int from, int count, RowImage *images)
+{
+	TupleDesc desc = batch->desc;
+	Size least = 1 + tag_bytes(desc) + desc->natts * sizeof(int64);
+	Size total = 0;
+
+	for (int row = 0; row < count; row++)
+		images[row].size = least;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Column column = batch->columns[i];
+		int16 length = TupleDescAttr(desc, i)->attlen;
+
+		for (int row = 0; !TupleDescAttr(desc, i)->attbyval && row < count; row++)
+			if (!column.nulls[from + row])
+				images[row].size =
+					att_addlength_datum(images[row].size, length, column.values[from + row]);
+	}
+	for (int row = 0; row < count; row++)
+	{
+		Size room = MAXALIGN(images[row].size);
+
+		images[row].size = total;
+		total += room;
+	}
+	return total;
+}
+
+static void
+put_column(const Batch *batch, int number, int from, int count, RowImage *images)
+{
+	Form_pg_attribute attribute = TupleDescAttr(batch->desc, number);
+	const Datum *values = batch->columns[number].values + from;
+	const bool *nulls = batch->columns[number].nulls + from;
+	int16 length = attribute->attlen;
+	bool by_value = attribute->attbyval;
+
+	for (int row = 0; row < count; row++)
+	{
+		char *tags = (char *) images[row].bytes;
+		char *next = tags + images[row].size;
+		int tag = nulls[row] ? TAG_NULL
+				  : by_value ? put_word(&next, length, values[row])
+							 : put_reference(&next, attribute, DatumGetPointer(values[row]));
+
+		images[row].size = next - tags;
+		tags[number / 2] = (char) (number % 2 == 0 ? tag : tags[number / 2] | tag << 4);
+	}
+}
+
+/* Column by column, as that keeps the branches predictable. */
+void
+compact_row_images(const Batch *batch, int from, int count, RowImage *images)
+{
+	char *room = MemoryContextAllocHuge(CurrentMemoryContext, plan_images(batch, from, count, images));
+
+	for (int row = 0; row < count; row++)
+		images[row] = (RowImage){room + images[row].size + 1, tag_bytes(batch->desc)};
+	for (int i = 0; i < batch->desc->natts; i++)
+		put_column(batch, i, from, count, images);
+}
+
 RowImage
 compact_row_image(const Batch *batch, int row)
 {
-	TupleDesc desc = batch->desc;
-	Size room = 1 + tag_bytes(desc) + desc->natts * sizeof(int64);
+	RowImage image;
 
-	for (int i = 0; i < desc->natts; i++)
-		if (!TupleDescAttr(desc, i)->attbyval && !batch->columns[i].nulls[row])
-			room = att_addlength_datum(room, TupleDescAttr(desc, i)->attlen,
-									   batch->columns[i].values[row]);
-
-	char *tags = (char *) palloc(room) + 1;
-	char *next = tags + tag_bytes(desc);
-
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		Datum value = batch->columns[i].values[row];
-		int tag = batch->columns[i].nulls[row] ? TAG_NULL
-				  : attribute->attbyval		   ? put_word(&next, attribute, value)
-										: put_reference(&next, attribute, DatumGetPointer(value));
-
-		tags[i / 2] = (char) (i % 2 == 0 ? tag : tags[i / 2] | tag << 4);
-	}
-	return (RowImage){tags, next - tags};
+	compact_row_images(batch, row, 1, &image);
+	return image;
 }
 
 void
@@ -129,39 +174,70 @@ compact_row_match(const CompactRow *row, Size room, RowImage image)
 	return same ? copies : 0;
 }
 
+static inline const uint8 *
+tags_of(const CompactRow *row)
+{
+	return (const uint8 *) row + copies_size(copies_of(row));
+}
+
+/* Advances "*next" past the column's value. */
+static inline NullableDatum
+take_value(const char **next, const uint8 *tags, TupleDesc desc, int number)
+{
+	int tag = tags[number / 2] >> number % 2 * 4 & 0xF;
+	const char *start = *next;
+	int64 word;
+
+	if (tag == TAG_NULL)
+		return (NullableDatum){.isnull = true};
+	if (tag == TAG_SHORT)
+		*next += VARSIZE_SHORT(start);
+	else if (tag == TAG_ALIGNED)
+	{
+		start = (const char *) att_align_nominal(start, TupleDescAttr(desc, number)->attalign);
+		*next = att_addlength_pointer(start, TupleDescAttr(desc, number)->attlen, start);
+	}
+	else
+	{
+		*next += tag;
+		memcpy(&word, *next - sizeof(int64), sizeof(int64));
+		return (NullableDatum){(Datum) (word >> (64 - 8 * tag))};
+	}
+	return (NullableDatum){PointerGetDatum(start)};
+}
+
 int64
 compact_row_read(const CompactRow *row, TupleTableSlot *slot)
 {
 	TupleDesc desc = ExecClearTuple(slot)->tts_tupleDescriptor;
-	int64 copies = copies_of(row);
-	const uint8 *tags = (const uint8 *) row + copies_size(copies);
+	const uint8 *tags = tags_of(row);
 	const char *next = (const char *) tags + tag_bytes(desc);
 
 	for (int i = 0; i < desc->natts; i++)
 	{
-		int tag = tags[i / 2] >> i % 2 * 4 & 0xF;
-		int64 word = 0;
+		NullableDatum value = take_value(&next, tags, desc, i);
 
-		if (tag == TAG_SHORT)
-		{
-			word = (int64) PointerGetDatum(next);
-			next += VARSIZE_SHORT(next);
-		}
-		else if (tag == TAG_ALIGNED)
-		{
-			next = (const char *) att_align_nominal(next, TupleDescAttr(desc, i)->attalign);
-			word = (int64) PointerGetDatum(next);
-			next = att_addlength_pointer(next, TupleDescAttr(desc, i)->attlen, next);
-		}
-		else if (tag != TAG_NULL)
-		{
-			next += tag;
-			memcpy(&word, next - sizeof(int64), sizeof(int64));
-			word >>= 64 - 8 * tag;
-		}
-		slot->tts_values[i] = (Datum) word;
-		slot->tts_isnull[i] = tag == TAG_NULL;
+		slot->tts_values[i] = value.value;
+		slot->tts_isnull[i] = value.isnull;
 	}
 	ExecStoreVirtualTuple(slot);
-	return copies;
+	return copies_of(row);
+}
+
+Size
+compact_row_lend(const CompactRow *row, Batch *batch, int position)
+{
+	TupleDesc desc = batch->desc;
+	const uint8 *tags = tags_of(row);
+	const char *next = (const char *) tags + tag_bytes(desc);
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		NullableDatum value = take_value(&next, tags, desc, i);
+
+		batch->columns[i].values[position] = value.value;
+		batch->columns[i].nulls[position] = value.isnull;
+	}
+	batch->weights[position] = copies_of(row);
+	return next - (const char *) row;
 }

@@ -17,7 +17,8 @@ typedef struct RowImage
 	Size size;
 } RowImage;
 
-/* In the current memory context. */
+/* In the current memory context. Those that are made together are freed with the first. */
+extern void compact_row_images(const Batch *batch, int from, int count, RowImage *images);
 extern RowImage compact_row_image(const Batch *batch, int row);
 extern void compact_row_free_image(RowImage image);
 
@@ -29,5 +30,8 @@ extern int64 compact_row_match(const CompactRow *row, Size room, RowImage image)
 
 /* Lends the values to a virtual slot, and returns the number of copies. */
 extern int64 compact_row_read(const CompactRow *row, TupleTableSlot *slot);
+
+/* The same for a row of a batch, whose weight becomes that number. Returns the row's size. */
+extern Size compact_row_lend(const CompactRow *row, Batch *batch, int position);
 
 #endif

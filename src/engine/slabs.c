@@ -10,6 +10,7 @@
 #define FIRST_SLAB_BYTES ((Size) 1024)
 #define MAX_DOUBLINGS 6
 #define MIN_SHARED_RECORDS 8
+#define TOLERATED_UNUSED_BYTES ((Size) 1024 * 1024)
 
 /* Rounds a size up to its class's: by steps of 8 bytes, and from 128 by eight to a doubling. */
 static inline SlabClass *
@@ -20,6 +21,13 @@ class_for(Slabs *slabs, Size *size)
 
 	*size = steps << shift;
 	return &slabs->classes[(Size) (shift - 3) * 8 + steps];
+}
+
+static inline void
+add_room(Slabs *slabs, SlabClass *class, const Slab *slab, int64 records)
+{
+	class->room += records;
+	slabs->unused_bytes += records * slab->record_size;
 }
 
 static void
@@ -87,6 +95,7 @@ add_slab(Slabs *slabs, dsa_area *area, SlabClass *class, Size record_size)
 								  .capacity = bytes / record_size};
 	slabs->bytes += bytes;
 	class->slabs++;
+	add_room(slabs, class, &slabs->slabs[number], slabs->slabs[number].capacity);
 	list_slab(slabs, class, number);
 }
 
@@ -109,9 +118,28 @@ slabs_take(Slabs *slabs, dsa_area *area, Size size)
 		slab->first_free = *(uint16 *) slabs_record(slabs, number);
 		prefetch_memory(slab->address + slab->first_free * size);
 	}
+	add_room(slabs, class, slab, -1);
 	if (++slab->live == slab->capacity)
 		unlist_slab(slabs, class, slab);
 	return number;
+}
+
+/* Of one that is in no list, and whose room is not counted. */
+static void
+free_slab(Slabs *slabs, dsa_area *area, SlabClass *class, Slab *slab)
+{
+	dsa_free(area, slab->data);
+	slabs->bytes -= slab->bytes;
+	class->slabs--;
+	*slab = (Slab){.next = slabs->first_freed};
+	slabs->first_freed = slab - slabs->slabs;
+}
+
+static void
+close_slab(Slabs *slabs, SlabClass *class, const Slab *slab)
+{
+	unlist_slab(slabs, class, slab);
+	add_room(slabs, class, slab, slab->live - slab->capacity);
 }
 
 void
@@ -122,16 +150,70 @@ slabs_free(Slabs *slabs, dsa_area *area, uint32 number)
 
 	*(uint16 *) slabs_record(slabs, number) = slab->first_free;
 	slab->first_free = number % SLAB_RECORDS;
+	add_room(slabs, class, slab, 1);
 	if (slab->live-- == slab->capacity)
 		list_slab(slabs, class, number / SLAB_RECORDS);
 	if (slab->live > 0)
 		return;
-	unlist_slab(slabs, class, slab);
-	dsa_free(area, slab->data);
-	slabs->bytes -= slab->bytes;
-	class->slabs--;
-	*slab = (Slab){.next = slabs->first_freed};
-	slabs->first_freed = number / SLAB_RECORDS;
+	close_slab(slabs, class, slab);
+	free_slab(slabs, area, class, slab);
+}
+
+/* Then so many records have been freed that it pays to move the others together. */
+bool
+slabs_are_sparse(const Slabs *slabs)
+{
+	return slabs->unused_bytes > Max(slabs->bytes / 4, TOLERATED_UNUSED_BYTES);
+}
+
+/* The other slabs of its class must have room for its records. */
+static void
+vacate(Slabs *slabs, dsa_area *area, SlabClass *class, Slab *slab, MoveFollower follow, void *arg)
+{
+	uint32 first = (slab - slabs->slabs) * SLAB_RECORDS;
+	bool is_free[SLAB_RECORDS] = {0};
+	SlabMove moves[SLAB_RECORDS];
+	int count = 0;
+
+	for (int left = slab->used - slab->live, place = slab->first_free; left > 0; left--)
+	{
+		is_free[place] = true;
+		place = *(uint16 *) slabs_record(slabs, first + place);
+	}
+	close_slab(slabs, class, slab);
+	for (uint32 from = first; from < first + slab->used; from++)
+	{
+		if (is_free[from - first])
+			continue;
+
+		uint32 to = slabs_take(slabs, area, slab->record_size);
+
+		memcpy(slabs_record(slabs, to), slabs_record(slabs, from), slab->record_size);
+		moves[count++] = (SlabMove){from, to};
+	}
+	follow(moves, count, arg);
+	free_slab(slabs, area, class, slab);
+}
+
+/* Frees a sparse slab by moving its records, if one is left. Start with a cursor of 0. */
+bool
+slabs_vacate_next(Slabs *slabs, dsa_area *area, uint32 *cursor, MoveFollower follow, void *arg)
+{
+	while (++*cursor <= slabs->last)
+	{
+		Slab *slab = &slabs->slabs[*cursor];
+
+		if (slab->used == 0 || slab->live * 8 > slab->capacity * 7)
+			continue;
+
+		SlabClass *class = class_for(slabs, &(Size){slab->record_size});
+
+		if (class->room < slab->capacity)
+			continue;
+		vacate(slabs, area, class, slab, follow, arg);
+		return true;
+	}
+	return false;
 }
 
 static inline const Slab *

@@ -30,6 +30,7 @@ typedef struct SlabClass
 {
 	uint32 slabs;
 	uint32 first_with_room;
+	Size room; /* for this many more records */
 } SlabClass;
 
 /* Lies in shared memory, and starts zeroed. */
@@ -41,12 +42,26 @@ typedef struct Slabs
 	uint32 last;
 	uint32 first_freed;
 	Size bytes;
+	Size unused_bytes; /* the room for further records */
 	SlabClass classes[SLAB_CLASSES];
 } Slabs;
+
+typedef struct SlabMove
+{
+	uint32 from;
+	uint32 to;
+} SlabMove;
+
+/* Is told of records that have been copied, while both copies exist. */
+typedef void (*MoveFollower)(const SlabMove *moves, int count, void *arg);
 
 /* A record is MAXALIGNed. Freeing it overwrites its first two bytes, and keeps the rest. */
 extern uint32 slabs_take(Slabs *slabs, dsa_area *area, Size size);
 extern void slabs_free(Slabs *slabs, dsa_area *area, uint32 number);
+
+extern bool slabs_are_sparse(const Slabs *slabs);
+extern bool slabs_vacate_next(Slabs *slabs, dsa_area *area, uint32 *cursor, MoveFollower follow,
+							  void *arg);
 
 /* For any process. */
 extern void *slabs_find(const Slabs *slabs, dsa_area *area, uint32 number);

@@ -1,7 +1,7 @@
 /*
  * Each version of a row is a record, which says in which versions of the view it is visible.
- * Records never move, and a row that a reader can see is never changed or freed, so readers hold
- * the lock only to find rows.
+ * A row that a reader can see is never changed, moved or freed, so readers hold the lock only to
+ * find rows.
  */
 #include "postgres.h"
 
@@ -21,6 +21,8 @@
 #define STRIDE 64
 #define STRIDES_PER_LOCK 64
 #define PREFETCH_DEPTH 3
+#define LINK_LOOKAHEAD 16
+#define DEAD_ROOM_KEPT ((Size) 16384)
 
 /* The row follows. */
 typedef struct Record
@@ -92,6 +94,24 @@ bucket_for(const ViewStore *store, uint32 hash)
 	return &store->buckets[hash & store->shared->mask];
 }
 
+/* Starts to load what a change with this hash will need first. */
+void
+view_store_expect(const ViewStore *store, uint32 hash)
+{
+	prefetch_memory(bucket_for(store, hash));
+}
+
+/* What points to the record in its bucket. */
+static inline uint32 *
+link_to(const ViewStore *store, const Record *record, uint32 number)
+{
+	uint32 *link = bucket_for(store, record->hash);
+
+	while (*link != number)
+		link = &record_at(store, *link)->next;
+	return link;
+}
+
 static inline void
 link_record(ViewStore *store, Record *record, uint32 number)
 {
@@ -109,8 +129,12 @@ visit_records(ViewStore *store, void (*visit)(ViewStore *store, Record *record, 
 
 	while ((count = slabs_next_run(&store->shared->records, store->area, &number, &next, &size)))
 		for (; count > 0; count--, number++, next += size)
+		{
+			if (count > LINK_LOOKAHEAD)
+				view_store_expect(store, ((Record *) (next + LINK_LOOKAHEAD * size))->hash);
 			if (((Record *) next)->died != 0)
 				visit(store, (Record *) next, number);
+		}
 }
 
 static void
@@ -214,11 +238,8 @@ static void
 free_record(ViewStore *store, uint32 number)
 {
 	Record *record = record_at(store, number);
-	uint32 *link = bucket_for(store, record->hash);
 
-	while (*link != number)
-		link = &record_at(store, *link)->next;
-	*link = record->next;
+	*link_to(store, record, number) = record->next;
 	record->died = 0;
 	slabs_free(&store->shared->records, store->area, number);
 	store->records--;
@@ -303,9 +324,7 @@ apply_stride(ViewStore *store, const ViewChange *changes, int count)
 	int nsought = 0;
 
 	for (int i = 0; i < count; i++)
-		if (changes[i].is_new)
-			prefetch_memory(bucket_for(store, changes[i].hash));
-		else
+		if (!changes[i].is_new)
 			sought[nsought++] = changes[i].hash;
 	prefetch_buckets(store, sought, nsought);
 	for (const ViewChange *change = changes; change < changes + count; change++)
@@ -402,6 +421,46 @@ free_unpinned(ViewStore *store, const uint32 *dead, int count)
 			free_record(store, dead[i]);
 }
 
+static void
+follow_moves(const SlabMove *moves, int count, void *arg)
+{
+	ViewStore *store = arg;
+
+	for (int i = 0; i < count; i++)
+		view_store_expect(store, record_at(store, moves[i].from)->hash);
+	for (int i = 0; i < count; i++)
+	{
+		Record *record = record_at(store, moves[i].from);
+
+		/* Its link may have changed since it was copied. */
+		record_at(store, moves[i].to)->next = record->next;
+		*link_to(store, record, moves[i].from) = moves[i].to;
+	}
+}
+
+/* Gives back the room that the version before took. Rows can move only while nobody reads. */
+static void
+close_gaps(ViewStore *store)
+{
+	SharedView *shared = store->shared;
+	uint32 cursor = 0;
+
+	if (store->ndead > 0)
+		return;
+	if (store->dead_capacity > DEAD_ROOM_KEPT)
+	{
+		store->dead = repalloc(store->dead, sizeof(uint32) * DEAD_ROOM_KEPT);
+		store->dead_capacity = DEAD_ROOM_KEPT;
+	}
+	for (bool goes_on = slabs_are_sparse(&shared->records); goes_on;)
+	{
+		LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+		goes_on = !DsaPointerIsValid(shared->pins) &&
+				  slabs_vacate_next(&shared->records, store->area, &cursor, follow_moves, store);
+		LWLockRelease(&shared->lock);
+	}
+}
+
 /* Rows that a slow reader keeps are not tried again at each version. */
 void
 view_store_publish(ViewStore *store)
@@ -432,6 +491,7 @@ view_store_publish(ViewStore *store)
 	store->ndead = store->spared;
 	if (retry)
 		store->retry_at = store->spared * 2;
+	close_gaps(store);
 }
 
 static int

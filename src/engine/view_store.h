@@ -26,6 +26,7 @@ extern ViewStore *view_store_create(dsa_area *area, int lock_tranche);
 extern ViewStore *view_store_freeze(const ViewStore *store, MemoryContext context);
 extern dsa_pointer view_store_handle(const ViewStore *store);
 extern void view_store_reserve(ViewStore *store, Size rows);
+extern void view_store_expect(const ViewStore *store, uint32 hash);
 extern bool view_store_apply(ViewStore *store, const ViewChange *changes, int count);
 extern void view_store_publish(ViewStore *store);
 extern const CompactRow *view_store_next(const ViewStore *store, uint32 *cursor);

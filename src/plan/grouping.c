@@ -124,7 +124,11 @@ over_column(Aggref *aggref, List **inputs)
 	{
 		TargetEntry *argument = lfirst(cell);
 
-		argument->expr = storable_argument((Node *) argument->expr, aggref->aggfilter, inputs);
+		/* A mere column cannot fail, and need not be held once for each FILTER. */
+		bool is_safe = aggref->aggdistinct != NIL && IsA(argument->expr, Var);
+
+		argument->expr =
+			storable_argument((Node *) argument->expr, is_safe ? NULL : aggref->aggfilter, inputs);
 	}
 	foreach(cell, bound->aggdirectargs)
 	{

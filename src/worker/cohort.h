@@ -35,7 +35,7 @@ typedef struct Stride
 {
 	int64 through;
 	int64 slice; /* see FeedRun */
-	bool flush;
+	int64 flush_from; /* it flushes if it gets this far */
 
 	/* To find the instant that fails: take one commit, and count the output instant by instant. */
 	bool careful;

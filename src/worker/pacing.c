@@ -15,8 +15,8 @@
 #define CHECKPOINT_MAX_DELAY_US (5 * USECS_PER_MINUTE)
 
 /* Recovery repeats the work since the last one, so one is also due by the time that this took. */
-#define CHECKPOINT_MIN_WORK_US (5 * USECS_PER_SEC)
-#define CHECKPOINT_BYTES_PER_WORK_US 50
+#define CHECKPOINT_MIN_WORK_US (4 * USECS_PER_SEC)
+#define CHECKPOINT_BYTES_PER_WORK_US 150
 
 /* After a long one the queries get time to catch up, so that the delays do not add up. */
 #define LONG_CHECKPOINT_US 250000
@@ -49,13 +49,13 @@ stride_body(Cohort *cohort, Stride *stride)
 }
 
 static void
-take_stride(Runner *runner, const Round *round, bool flush)
+take_stride(Runner *runner, const Round *round, int64 flush_from)
 {
 	Cohort *cohort = runner->pipeline->cohort;
 	bool replaying = runner_position(runner) < runner->progress.position;
 	Stride stride = {.through = round->frontier,
 					 .slice = round->slice,
-					 .flush = flush,
+					 .flush_from = flush_from,
 					 .careful = runner_position(runner) < runner->careful_through,
 					 .stop_at = runner->salvage_rows};
 	ListCell *cell;
@@ -190,15 +190,27 @@ skip_ahead(Cohort *cohort, const Round *round)
 	return true;
 }
 
+/* Those who wait gain nothing by a flush before a member has caught up and shows its view. */
+static int64
+next_flush(const Cohort *cohort, const Round *round)
+{
+	int64 position = TIME_NEVER;
+	ListCell *cell;
+
+	if (round->started >= cohort->flush_at || checkpoint_is_due(cohort, round))
+		return TIME_BEGINNING;
+	foreach(cell, round->urgent ? cohort->members : NIL)
+		position = Min(position, ((Pipeline *) lfirst(cell))->runner->ready_at);
+	return position;
+}
+
 void
 advance_cohort(Runner *runner, const Round *round)
 {
 	Cohort *cohort = runner->pipeline->cohort;
 
 	if (!skip_ahead(cohort, round))
-		take_stride(runner, round,
-					round->urgent || round->started >= cohort->flush_at ||
-						checkpoint_is_due(cohort, round));
+		take_stride(runner, round, next_flush(cohort, round));
 	if (runner->pipeline != NULL && is_published(cohort) && checkpoint_is_due(cohort, round))
 		take_checkpoint(runner, round);
 	if (runner->pipeline != NULL && cohort->feed->state.approximation.memory > 0)

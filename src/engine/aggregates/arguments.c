@@ -52,13 +52,8 @@ arguments_init(Arguments *arguments, const Aggref *aggref, TupleDesc input)
 bool
 arguments_take(Arguments *arguments, const Batch *batch, int row)
 {
-	if (arguments->filter >= 0)
-	{
-		Column filter = batch->columns[arguments->filter];
-
-		if (filter.nulls[row] || !DatumGetBool(filter.values[row]))
-			return false;
-	}
+	if (!arguments_pass(arguments, batch, row))
+		return false;
 	for (int i = 0; i < arguments->desc->natts; i++)
 	{
 		Column column = batch->columns[list_nth_int(arguments->columns, i)];

@@ -31,4 +31,12 @@ extern void arguments_recall(Arguments *arguments, const void *entry);
 extern void *arguments_persist(Arguments *arguments, const void *owner, void *entry,
 							   Archive *archive);
 
+/* Does FILTER let the input row through? */
+static inline bool
+arguments_pass(const Arguments *arguments, const Batch *batch, int row)
+{
+	return arguments->filter < 0 || (!batch->columns[arguments->filter].nulls[row] &&
+									 DatumGetBool(batch->columns[arguments->filter].values[row]));
+}
+
 #endif

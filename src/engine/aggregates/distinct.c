@@ -17,7 +17,7 @@ typedef struct Distinct
 	AccumulatorMethods methods;
 	Arguments arguments;
 	AggregateCall inner; /* its state follows the list of a group's values */
-	int column;			 /* the argument, if it is just a column with no filter; or -1 */
+	int column;			 /* the argument, if it is just a column; or -1 */
 } Distinct;
 
 typedef struct DistinctValue
@@ -68,7 +68,7 @@ enter_stride(Distinct *distinct, char **groups, const Batch *batch, int from, in
 		rows[count] = row;
 		values[count] = column.values[row];
 		owners[count] = PointerGetDatum(groups[row - from] + distinct->accumulator.offset);
-		count += !column.nulls[row];
+		count += !column.nulls[row] && arguments_pass(&distinct->arguments, batch, row);
 	}
 	row_set_enter_all(distinct->arguments.set,
 					  &(Batch){.columns = (Column[]){{values, nulls}, {owners, nulls}}}, 0, count,
@@ -157,6 +157,12 @@ persist_distinct(Accumulator *accumulator, void *state, Archive *archive)
 AggregateCall
 distinct_call(const Aggref *aggref, TupleDesc input, AggregateCall inner)
 {
+	int column = plain_column(linitial_node(TargetEntry, aggref->args)->expr, input);
+	int filter = aggref->aggfilter != NULL ? plain_column(aggref->aggfilter, input) : -1;
+
+	if (column >= 0 && key_create(input, list_make1_int(column), KEY_BY_OPERATOR)->columns[0].mask)
+		return distinct_words_call(input, column, filter, inner);
+
 	Distinct *distinct = (Distinct *) accumulator_create(NULL, sizeof(Distinct));
 
 	distinct->methods =
@@ -166,9 +172,7 @@ distinct_call(const Aggref *aggref, TupleDesc input, AggregateCall inner)
 	arguments_init(&distinct->arguments, aggref, input);
 	arguments_create_set(&distinct->arguments, KEY_BY_OPERATOR, sizeof(DistinctValue));
 
-	distinct->column = aggref->aggfilter == NULL
-						   ? plain_column(linitial_node(TargetEntry, aggref->args)->expr, input)
-						   : -1;
+	distinct->column = column;
 
 	/* ROW(a, b) counts even if its fields are NULL, so it is counted by its owner's column. */
 	if (IsA(linitial_node(TargetEntry, aggref->args)->expr, RowExpr))

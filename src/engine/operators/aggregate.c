@@ -15,6 +15,8 @@
 #include "engine/prefetch.h"
 #include "engine/row_set.h"
 
+#define TOUCHED_ROOM_KEPT ((Size) 16384)
+
 /* The accumulators' states follow; in a counted aggregate, after the number of arrivals. */
 typedef struct Group
 {
@@ -129,6 +131,12 @@ settle(Aggregate *aggregate)
 		collect_garbage(aggregate);
 	}
 	aggregate->ntouched = 0;
+	if (aggregate->touched_capacity > TOUCHED_ROOM_KEPT)
+	{
+		pool_free(aggregate->touched);
+		aggregate->touched = pool_alloc(aggregate->op.meter->context, sizeof(Group *) * TOUCHED_ROOM_KEPT);
+		aggregate->touched_capacity = TOUCHED_ROOM_KEPT;
+	}
 }
 
 static void

@@ -5,20 +5,28 @@
 
 #include "engine/operators.h"
 
-#define CHANGES_PER_LOCK 256
+#define CHANGES_PER_LOCK 64
 
 typedef struct View
 {
 	Operator op;
 	ViewStore *store;
-	Key *key;
+	Key *key; /* by which readers look rows up, or NULL */
 	bool has_key; /* so no row is there twice */
 	MemoryContext scratch;
 } View;
 
+static inline uint32
+hash_of(const View *view, const Batch *batch, int row, RowImage image)
+{
+	return view->key != NULL ? key_hash_row(view->key, batch, row)
+							 : (uint32) hash_memory(image.bytes, image.size);
+}
+
 static void
 apply(View *view, const Batch *batch, bool all_distinct)
 {
+	RowImage images[CHANGES_PER_LOCK];
 	ViewChange changes[CHANGES_PER_LOCK];
 
 	for (int from = 0; from < batch->rows; from += CHANGES_PER_LOCK)
@@ -26,10 +34,14 @@ apply(View *view, const Batch *batch, bool all_distinct)
 		MemoryContext caller = MemoryContextSwitchTo(view->scratch);
 		int count = Min(batch->rows - from, CHANGES_PER_LOCK);
 
+		compact_row_images(batch, from, count, images);
 		for (int i = 0; i < count; i++)
-			changes[i] = (ViewChange){compact_row_image(batch, from + i), batch->weights[from + i],
-									  key_hash_row(view->key, batch, from + i),
+		{
+			changes[i] = (ViewChange){images[i], batch->weights[from + i],
+									  hash_of(view, batch, from + i, images[i]),
 									  all_distinct && batch->weights[from + i] > 0};
+			view_store_expect(view->store, changes[i].hash);
+		}
 		if (!view_store_apply(view->store, changes, count))
 			report_unmatched_removal();
 		MemoryContextSwitchTo(caller);
@@ -46,25 +58,18 @@ view_push(Operator *op, const Batch *batch)
 
 /* Each weight is a number of copies. */
 static void
-fetch_rows(View *view, uint32 *cursor, TupleTableSlot *slot, Batch *batch)
+fetch_rows(View *view, uint32 *cursor, Batch *batch)
 {
 	const CompactRow *stored;
 
 	while (!batch_is_full(batch) && (stored = view_store_next(view->store, cursor)) != NULL)
-	{
-		int64 copies = compact_row_read(stored, slot);
-		int row = batch_append_slot(batch, slot);
-
-		batch->weights[row] = copies;
-		batch_own_values(batch, row);
-	}
+		batch->copied_bytes += compact_row_lend(stored, batch, batch_add_row(batch, 0, 1, 0));
 }
 
 static void
 view_persist(Operator *op, Archive *archive)
 {
 	View *view = (View *) op;
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(op->desc, &TTSOpsVirtual);
 	Size left = view_store_distinct_rows(view->store);
 	uint32 cursor = 0;
 
@@ -74,14 +79,13 @@ view_persist(Operator *op, Archive *archive)
 	while (left > 0)
 	{
 		if (!archive->loading)
-			fetch_rows(view, &cursor, slot, op->out);
+			fetch_rows(view, &cursor, op->out);
 		archive_batch(archive, op->out);
 		if (archive->loading)
 			apply(view, op->out, true);
 		left -= op->out->rows;
 		batch_reset(op->out);
 	}
-	ExecDropSingleTupleTableSlot(slot);
 }
 
 /* "key" lists the columns by which readers look rows up, if there are any and they hash. */
@@ -95,7 +99,7 @@ view_create(Operator *input, ViewStore *store, List *key)
 	view->store = store;
 	view->key = key_create(input->desc, key, KEY_BY_OPERATOR);
 	if (key == NIL || !key_is_hashable(view->key))
-		view->key = key_create(input->desc, all_columns(input->desc), KEY_BY_IMAGE);
+		view->key = NULL;
 	view->has_key = key != NIL;
 	view->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream view changes", ALLOCSET_DEFAULT_SIZES);
