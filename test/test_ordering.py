@@ -213,6 +213,23 @@ LONG_QUERIES = [
     over("count(*) OVER (w ROWS 3 PRECEDING EXCLUDE TIES)", order="v"),
     over("sum(v) OVER (w ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)"),
     over("min(id) OVER (w ROWS UNBOUNDED PRECEDING)"),
+    over(
+        "sum(id) OVER w",
+        "avg(id / 7.0) OVER w",
+        "max(name) FILTER (WHERE id % 9 = 0) OVER w",
+        order="v",
+    ),
+    over("count(*) OVER w", "lead(v, 2) OVER w", "stddev(id::bigint) OVER w", order="v DESC"),
+    over("sum(id / 7.0::float8) OVER w", "avg(v) OVER (w ROWS UNBOUNDED PRECEDING)", order="id"),
+    over("string_agg(name, '') OVER w", "first_value(v) OVER w", order="id"),
+    over("sum(id) OVER (w RANGE BETWEEN 3 PRECEDING AND 1 FOLLOWING)", order="v"),
+    over("min(id) OVER (w RANGE BETWEEN 2 FOLLOWING AND 5 FOLLOWING)", order="v DESC"),
+    over("count(*) OVER (w RANGE BETWEEN 7 PRECEDING AND 2 PRECEDING)", order="v NULLS FIRST"),
+    over("count(*) OVER (w RANGE CURRENT ROW)", "rank() OVER w", order="v"),
+    over("sum(id) OVER (w GROUPS BETWEEN 2 PRECEDING AND 1 FOLLOWING EXCLUDE GROUP)", order="v"),
+    over("sum(v) OVER (w GROUPS BETWEEN 1 FOLLOWING AND 3 FOLLOWING)", order="id / 3"),
+    over("count(*) OVER (w RANGE '9 days' PRECEDING)", order="date '2020-01-01' + id"),
+    over("count(*) OVER (w RANGE '1 month' PRECEDING)", order="date '2020-01-01' + id"),
     ranked("row_number", "place <= 3"),
     ranked("row_number", "place <= 2", "id, name", "id"),
     ranked("rank", "place <= 5", "id"),
@@ -253,20 +270,30 @@ def test_long_partitions_match_plain_sql(db, s, window):
             assert db.bag(f"TABLE view_{i}") == db.bag(query.format(s=rows)), (step, query)
 
 
-def test_a_change_computes_only_the_rows_it_affects(db, s):
+@pytest.mark.parametrize(
+    ("calls", "new", "computed"),
+    [
+        (["lag({}) OVER w", "sum({}) OVER (w ROWS 1 PRECEDING)"], 501, {500, 501, 502}),
+        (["sum({}) OVER (w RANGE 3 PRECEDING)"], 501, {498, 500, 501, 502, 504}),
+        (["sum({}) OVER (w GROUPS 1 PRECEDING)"], 501, {500, 501, 502}),
+        (["sum({}) OVER w", "avg({}::numeric) OVER w"], 1001, {1001}),
+        (["max({}) OVER (w ROWS UNBOUNDED PRECEDING)"], 997, {997, 998, 1000}),
+    ],
+)
+def test_a_change_computes_only_the_rows_it_affects(db, s, calls, new, computed):
     db.run("""
         CREATE FUNCTION noted(x int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
         $$ BEGIN RAISE LOG 'noted row %', x; RETURN x; END $$""")
-    frame = "OVER (ORDER BY id ROWS 1 PRECEDING)"
-    db.create_query("q", f"SELECT lag(noted(id)) {frame}, sum(noted(id)) {frame} FROM s")
+    listed = ", ".join(call.format("noted(id)") for call in calls)
+    db.create_query("q", f"SELECT {listed} FROM s WINDOW w AS (ORDER BY id)")
     db.run("INSERT INTO s (t, id) SELECT 1, 2 * i FROM generate_series(1, 500) i")
     db.sync()
     log = Path(db.cluster.log_path)
     start = log.stat().st_size
-    db.run("INSERT INTO s (t, id) VALUES (2, 501)")
+    db.run("INSERT INTO s (t, id) VALUES (2, %s)", new)
     db.sync()
     noted = re.findall(rb"noted row (\d+)", log.read_bytes()[start:])
-    assert {int(number) for number in noted} == {500, 501, 502}
+    assert {int(number) for number in noted} == computed
 
 
 @pytest.mark.parametrize("numbering", ["row_number", "rank", "dense_rank"])

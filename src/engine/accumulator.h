@@ -68,7 +68,7 @@ extern AggregateCall numeric_sum_call(bool average);
 extern AggregateCall extremum_call(Oid ordering, Oid collation, Oid type, Removal removal);
 extern AggregateCall distinct_call(const Aggref *aggref, TupleDesc input, AggregateCall inner);
 extern AggregateCall distinct_words_call(TupleDesc input, int column, int filter,
- AggregateCall inner);
+										 AggregateCall inner);
 extern AggregateCall running_call(const Aggref *aggref, TupleDesc input);
 extern AggregateCall panes_call(const Aggref *aggref, TupleDesc input);
 extern AggregateCall recompute_call(const Aggref *aggref, TupleDesc input);

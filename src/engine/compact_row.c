@@ -126,7 +126,8 @@ put_column(const Batch *batch, int number, int from, int count, RowImage *images
 void
 compact_row_images(const Batch *batch, int from, int count, RowImage *images)
 {
-	char *room = MemoryContextAllocHuge(CurrentMemoryContext, plan_images(batch, from, count, images));
+	char *room =
+		MemoryContextAllocHuge(CurrentMemoryContext, plan_images(batch, from, count, images));
 
 	for (int row = 0; row < count; row++)
 		images[row] = (RowImage){room + images[row].size + 1, tag_bytes(batch->desc)};

@@ -122,7 +122,9 @@ extern Operator *unit_create(Graph *graph, TupleDesc desc);
 extern Operator *top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal,
 							bool tumbles);
 extern Operator *window_functions_create(Operator *input, Ordering ordering, List *calls,
-										 List *frames, TupleDesc desc, Removal removal);
+										 List *frames, RowLimit limit, TupleDesc desc,
+										 Removal removal);
+extern void sorted_partitions_guard_key(Operator *op);
 
 /* relation to stream */
 extern Operator *difference_create(Operator *input, Difference wanted);

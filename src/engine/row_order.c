@@ -56,11 +56,16 @@ row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart, Size payload
 		key->ssup_nulls_first = clause->nulls_first;
 		PrepareSortSupportFromOrderingOp(clause->sortop, key);
 	}
+	order->starts_with_integer =
+		order->nkeys > 0 && (order->keys[0].comparator == ssup_datum_signed_cmp ||
+							 order->keys[0].comparator == ssup_datum_int32_cmp);
+	for (int i = 0; i < desc->natts; i++)
+		order->has_references |= !TupleDescAttr(desc, i)->attbyval;
 	return order;
 }
 
-int
-row_order_compare_keys(const RowOrder *order, RowValues a, RowValues b)
+static inline int
+compare_keys(const RowOrder *order, RowValues a, RowValues b)
 {
 	int result = 0;
 
@@ -84,30 +89,57 @@ break_tie(const RowOrder *order, int column, Datum a, Datum b)
 }
 
 int
-row_order_compare(const RowOrder *order, RowValues a, RowValues b)
+row_order_compare_slowly(const RowOrder *order, RowValues a, RowValues b, bool keys_only)
 {
-	int result = row_order_compare_keys(order, a, b);
+	int result = compare_keys(order, a, b);
 
-	for (int i = 0; order->tell_peers_apart && i < order->desc->natts && result == 0; i++)
-		result = a.nulls[i] || b.nulls[i] ? a.nulls[i] - b.nulls[i]
-										  : break_tie(order, i, a.values[i], b.values[i]);
+	if (keys_only || !order->tell_peers_apart)
+		return result;
+	for (int i = 0; i < order->desc->natts && result == 0; i++)
+		if (a.nulls[i] || b.nulls[i])
+			result = a.nulls[i] - b.nulls[i];
+		else if (a.values[i] != b.values[i])
+			result = break_tie(order, i, a.values[i], b.values[i]);
 	return result;
 }
 
-/* The row starts with no copies. */
+static inline Size
+referenced_size(const RowOrder *order, RowValues row, int column)
+{
+	Form_pg_attribute attribute = TupleDescAttr(order->desc, column);
+
+	return attribute->attbyval || row.nulls[column]
+			   ? 0
+			   : att_addlength_datum(0, attribute->attlen, row.values[column]);
+}
+
+/* The row starts with no copies. Its values that go by reference share one allocation. */
 void
 tree_row_init(const RowOrder *order, TreeRow *row, RowValues values)
 {
 	RowValues own = tree_row_values(order, memset(row, 0, order->row_size));
+	int natts = order->desc->natts;
+	Size total = 0;
 
-	for (int i = 0; i < order->desc->natts; i++)
+	for (int i = 0; i < natts; i++)
 	{
-		Form_pg_attribute attribute = TupleDescAttr(order->desc, i);
-
+		own.values[i] = values.values[i];
 		own.nulls[i] = values.nulls[i];
-		if (!values.nulls[i])
-			own.values[i] = pool_copy_datum(order->context, values.values[i], attribute->attbyval,
-											attribute->attlen);
+	}
+	for (int i = 0; order->has_references && i < natts; i++)
+		total += MAXALIGN(referenced_size(order, values, i));
+	if (total == 0)
+		return;
+
+	char *next = pool_alloc(order->context, total);
+
+	for (int i = 0; i < natts; i++)
+	{
+		Size size = referenced_size(order, values, i);
+
+		if (size > 0)
+			own.values[i] = PointerGetDatum(memcpy(next, DatumGetPointer(values.values[i]), size));
+		next += MAXALIGN(size);
 	}
 }
 
@@ -116,7 +148,10 @@ tree_row_release(const RowOrder *order, TreeRow *row)
 {
 	RowValues own = tree_row_values(order, row);
 
-	for (int i = 0; i < order->desc->natts; i++)
+	for (int i = 0; order->has_references && i < order->desc->natts; i++)
 		if (!own.nulls[i] && !TupleDescAttr(order->desc, i)->attbyval)
+		{
 			pool_free(DatumGetPointer(own.values[i]));
+			return;
+		}
 }

@@ -14,9 +14,12 @@ typedef struct RowOrder
 	bool tell_peers_apart;
 	Size payload_offset;
 	Size row_size;
+	bool has_references;
 	MemoryContext context; /* holds the rows */
 	pg_prng_state priorities;
+	int surprises;			  /* rises as changes come elsewhere than in the order of time */
 	SortSupport tie_breakers; /* by column; most have no comparator */
+	bool starts_with_integer; /* the first key compares as int64 does */
 	int nkeys;
 	SortSupportData keys[FLEXIBLE_ARRAY_MEMBER];
 } RowOrder;
@@ -36,11 +39,45 @@ typedef struct TreeRow
  */
 extern RowOrder *row_order_create(TupleDesc desc, List *keys, bool tell_peers_apart,
 								  Size payload_size);
-extern int row_order_compare(const RowOrder *order, RowValues a, RowValues b);
-extern int row_order_compare_keys(const RowOrder *order, RowValues a, RowValues b);
+extern int row_order_compare_slowly(const RowOrder *order, RowValues a, RowValues b,
+									bool keys_only);
 
 extern void tree_row_init(const RowOrder *order, TreeRow *row, RowValues values);
 extern void tree_row_release(const RowOrder *order, TreeRow *row);
+
+/* 0 if it takes more than a look at the first key. */
+static inline int
+row_order_glance(const RowOrder *order, RowValues a, RowValues b)
+{
+	if (!order->starts_with_integer)
+		return 0;
+
+	int column = order->keys[0].ssup_attno - 1;
+
+	if (a.nulls[column] || b.nulls[column])
+		return 0;
+
+	int64 x = DatumGetInt64(a.values[column]);
+	int64 y = DatumGetInt64(b.values[column]);
+
+	return order->keys[0].ssup_reverse ? (x < y) - (x > y) : (x > y) - (x < y);
+}
+
+static inline int
+row_order_compare(const RowOrder *order, RowValues a, RowValues b)
+{
+	int result = row_order_glance(order, a, b);
+
+	return result != 0 ? result : row_order_compare_slowly(order, a, b, false);
+}
+
+static inline int
+row_order_compare_keys(const RowOrder *order, RowValues a, RowValues b)
+{
+	int result = row_order_glance(order, a, b);
+
+	return result != 0 ? result : row_order_compare_slowly(order, a, b, true);
+}
 
 static inline RowValues
 tree_row_values(const RowOrder *order, TreeRow *row)

@@ -14,18 +14,19 @@
 #define LEFT 0
 #define RIGHT 1
 
-/* A block is halved when it would outgrow both. */
+/* A block is split when it would outgrow both. */
 #define BLOCK_BYTES 2048
 #define BLOCK_ROWS 4
 
 #define PREFETCH_STEP 64
+#define MAX_SURPRISES 16
 
 typedef struct Sums
 {
 	int64 copies;
 	int64 distinct; /* rows that have copies */
 	bool any_shown;
-	bool any_changed; /* not shown as often as it occurs */
+	bool any_changed; /* not shown as often as it occurs; may stay set until the next showing */
 } Sums;
 
 /* A block, and the tree below it. It has a row at least. */
@@ -48,6 +49,20 @@ typedef struct Walk
 	TreeVisitor visit; /* given a weight in place of the position, when showing */
 	void *arg;
 } Walk;
+
+typedef struct Change
+{
+	RowOrder *order;
+	RowValues row;
+	int64 copies;
+	Sums sums; /* what it has added to them */
+} Change;
+
+typedef struct Pivot
+{
+	const RowOrder *order;
+	RowValues row;
+} Pivot;
 
 static inline TreeRow *
 row_of(const RowOrder *order, const RowTree *block, int number)
@@ -125,22 +140,34 @@ create_block(RowOrder *order, int rows)
 static RowTree *
 mend(const RowOrder *order, RowTree *block)
 {
-	Sums sums = {0};
+	Size row_size = order->row_size;
+	char *end = block->data + block->rows * row_size;
+	int64 copies = 0;
+	int64 shown = 0;
+	int64 changed = 0;
+	int distinct = 0;
 	int kept = 0;
 
-	for (int i = 0; i < block->rows; i++)
+	for (char *next = block->data, *target = next; next < end; next += row_size)
 	{
-		TreeRow *row = row_of(order, block, i);
+		TreeRow *row = (TreeRow *) next;
 
-		add_sums(&sums,
-				 (Sums){row->copies, row->copies > 0, row->shown > 0, row->shown != row->copies});
-		if (row->copies == 0 && row->shown == 0)
+		if ((row->copies | row->shown) == 0)
+		{
 			tree_row_release(order, row);
-		else if (kept++ < i)
-			memcpy(row_of(order, block, kept - 1), row, order->row_size);
+			continue;
+		}
+		copies += row->copies;
+		distinct += row->copies > 0;
+		shown |= row->shown;
+		changed |= row->shown ^ row->copies;
+		if (target < next)
+			memcpy(target, next, row_size);
+		target += row_size;
+		kept++;
 	}
 	block->rows = kept;
-	block->own = sums;
+	block->own = (Sums){copies, distinct, shown != 0, changed != 0};
 	if (kept > 0)
 		return sum_up(kept < block->capacity / 4 ? make_room(order, block, kept * 2) : block);
 
@@ -163,11 +190,10 @@ rebalance(RowTree *block, int side)
 	return sum_up(child);
 }
 
-/* Returns what takes the block's place. */
+/* Moves its last rows to a new block. Returns what takes the block's place. */
 static RowTree *
-halve(RowOrder *order, RowTree *block)
+split(RowOrder *order, RowTree *block, int moved)
 {
-	int moved = block->rows / 2;
 	RowTree *upper = create_block(order, moved + 1);
 
 	block->rows -= moved;
@@ -178,7 +204,7 @@ halve(RowOrder *order, RowTree *block)
 }
 
 /* The child in which the row belongs, or -1 if it belongs in the block. */
-static int
+static pg_attribute_always_inline int
 side_for(const RowOrder *order, const RowTree *block, RowValues row)
 {
 	if (block->children[LEFT] != NULL && compare_with(order, row, block, 0) < 0)
@@ -188,59 +214,100 @@ side_for(const RowOrder *order, const RowTree *block, RowValues row)
 	return -1;
 }
 
-/* Finds the row's place in the block, and tells whether it is there. */
-static bool
-search_block(const RowOrder *order, const RowTree *block, RowValues row, int *place)
+/* Finds the row's place in the block, and tells whether it is there. Tries "guess" first. */
+static pg_attribute_always_inline bool
+search_block(const RowOrder *order, const RowTree *block, RowValues row, int guess, int *place)
 {
 	*place = 0;
-	for (int end = block->rows; *place < end;)
+	for (int end = block->rows; *place < end; guess = (*place + end) / 2)
 	{
-		int middle = (*place + end) / 2;
-		int comparison = compare_with(order, row, block, middle);
+		int comparison = compare_with(order, row, block, guess);
 
 		if (comparison < 0)
-			end = middle;
+			end = guess;
 		else
-			*place = middle + (comparison > 0);
+			*place = guess + (comparison > 0);
 		if (comparison == 0)
 			return true;
 	}
 	return false;
 }
 
+/* Returns what takes the block's place. */
 static RowTree *
-with_copies(RowOrder *order, RowTree *block, RowValues row, int64 copies)
+change_row(RowTree *block, int place, Change *change)
 {
-	int side = side_for(order, block, row);
-	int place;
+	const RowOrder *order = change->order;
+	TreeRow *row = row_of(order, block, place);
+	Sums sums = {change->copies, (row->copies + change->copies > 0) - (row->copies > 0), false,
+				 true};
+
+	change->sums = sums;
+	if ((row->copies += change->copies) < 0)
+		report_unmatched_removal();
+	if (row->copies == 0 && row->shown == 0)
+	{
+		if (block->rows <= Max(block->capacity / 4, 1))
+			return mend(order, block);
+		tree_row_release(order, row);
+		memmove(row, row_of(order, block, place + 1), (--block->rows - place) * order->row_size);
+	}
+	add_sums(&block->own, sums);
+	add_sums(&block->total, sums);
+	return block;
+}
+
+/* In the order of time, rows enter at the end, and leave after those that have left. */
+static inline int
+likely_place(const RowTree *block, bool enters)
+{
+	return block->rows - (enters ? 1 : (int) Max(block->own.distinct, 1));
+}
+
+static RowTree *
+with_change(RowTree *block, Change *change)
+{
+	RowOrder *order = change->order;
+	int side = side_for(order, block, change->row);
 
 	if (side >= 0)
 	{
-		block->children[side] = with_copies(order, block->children[side], row, copies);
-		return rebalance(block, side);
+		RowTree *child = block->children[side] = with_change(block->children[side], change);
+
+		if (child != NULL && child->priority > block->priority)
+			return rebalance(block, side);
+		add_sums(&block->total, change->sums);
+		return block;
 	}
-	if (!search_block(order, block, row, &place))
+
+	int guess = likely_place(block, change->copies > 0);
+	int place;
+	bool found = search_block(order, block, change->row, guess, &place);
+
+	order->surprises = place == guess + !found ? Max(order->surprises - 1, 0)
+											   : Min(order->surprises + 2, MAX_SURPRISES);
+	if (!found)
 	{
 		if (block->rows == block->capacity && block->rows >= BLOCK_ROWS &&
 			offsetof(RowTree, data) + (block->rows + 1) * order->row_size > BLOCK_BYTES)
-			return with_copies(order, halve(order, block), row, copies);
+			return with_change(split(order, block, place == block->rows ? 1 : block->rows / 2),
+							   change);
 		if (block->rows == block->capacity)
 			block = make_room(order, block, block->rows + 1);
-		memmove(row_of(order, block, place + 1), row_of(order, block, place),
-				(block->rows++ - place) * order->row_size);
-		tree_row_init(order, row_of(order, block, place), row);
+		if (place < block->rows++)
+			memmove(row_of(order, block, place + 1), row_of(order, block, place),
+					(block->rows - 1 - place) * order->row_size);
+		tree_row_init(order, row_of(order, block, place), change->row);
 	}
-	row_of(order, block, place)->copies += copies;
-	if (row_of(order, block, place)->copies < 0)
-		report_unmatched_removal();
-	return mend(order, block);
+	return change_row(block, place, change);
 }
 
 /* Negative "copies" remove the row, whose values may then be the tree's own. */
 void
 row_tree_add(RowOrder *order, RowTree **tree, RowValues row, int64 copies)
 {
-	*tree = with_copies(order, *tree != NULL ? *tree : create_block(order, 1), row, copies);
+	*tree =
+		with_change(*tree != NULL ? *tree : create_block(order, 1), &(Change){order, row, copies});
 }
 
 void
@@ -255,6 +322,15 @@ row_tree_remove_all(RowOrder *order, RowTree **tree)
 	*tree = mend(order, *tree);
 }
 
+void
+row_tree_prefetch_root(const RowTree *tree)
+{
+	if (tree == NULL)
+		return;
+	prefetch_memory(tree);
+	prefetch_memory(tree->data - 1);
+}
+
 /* Starts to load the root's rows. That reads the root itself, so prefetch it beforehand. */
 void
 row_tree_prefetch(const RowOrder *order, const RowTree *tree)
@@ -263,6 +339,23 @@ row_tree_prefetch(const RowOrder *order, const RowTree *tree)
 		 tree != NULL && offset < Min((tree->rows + 1) * order->row_size, BLOCK_BYTES);
 		 offset += PREFETCH_STEP)
 		prefetch_memory(tree->data + offset);
+}
+
+/* The same for just what a change will need, if changes have been coming where expected. */
+void
+row_tree_prefetch_change(const RowOrder *order, const RowTree *tree, bool enters)
+{
+	if (tree == NULL || order->surprises > MAX_SURPRISES / 2)
+	{
+		row_tree_prefetch(order, tree);
+		return;
+	}
+
+	const char *row = (char *) row_of(order, tree, likely_place(tree, enters));
+
+	for (Size offset = 0; offset < (1 + enters) * order->row_size + PREFETCH_STEP;
+		 offset += PREFETCH_STEP)
+		prefetch_memory(row + offset);
 }
 
 int64
@@ -282,7 +375,8 @@ row_tree_find(const RowOrder *order, RowTree *tree, RowValues row)
 		return NULL;
 	while ((side = side_for(order, tree, row)) >= 0)
 		tree = tree->children[side];
-	return search_block(order, tree, row, &place) ? row_of(order, tree, place) : NULL;
+	return search_block(order, tree, row, tree->rows / 2, &place) ? row_of(order, tree, place)
+																  : NULL;
 }
 
 /* The position must exist. */
@@ -302,26 +396,39 @@ row_tree_at(const RowOrder *order, RowTree *tree, int64 position)
 	return row_of(order, tree, number);
 }
 
-/* The position after the row's last peer. */
+/* The position after the rows that pass the test, which must all come before those that fail. */
 int64
-row_tree_end_of_peers(const RowOrder *order, RowTree *tree, RowValues row)
+row_tree_end_of_passing(const RowOrder *order, RowTree *tree, RowTest test, void *arg)
 {
 	if (tree == NULL)
 		return 0;
 
 	int64 end = row_tree_count(tree->children[LEFT]) + tree->own.copies;
+	int last = tree->rows - 1;
 
-	for (int i = tree->rows - 1; i >= 0; i--)
-	{
-		TreeRow *other = row_of(order, tree, i);
+	if (test(tree_row_values(order, row_of(order, tree, last)), arg))
+		return end + row_tree_end_of_passing(order, tree->children[RIGHT], test, arg);
+	if (!test(tree_row_values(order, row_of(order, tree, 0)), arg))
+		return row_tree_end_of_passing(order, tree->children[LEFT], test, arg);
+	do
+		end -= row_of(order, tree, last--)->copies;
+	while (last > 0 && !test(tree_row_values(order, row_of(order, tree, last)), arg));
+	return end;
+}
 
-		if (row_order_compare_keys(order, tree_row_values(order, other), row) <= 0)
-			return i < tree->rows - 1
-					   ? end
-					   : end + row_tree_end_of_peers(order, tree->children[RIGHT], row);
-		end -= other->copies;
-	}
-	return row_tree_end_of_peers(order, tree->children[LEFT], row);
+static bool
+is_no_later(RowValues row, void *arg)
+{
+	const Pivot *pivot = arg;
+
+	return row_order_compare_keys(pivot->order, row, pivot->row) <= 0;
+}
+
+/* The position after the row's last peer. */
+int64
+row_tree_end_of_peers(const RowOrder *order, RowTree *tree, RowValues row)
+{
+	return row_tree_end_of_passing(order, tree, is_no_later, &(Pivot){order, row});
 }
 
 /* The position after the copies of the first "count" distinct rows. */

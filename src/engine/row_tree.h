@@ -12,15 +12,19 @@ typedef struct RowTree RowTree;
 
 /* Positions count copies, from 0. This is that of the row's first. */
 typedef void (*TreeVisitor)(TreeRow *row, int64 position, void *arg);
+typedef bool (*RowTest)(RowValues row, void *arg);
 typedef void (*ShowChange)(TreeRow *row, int64 weight, void *arg);
 
 extern void row_tree_add(RowOrder *order, RowTree **tree, RowValues row, int64 copies);
 extern void row_tree_remove_all(RowOrder *order, RowTree **tree);
+extern void row_tree_prefetch_root(const RowTree *tree);
 extern void row_tree_prefetch(const RowOrder *order, const RowTree *tree);
+extern void row_tree_prefetch_change(const RowOrder *order, const RowTree *tree, bool enters);
 
 extern int64 row_tree_count(const RowTree *tree);
 extern TreeRow *row_tree_find(const RowOrder *order, RowTree *tree, RowValues row);
 extern TreeRow *row_tree_at(const RowOrder *order, RowTree *tree, int64 position);
+extern int64 row_tree_end_of_passing(const RowOrder *order, RowTree *tree, RowTest test, void *arg);
 extern int64 row_tree_end_of_peers(const RowOrder *order, RowTree *tree, RowValues row);
 extern int64 row_tree_end_of_distinct(const RowOrder *order, RowTree *tree, int64 count);
 

@@ -8,6 +8,7 @@
 #include "engine/sorted_partitions.h"
 
 #define LOOKAHEAD ((Size) 4)
+#define ENTERING_ROWS 256
 
 typedef struct Transfer
 {
@@ -33,7 +34,8 @@ sorted_partitions_emit(SortedPartitions *sorted, RowValues row, const NullableDa
 	}
 	if (weight < 0)
 	{
-		batch_own_values(batch, position);
+		if (sorted->emits_references)
+			batch_own_values(batch, position);
 		operator_send_if_full(&sorted->op);
 	}
 }
@@ -75,8 +77,16 @@ prefetch_touched(const SortedPartitions *sorted, Size next)
 	if (next + 3 * LOOKAHEAD >= sorted->ntouched)
 		return;
 	prefetch_memory(sorted->touched[next + 3 * LOOKAHEAD]);
-	prefetch_memory(sorted->touched[next + 2 * LOOKAHEAD]->rows);
+	row_tree_prefetch_root(sorted->touched[next + 2 * LOOKAHEAD]->rows);
 	row_tree_prefetch(sorted->order, sorted->touched[next + LOOKAHEAD]->rows);
+}
+
+static void
+release_entering(SortedPartitions *sorted)
+{
+	operator_emit(&sorted->op, sorted->entering, 0, sorted->entering->rows);
+	operator_send(&sorted->op);
+	batch_reset(sorted->entering);
 }
 
 static void
@@ -99,13 +109,13 @@ sorted_flush(Operator *op)
 		sorted->methods->settle(sorted, partition);
 		if (partition->rows == NULL)
 			row_set_remove(sorted->partitions, partition);
+		if (sorted->entering->rows >= ENTERING_ROWS && !sorted->key_moves)
+			release_entering(sorted);
 		MemoryContextReset(sorted->scratch);
 	}
 	MemoryContextSwitchTo(caller);
 	sorted->ntouched = 0;
-	operator_emit(op, sorted->entering, 0, sorted->entering->rows);
-	operator_send(op);
-	batch_reset(sorted->entering);
+	release_entering(sorted);
 }
 
 /* For up to ROW_SET_STRIDE rows, whose cache misses overlap. */
@@ -116,12 +126,13 @@ apply_stride(SortedPartitions *sorted, const Batch *batch, int from, int count)
 
 	row_set_enter_all(sorted->partitions, batch, from, count, found);
 	for (int row = 0; row < count; row++)
-		prefetch_memory(((Partition *) found[row])->rows);
+		row_tree_prefetch_root(((Partition *) found[row])->rows);
 	if (sorted->reserves != NULL && row_set_count(sorted->reserves) > 0)
 		row_set_prefetch(sorted->reserves, batch, from, count);
 	for (int row = 0; row < count; row++)
 		if (((Partition *) found[row])->overflow == NULL)
-			row_tree_prefetch(sorted->order, ((Partition *) found[row])->rows);
+			row_tree_prefetch_change(sorted->order, ((Partition *) found[row])->rows,
+									 batch->weights[from + row] > 0);
 	for (int row = 0; row < count; row++)
 	{
 		for (int i = 0; i < sorted->input->natts; i++)
@@ -284,6 +295,8 @@ sorted_partitions_create(const PartitionMethods *methods, Size size, Size payloa
 
 	sorted->methods = methods;
 	sorted->input = input->desc;
+	for (int i = 0; i < desc->natts; i++)
+		sorted->emits_references |= !TupleDescAttr(desc, i)->attbyval;
 	sorted->only_grows = removal == REMOVAL_NONE;
 	sorted->order = row_order_create(input->desc, ordering.keys, true, payload_size);
 	sorted->partitions = row_set_create(
@@ -296,4 +309,11 @@ sorted_partitions_create(const PartitionMethods *methods, Size size, Size payloa
 	sorted->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream sorting", ALLOCSET_DEFAULT_SIZES);
 	return sorted;
+}
+
+/* For a result with a key that can leave one partition and enter another. */
+void
+sorted_partitions_guard_key(Operator *op)
+{
+	((SortedPartitions *) op)->key_moves = true;
 }

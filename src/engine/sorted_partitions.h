@@ -27,6 +27,7 @@ typedef struct Partition
 	RowTree *peer_groups; /* one row for each, if the operator counts them */
 	Overflow *overflow;
 	bool touched;
+	uint8 disorder; /* rises as rows come out of their order, and falls as they come in it */
 } Partition;
 
 typedef struct PartitionMethods
@@ -45,9 +46,11 @@ struct SortedPartitions
 	Operator op;
 	const PartitionMethods *methods;
 	TupleDesc input;
+	bool emits_references;
 	bool only_grows;
 	bool tumbles;	 /* it only grows until all its rows leave at once */
 	int64 departure; /* then their rank, or TIME_BEGINNING */
+	RowLimit limit;	 /* if the operator has one */
 	RowOrder *order;
 	RowOrder *peer_order; /* if the operator counts peer groups */
 	RowSet *partitions;
@@ -57,7 +60,8 @@ struct SortedPartitions
 	Size touched_capacity;
 	int64 instant;	 /* of the touches */
 	bool muted;		 /* the consumer has the rows already */
-	Batch *entering; /* held back until all that leave have left, so that keys stay unique */
+	Batch *entering; /* held back until those that leave have left, so that keys stay unique */
+	bool key_moves;	 /* so that means those of all partitions */
 	RowValues row;	 /* room for one of the input */
 	MemoryContext scratch;
 };
@@ -70,5 +74,9 @@ extern void *sorted_partitions_create(const PartitionMethods *methods, Size size
 /* "appended" holds the columns after the input's. Entering values must outlast the settling. */
 extern void sorted_partitions_emit(SortedPartitions *sorted, RowValues row,
 								   const NullableDatum *appended, int64 weight);
+
+/* In operators/top.c. Makes the operator forget the rows behind the limit, or set them aside. */
+extern void top_limit(SortedPartitions *sorted, Ordering ordering, RowLimit limit);
+extern void top_change(SortedPartitions *sorted, Partition *partition, RowValues row, int64 copies);
 
 #endif

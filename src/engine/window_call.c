@@ -60,18 +60,31 @@ rows_to_bound(bool unbounded, bool has_offset, Node *offset)
 }
 
 static WindowCall
-describe_framed(const WindowClause *frame)
+describe_framed(const WindowClause *frame, TupleDesc input)
 {
 	int options = frame->frameOptions;
-
-	if (!(options & FRAMEOPTION_ROWS))
-		return over_whole_partition;
-	return (WindowCall){
+	bool by_rows = (options & FRAMEOPTION_ROWS) != 0;
+	WindowCall call = {
 		CALL_BY_EXECUTOR,
 		{rows_to_bound(options & FRAMEOPTION_START_UNBOUNDED_PRECEDING,
-					   options & FRAMEOPTION_START_OFFSET_PRECEDING, frame->startOffset),
+					   by_rows && (options & FRAMEOPTION_START_OFFSET_PRECEDING),
+					   frame->startOffset),
 		 rows_to_bound(options & FRAMEOPTION_END_UNBOUNDED_FOLLOWING,
-					   options & FRAMEOPTION_END_OFFSET_FOLLOWING, frame->endOffset)}};
+					   by_rows && (options & FRAMEOPTION_END_OFFSET_FOLLOWING), frame->endOffset)},
+		by_rows ? NULL : peer_reach_create(frame, input)};
+
+	return by_rows || call.peer_reach != NULL ? call : over_whole_partition;
+}
+
+/* A cumulation goes on from the row before. */
+static WindowCall
+describe_aggregate(const WindowFunc *function, const WindowClause *frame, TupleDesc input)
+{
+	WindowCall call = describe_framed(frame, input);
+	Cumulation *cumulation = cumulation_create(function, frame, input);
+
+	return cumulation != NULL ? (WindowCall){CALL_CUMULATIVE, {1, 0}, call.peer_reach, cumulation}
+							  : call;
 }
 
 /* The frame's offsets are constants. */
@@ -98,7 +111,7 @@ window_call_describe(const WindowFunc *function, const WindowClause *frame, Tupl
 		case F_FIRST_VALUE:
 		case F_LAST_VALUE:
 		case F_NTH_VALUE:
-			return describe_framed(frame);
+			return describe_framed(frame, input);
 		default:
 			break;
 	}
@@ -108,5 +121,5 @@ window_call_describe(const WindowFunc *function, const WindowClause *frame, Tupl
 		function->winagg && (function->winfnoid < FirstNormalObjectId ||
 							 !OidIsValid(aggregate_definition(function->winfnoid).aggminvtransfn));
 
-	return sees_frame_only ? describe_framed(frame) : over_whole_partition;
+	return sees_frame_only ? describe_aggregate(function, frame, input) : over_whole_partition;
 }

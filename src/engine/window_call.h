@@ -4,7 +4,8 @@
 
 #include "nodes/parsenodes.h"
 
-#include "engine/batch.h"
+#include "engine/cumulation.h"
+#include "engine/peer_reach.h"
 
 /* More rows than any partition has, yet safe to add to a position. */
 #define REACH_ALL (PG_INT64_MAX / 4)
@@ -15,6 +16,7 @@ typedef enum WindowCallKind
 	CALL_RANK,
 	CALL_DENSE_RANK,
 	CALL_NEIGHBOUR, /* lag or lead of a column, with a constant offset and default */
+	CALL_CUMULATIVE,
 	CALL_BY_EXECUTOR
 } WindowCallKind;
 
@@ -29,7 +31,9 @@ typedef struct WindowCall
 {
 	WindowCallKind kind;
 	Reach reach;
-	int column;	  /* of the input for a neighbour, and of its results for the executor */
+	PeerReach *peer_reach; /* further to that; or NULL */
+	Cumulation *cumulation;
+	int column;	  /* where a neighbour's value, the executor's result or a partial is */
 	int64 offset; /* of the neighbour's position */
 	NullableDatum fallback;
 } WindowCall;

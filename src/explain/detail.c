@@ -274,6 +274,8 @@ step_detail(const PlanColumns *columns, const Step *step)
 			break;
 		case STEP_WINDOW_FUNCTIONS:
 			add_list(&detail, NULL, traced_expressions(columns, step));
+			if (step->limit.last > 0)
+				add_limit(&detail, step->limit);
 			add_ordering(&detail, &step->ordering);
 			break;
 		default:

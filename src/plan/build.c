@@ -70,6 +70,21 @@ tumbles(const Step *step)
 }
 
 static Operator *
+build_sorted(const Step *step, Operator *input)
+{
+	Removal removal = step->input->removal;
+	Operator *op =
+		step->kind == STEP_TOP
+			? top_create(input, step->ordering, step->limit, removal, tumbles(step->input))
+			: window_functions_create(input, step->ordering, step->expressions, step->frames,
+									  step->limit, step->desc, removal);
+
+	if (step->has_key && list_difference_int(step->ordering.partition, step->key) != NIL)
+		sorted_partitions_guard_key(op);
+	return op;
+}
+
+static Operator *
 build_operator(const Builder *builder, const Step *step)
 {
 	Operator *input = step->input ? builder->operators[step->input->number] : NULL;
@@ -107,11 +122,8 @@ build_operator(const Builder *builder, const Step *step)
 		case STEP_AGGREGATE:
 			return build_aggregate(step, input);
 		case STEP_TOP:
-			return top_create(input, step->ordering, step->limit, step->input->removal,
-							  tumbles(step->input));
 		case STEP_WINDOW_FUNCTIONS:
-			return window_functions_create(input, step->ordering, step->expressions, step->frames,
-										   step->desc, step->input->removal);
+			return build_sorted(step, input);
 		case STEP_ISTREAM:
 			return input_only_grows ? restamp_create(input)
 									: difference_create(input, DIFFERENCE_INSERTED);

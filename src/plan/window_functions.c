@@ -159,6 +159,18 @@ add_bounded_calls(const Level *level, Stage stage, List *calls, RankBound bound)
 			return add_filter(level->planner,
 							  add_calls(level, stage, list_append_unique(calls, bound.call), NIL),
 							  bound.condition);
+
+	/* If no row leaves, none behind the limit is kept, and one step can do both. */
+	if (calls != NIL && stage.step->removal == REMOVAL_NONE && bound.last > 1 &&
+		bound.last != NO_LIMIT)
+	{
+		bool keeps_input = level->planner->plan->keeps_input;
+
+		stage = add_calls(level, stage, calls, NIL);
+		stage.step->limit = (RowLimit){numbering_of(bound.call), 0, bound.last};
+		level->planner->plan->keeps_input = keeps_input;
+		return stage;
+	}
 	stage = add_top(level->planner, stage, sorting_of(level, bound.call),
 					(RowLimit){numbering_of(bound.call), 0, bound.last}, level->results);
 	return calls != NIL ? add_calls(level, stage, calls, NIL) : stage;

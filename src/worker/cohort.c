@@ -216,8 +216,9 @@ cohort_run(Cohort *cohort, Stride *stride)
 
 	/* What is muted or skipped changes at the end of a run that was cut short. */
 	if (!feed->abandoned &&
-		(feed->state.position >= stride->flush_from || definition_has_output(definition) || run.through < stride->through ||
-		 has_incidents(cohort) || feed->state.position == definition->skips_through))
+		(feed->state.position >= stride->flush_from || definition_has_output(definition) ||
+		 run.through < stride->through || has_incidents(cohort) ||
+		 feed->state.position == definition->skips_through))
 		flush(cohort);
 	foreach(cell, cohort->members)
 	{

@@ -16,11 +16,10 @@
 /* In changes for each row. Rows that leave best first cannot pay that, and end up all sorted. */
 #define SEARCH_COST 4
 
-typedef struct Top
-{
-	SortedPartitions sorted;
-	RowLimit limit;
-} Top;
+#define MAX_DISORDER 16
+#define DISORDER_STEP 4
+
+typedef SortedPartitions Top;
 
 typedef struct Refill
 {
@@ -32,14 +31,14 @@ typedef struct Refill
 static int64
 end_of_limit(const Top *top, const Partition *partition)
 {
-	const RowOrder *order = top->sorted.order;
+	const RowOrder *order = top->order;
 	int64 last = top->limit.last;
 	int64 rows = row_tree_count(partition->rows);
 
 	if (last == 0 || rows <= last || top->limit.numbering == NUMBER_BY_ROW)
 		return Min(rows, last);
 	if (top->limit.numbering == NUMBER_BY_DENSE_RANK)
-		return row_tree_end_of_distinct(top->sorted.peer_order, partition->peer_groups, last);
+		return row_tree_end_of_distinct(top->peer_order, partition->peer_groups, last);
 	return row_tree_end_of_peers(
 		order, partition->rows,
 		tree_row_values(order, row_tree_at(order, partition->rows, last - 1)));
@@ -54,16 +53,16 @@ rows_behind_limit(const Top *top, const Partition *partition)
 static TreeRow *
 last_sorted_row(const Top *top, const Partition *partition)
 {
-	return row_tree_at(top->sorted.order, partition->rows, row_tree_count(partition->rows) - 1);
+	return row_tree_at(top->order, partition->rows, row_tree_count(partition->rows) - 1);
 }
 
 /* "row" may be the tree's own, which the last call can free. */
 static void
 add_copies(Top *top, Partition *partition, RowValues row, int64 copies)
 {
-	if (top->sorted.peer_order != NULL)
-		row_tree_add(top->sorted.peer_order, &partition->peer_groups, row, copies);
-	row_tree_add(top->sorted.order, &partition->rows, row, copies);
+	if (top->peer_order != NULL)
+		row_tree_add(top->peer_order, &partition->peer_groups, row, copies);
+	row_tree_add(top->order, &partition->rows, row, copies);
 }
 
 static void
@@ -74,7 +73,7 @@ forget_rows_behind_limit(Top *top, Partition *partition)
 		TreeRow *last = last_sorted_row(top, partition);
 		int64 copies = Min(last->copies, excess);
 
-		add_copies(top, partition, tree_row_values(top->sorted.order, last), -copies);
+		add_copies(top, partition, tree_row_values(top->order, last), -copies);
 		excess -= copies;
 	}
 }
@@ -82,7 +81,7 @@ forget_rows_behind_limit(Top *top, Partition *partition)
 static bool
 belongs_in_reserve(const Top *top, const Partition *partition, RowValues row)
 {
-	const RowOrder *order = top->sorted.order;
+	const RowOrder *order = top->order;
 
 	return partition->overflow != NULL && partition->overflow->reserve.rows > 0 &&
 		   (row_tree_count(partition->rows) == 0 ||
@@ -94,7 +93,7 @@ belongs_in_reserve(const Top *top, const Partition *partition, RowValues row)
 static bool
 is_out_of_reach(const Top *top, const Partition *partition, RowValues row)
 {
-	const RowOrder *order = top->sorted.order;
+	const RowOrder *order = top->order;
 
 	return top->limit.numbering != NUMBER_BY_DENSE_RANK &&
 		   row_tree_count(partition->rows) >= Max(top->limit.last, 1) &&
@@ -103,19 +102,31 @@ is_out_of_reach(const Top *top, const Partition *partition, RowValues row)
 }
 
 static void
-top_change(SortedPartitions *sorted, Partition *partition, RowValues row, int64 copies)
+note_arrival(const Top *top, Partition *partition, RowValues row)
 {
-	Top *top = (Top *) sorted;
+	if (row_tree_count(partition->rows) <= LEAST_MARGIN)
+		return;
+	if (row_order_compare_keys(top->order, row,
+							   tree_row_values(top->order, last_sorted_row(top, partition))) < 0)
+		partition->disorder = Min(partition->disorder + DISORDER_STEP, MAX_DISORDER);
+	else if (partition->disorder > 0)
+		partition->disorder--;
+}
 
-	if (sorted->only_grows && is_out_of_reach(top, partition, row))
+void
+top_change(Top *top, Partition *partition, RowValues row, int64 copies)
+{
+	if (top->only_grows && is_out_of_reach(top, partition, row))
 		return;
 	if (partition->overflow != NULL)
 		partition->overflow->changes++;
+	else if (copies > 0 && !top->only_grows)
+		note_arrival(top, partition, row);
 	if (belongs_in_reserve(top, partition, row))
-		reserve_add(sorted->reserves, &partition->overflow->reserve, row, copies);
+		reserve_add(top->reserves, &partition->overflow->reserve, row, copies);
 	else
 		add_copies(top, partition, row, copies);
-	if (sorted->only_grows)
+	if (top->only_grows)
 		forget_rows_behind_limit(top, partition);
 }
 
@@ -143,7 +154,7 @@ refill(Top *top, Partition *partition)
 						   ? overflow->margin * 4
 						   : Max(overflow->margin / 2, LEAST_MARGIN);
 	overflow->changes = 0;
-	reserve_draw(top->sorted.reserves, &overflow->reserve, top->sorted.order, take_from_reserve,
+	reserve_draw(top->reserves, &overflow->reserve, top->order, take_from_reserve,
 				 &(Refill){top, partition});
 }
 
@@ -155,15 +166,15 @@ spill(Top *top, Partition *partition, int64 behind)
 
 	for (TreeRow *last; excess > 0 && (last = last_sorted_row(top, partition))->copies <= excess;)
 	{
-		RowValues row = tree_row_values(top->sorted.order, last);
+		RowValues row = tree_row_values(top->order, last);
 
 		if (partition->overflow == NULL)
 		{
-			partition->overflow = pool_alloc0(top->sorted.order->context, sizeof(Overflow));
+			partition->overflow = pool_alloc0(top->order->context, sizeof(Overflow));
 			partition->overflow->margin = LEAST_MARGIN;
 		}
 		excess -= last->copies;
-		reserve_add(top->sorted.reserves, &partition->overflow->reserve, row, last->copies);
+		reserve_add(top->reserves, &partition->overflow->reserve, row, last->copies);
 		add_copies(top, partition, row, -last->copies);
 	}
 }
@@ -179,17 +190,28 @@ emit_copies(TreeRow *row, int64 weight, void *arg)
 }
 
 static void
-top_settle(SortedPartitions *sorted, Partition *partition)
+top_settle(Top *top, Partition *partition)
 {
-	Top *top = (Top *) sorted;
-
 	if (partition->overflow != NULL && rows_behind_limit(top, partition) == 0)
 		refill(top, partition);
 
 	int64 end = end_of_limit(top, partition);
 
-	row_tree_show(sorted->order, &partition->rows, top->limit.skipped, end, emit_copies, sorted);
-	spill(top, partition, row_tree_count(partition->rows) - end);
+	row_tree_show(top->order, &partition->rows, top->limit.skipped, end, emit_copies, top);
+
+	/* Rows that come in their order are cheap to sort, and from a window each will lead in turn. */
+	if (partition->overflow != NULL || partition->disorder > MAX_DISORDER / 2)
+		spill(top, partition, row_tree_count(partition->rows) - end);
+}
+
+void
+top_limit(Top *top, Ordering ordering, RowLimit limit)
+{
+	top->limit = limit;
+	if (!top->only_grows)
+		top->reserves = reserve_create_set(top->input);
+	if (limit.numbering == NUMBER_BY_DENSE_RANK)
+		top->peer_order = row_order_create(top->input, ordering.keys, false, 0);
 }
 
 Operator *
@@ -204,11 +226,7 @@ top_create(Operator *input, Ordering ordering, RowLimit limit, Removal removal, 
 	Top *top =
 		sorted_partitions_create(&methods, sizeof(Top), 0, input, input->desc, ordering, removal);
 
-	top->limit = limit;
-	top->sorted.tumbles = tumbles;
-	if (removal != REMOVAL_NONE)
-		top->sorted.reserves = reserve_create_set(input->desc);
-	if (limit.numbering == NUMBER_BY_DENSE_RANK)
-		top->sorted.peer_order = row_order_create(input->desc, ordering.keys, false, 0);
-	return &top->sorted.op;
+	top->tumbles = tumbles;
+	top_limit(top, ordering, limit);
+	return &top->op;
 }

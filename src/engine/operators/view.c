@@ -11,7 +11,7 @@ typedef struct View
 {
 	Operator op;
 	ViewStore *store;
-	Key *key; /* by which readers look rows up, or NULL */
+	Key *key;	  /* by which readers look rows up, or NULL */
 	bool has_key; /* so no row is there twice */
 	MemoryContext scratch;
 } View;

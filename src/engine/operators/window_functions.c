@@ -20,6 +20,9 @@ typedef struct WindowFunctions
 	SortedPartitions sorted;
 	int ncalls;
 	WindowCall *calls;
+	int nresults;			  /* the calls', and then the partials of cumulations */
+	Form_pg_attribute *types; /* of those */
+	List *peer_reaches;
 	Reach reach;		  /* the greatest of theirs */
 	uint32 kinds;		  /* a bit for each WindowCallKind among them */
 	Statement *statement; /* for those that are left to PostgreSQL's executor */
@@ -71,7 +74,7 @@ results_at(const WindowFunctions *functions, Place place)
 	Results *results = tree_row_payload(functions->sorted.order, place.row);
 
 	return place.copy == 0 ? results->first
-						   : results->further + (place.copy - 1) * functions->ncalls;
+						   : results->further + (place.copy - 1) * functions->nresults;
 }
 
 static RowValues
@@ -80,10 +83,12 @@ values_at(const WindowFunctions *functions, Place place)
 	return tree_row_values(functions->sorted.order, place.row);
 }
 
-static Form_pg_attribute
-result_type(const WindowFunctions *functions, int call)
+static void
+free_results(const WindowFunctions *functions, NullableDatum *results, int from)
 {
-	return TupleDescAttr(functions->sorted.op.desc, functions->sorted.input->natts + call);
+	for (int i = from; i < functions->nresults; i++)
+		if (!functions->types[i]->attbyval && !results[i].isnull)
+			pool_free(DatumGetPointer(results[i].value));
 }
 
 static void
@@ -92,9 +97,7 @@ retract(WindowFunctions *functions, Place place)
 	NullableDatum *results = results_at(functions, place);
 
 	sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, -1);
-	for (int i = 0; i < functions->ncalls; i++)
-		if (!results[i].isnull && !result_type(functions, i)->attbyval)
-			pool_free(DatumGetPointer(results[i].value));
+	free_results(functions, results, 0);
 }
 
 static bool
@@ -104,8 +107,8 @@ differs_from_fresh(const WindowFunctions *functions, const NullableDatum *result
 
 	for (int i = 0; i < functions->ncalls; i++)
 		if (results[i].isnull != fresh[i].isnull ||
-			(!fresh[i].isnull &&
-			 compare_images(result_type(functions, i), results[i].value, fresh[i].value) != 0))
+			(!fresh[i].isnull && results[i].value != fresh[i].value &&
+			 compare_images(functions->types[i], results[i].value, fresh[i].value) != 0))
 			return true;
 	return false;
 }
@@ -114,24 +117,30 @@ static void
 adopt_fresh(WindowFunctions *functions, Place place)
 {
 	NullableDatum *results = results_at(functions, place);
+	bool is_shown = place.copy < place.row->shown;
+	bool stays = is_shown && !differs_from_fresh(functions, results);
+	int first_new = stays ? functions->ncalls : 0;
 
-	if (place.copy < place.row->shown)
-	{
-		if (!differs_from_fresh(functions, results))
-			return;
+	if (stays)
+		free_results(functions, results, first_new);
+	else if (is_shown)
 		retract(functions, place);
-	}
 
-	for (int i = 0; i < functions->ncalls; i++)
+	for (int i = first_new; i < functions->nresults; i++)
 	{
-		Form_pg_attribute type = result_type(functions, i);
-
 		results[i] = functions->fresh[i];
-		if (!results[i].isnull)
-			results[i].value = pool_copy_datum(functions->sorted.order->context, results[i].value,
-											   type->attbyval, type->attlen);
+		if (!functions->types[i]->attbyval && !results[i].isnull)
+			results[i].value = pool_copy_datum(functions->sorted.order->context, results[i].value, false, functions->types[i]->attlen);
 	}
-	sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, 1);
+	if (!stays)
+		sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, 1);
+}
+
+static inline bool
+are_peers(const WindowFunctions *functions, Place a, Place b)
+{
+	return row_order_compare_keys(functions->sorted.order, values_at(functions, a),
+								  values_at(functions, b)) == 0;
 }
 
 static int64
@@ -142,8 +151,7 @@ rank_at(const WindowFunctions *functions, int number, const Place *place, int64 
 
 	int64 previous = DatumGetInt64(results_at(functions, place[-1])[number].value);
 
-	if (row_order_compare_keys(functions->sorted.order, values_at(functions, place[-1]),
-							   values_at(functions, *place)) == 0)
+	if (are_peers(functions, place[-1], *place))
 		return previous;
 	return functions->calls[number].kind == CALL_RANK ? position + 1 : previous + 1;
 }
@@ -196,29 +204,83 @@ execute_over(WindowFunctions *functions, const Stretch *context)
 	statement_run(functions->statement, functions->executed);
 }
 
+/* The context reaches the partition's end. */
+static void
+cumulate(const WindowFunctions *functions, const WindowCall *call, const Stretch *context,
+		 int64 from)
+{
+	const Place *place = &context->places[from - context->from];
+	const Place *last = &context->places[context->end - 1 - context->from];
+
+	cumulation_begin(call->cumulation,
+					 from > 0 ? &results_at(functions, place[-1])[call->column] : NULL);
+	for (; place <= last; place++)
+		cumulation_add(call->cumulation, values_at(functions, *place),
+					   place == last || !are_peers(functions, place[0], place[1]));
+}
+
+/* All that the values at these positions are computed from. */
+static Stretch
+context_of(const Settling *settling, int64 from, int64 end)
+{
+	const WindowFunctions *functions = settling->functions;
+	const RowOrder *order = functions->sorted.order;
+	RowTree *rows = settling->rows;
+	Extent extent = {Max(0, from - functions->reach.before),
+					 Min(end + functions->reach.after, settling->count)};
+	ListCell *cell;
+
+	foreach(cell, functions->peer_reaches)
+	{
+		peer_reach_start(lfirst(cell), order, rows,
+						 tree_row_values(order, row_tree_at(order, rows, from)), true, &extent);
+		peer_reach_end(lfirst(cell), order, rows,
+					   tree_row_values(order, row_tree_at(order, rows, end - 1)), true, &extent);
+	}
+
+	Stretch context = {
+		extent.from, extent.end,
+		palloc_extended(sizeof(Place) * (extent.end - extent.from), MCXT_ALLOC_HUGE)};
+
+	row_tree_visit(order, rows, context.from, context.end, note_places, &context);
+	return context;
+}
+
 static void
 compute_affected(const Settling *settling)
 {
 	WindowFunctions *functions = settling->functions;
+	const WindowCall *calls = functions->calls;
 	int64 from = settling->affected.from;
 	int64 end = Min(settling->affected.end, settling->count);
-	Stretch context = {Max(0, from - functions->reach.before),
-					   Min(end + functions->reach.after, settling->count)};
 
 	if (from >= end)
 		return;
 	CHECK_FOR_INTERRUPTS();
-	context.places = palloc_extended(sizeof(Place) * (context.end - context.from), MCXT_ALLOC_HUGE);
-	row_tree_visit(functions->sorted.order, settling->rows, context.from, context.end, note_places,
-				   &context);
+
+	Stretch context = context_of(settling, from, end);
+
 	if (functions->statement != NULL)
 		execute_over(functions, &context);
+	for (int i = 0; i < functions->ncalls; i++)
+		if (calls[i].cumulation != NULL)
+			cumulate(functions, &calls[i], &context, from);
 	for (int64 position = from; position < end; position++)
 	{
 		for (int i = 0; i < functions->ncalls; i++)
-			functions->fresh[i] = compute(functions, i, &context, position);
+			if (calls[i].cumulation == NULL)
+				functions->fresh[i] = compute(functions, i, &context, position);
+			else
+			{
+				functions->fresh[i] = cumulation_result(calls[i].cumulation, position - from);
+				functions->fresh[calls[i].column] =
+					cumulation_partial(calls[i].cumulation, position - from);
+			}
 		adopt_fresh(functions, context.places[position - context.from]);
 	}
+	for (int i = 0; i < functions->ncalls; i++)
+		if (calls[i].cumulation != NULL)
+			cumulation_end(calls[i].cumulation);
 	if (functions->statement != NULL)
 		batch_reset(functions->executed);
 	pfree(context.places);
@@ -227,7 +289,7 @@ compute_affected(const Settling *settling)
 static Size
 room_for_further(const WindowFunctions *functions, int64 copies)
 {
-	return copies > 1 ? pg_nextpower2_64(copies - 1) * functions->ncalls * sizeof(NullableDatum)
+	return copies > 1 ? pg_nextpower2_64(copies - 1) * functions->nresults * sizeof(NullableDatum)
 					  : 0;
 }
 
@@ -256,23 +318,35 @@ note_change(TreeRow *row, int64 position, void *arg)
 	WindowFunctions *functions = settling->functions;
 	const RowOrder *order = functions->sorted.order;
 	Reach reach = functions->reach;
-	int64 from = Max(0, position + Min(row->shown, row->copies) - reach.after);
-	int64 end = position + row->copies + reach.before;
+	Extent extent = {Max(0, position + Min(row->shown, row->copies) - reach.after),
+					 position + row->copies + reach.before};
+	ListCell *cell;
 
 	resize_results(functions, row);
+	if (settling->affected.end >= settling->count)
+		return;
+	foreach(cell, functions->peer_reaches)
+	{
+		peer_reach_start(lfirst(cell), order, settling->rows, tree_row_values(order, row), false,
+						 &extent);
+		peer_reach_end(lfirst(cell), order, settling->rows, tree_row_values(order, row), false,
+					   &extent);
+	}
+
+	int64 end = extent.end;
 
 	/* Stretches that would be computed from the same rows are computed as one. */
 	if (settling->affected.end < 0 ||
-		(settling->shift == 0 && from - reach.before > settling->affected.end + reach.after))
+		(settling->shift == 0 && extent.from - reach.before > settling->affected.end + reach.after))
 	{
 		compute_affected(settling);
-		settling->affected.from = from;
+		settling->affected.from = extent.from;
 	}
 
 	/* Its later peers have the rank of the first, which may have moved. */
 	if (has_kind(functions, CALL_RANK) && settling->shift != 0)
 		end = Max(end, row_tree_end_of_peers(order, settling->rows, tree_row_values(order, row)));
-	if (has_kind(functions, CALL_DENSE_RANK))
+	if (has_kind(functions, CALL_DENSE_RANK) || has_kind(functions, CALL_CUMULATIVE))
 		end = settling->count;
 	if (has_kind(functions, CALL_RANK) || has_kind(functions, CALL_ROW_NUMBER))
 		settling->shift += row->copies - row->shown;
@@ -321,43 +395,70 @@ statement_targets(List *calls, List *keys, TupleDesc input)
 
 /* Returns the calls that are left to the executor. */
 static List *
-describe_calls(WindowFunctions *functions, List *calls, List *frames)
+adopt_calls(WindowFunctions *functions, List *calls)
 {
 	List *executed = NIL;
 
-	functions->ncalls = list_length(calls);
-	functions->calls = palloc(sizeof(WindowCall) * functions->ncalls);
+	functions->ncalls = functions->nresults = list_length(calls);
+	functions->types = palloc(sizeof(Form_pg_attribute) * 2 * functions->ncalls);
 	for (int i = 0; i < functions->ncalls; i++)
 	{
-		WindowFunc *function = list_nth(calls, i);
 		WindowCall *call = &functions->calls[i];
 
-		*call = window_call_describe(function, list_nth(frames, (int) function->winref - 1),
-									 functions->sorted.input);
+		functions->types[i] =
+			TupleDescAttr(functions->sorted.op.desc, functions->sorted.input->natts + i);
 		functions->kinds |= 1U << call->kind;
 		functions->reach.before = Max(functions->reach.before, call->reach.before);
 		functions->reach.after = Max(functions->reach.after, call->reach.after);
-		if (call->kind != CALL_BY_EXECUTOR)
-			continue;
-		call->column = list_length(executed);
-		executed = lappend(executed, function);
+		if (call->peer_reach != NULL)
+			functions->peer_reaches = lappend(functions->peer_reaches, call->peer_reach);
+		if (call->kind == CALL_CUMULATIVE)
+		{
+			call->column = functions->nresults++;
+			functions->types[call->column] = cumulation_partial_type(call->cumulation);
+		}
+		else if (call->kind == CALL_BY_EXECUTOR)
+		{
+			call->column = list_length(executed);
+			executed = lappend(executed, list_nth(calls, i));
+		}
 	}
 	return executed;
 }
 
-/* "frames" are the WindowClauses of the calls, with no partition and the ordering's keys. */
+/*
+ * "frames" are the WindowClauses of the calls, with no partition and the ordering's keys. If the
+ * limit is not zeroed, the input only grows, and the calls see just the rows within it.
+ */
 Operator *
 window_functions_create(Operator *input, Ordering ordering, List *calls, List *frames,
-						TupleDesc desc, Removal removal)
+						RowLimit limit, TupleDesc desc, Removal removal)
 {
-	static const PartitionMethods methods = {.name = "window functions",
-											 .settle = window_functions_settle};
-	Size results_size = sizeof(NullableDatum) * list_length(calls);
-	WindowFunctions *functions = sorted_partitions_create(&methods, sizeof(WindowFunctions),
-														  offsetof(Results, first) + results_size,
-														  input, desc, ordering, removal);
-	List *executed = describe_calls(functions, calls, frames);
+	static const PartitionMethods over_all = {"window functions", NULL, window_functions_settle};
+	static const PartitionMethods over_top = {"window functions", top_change,
+											  window_functions_settle};
+	WindowCall *described = palloc(sizeof(WindowCall) * list_length(calls));
+	Size results_size = 0;
 
+	for (int i = 0; i < list_length(calls); i++)
+	{
+		WindowFunc *function = list_nth(calls, i);
+
+		described[i] = window_call_describe(function, list_nth(frames, (int) function->winref - 1),
+											input->desc);
+		results_size += sizeof(NullableDatum) * (described[i].kind == CALL_CUMULATIVE ? 2 : 1);
+	}
+
+	WindowFunctions *functions = sorted_partitions_create(
+		limit.last > 0 ? &over_top : &over_all, sizeof(WindowFunctions),
+		offsetof(Results, first) + results_size, input, desc, ordering, removal);
+
+	functions->calls = described;
+
+	List *executed = adopt_calls(functions, calls);
+
+	if (limit.last > 0)
+		top_limit(&functions->sorted, ordering, limit);
 	functions->fresh = palloc(results_size);
 	if (executed != NIL)
 	{
