@@ -295,3 +295,26 @@ def test_exact_sums_and_averages_have_the_bytes_of_the_servers(db):
         assert db.rows(differing) == []
         db.checkpoint()
         db.restart_worker()
+
+
+def test_distinct_values_come_and_go_in_numbers(db):
+    db.run("CREATE TABLE s (n int, k int, v bigint) USING stream; CREATE TABLE plain (LIKE s)")
+    query = (
+        "SELECT k, count(DISTINCT v), sum(DISTINCT v) FILTER (WHERE n % 3 = 0) AS total,"
+        " count(DISTINCT v::text) FILTER (WHERE v > 0) AS texts FROM {} GROUP BY k"
+    )
+    db.create_query("q", query.format("s [Rows 3000]"))
+    for step, values in enumerate([2500, 700, 5, 5, 900]):
+        db.run(
+            "WITH r AS (INSERT INTO plain SELECT n, n %% 2, nullif(hashint4(n) %% %s, 1)"
+            " FROM generate_series(%s::int, %s::int) n RETURNING *) INSERT INTO s TABLE r",
+            values,
+            step * 2000,
+            step * 2000 + 1999,
+        )
+        db.sync()
+        if step == 1:
+            db.checkpoint()
+            db.restart_worker()
+        latest = "(TABLE plain ORDER BY n DESC LIMIT 3000) s"
+        assert db.bag("TABLE q") == db.bag(query.format(latest)), step

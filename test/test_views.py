@@ -166,3 +166,67 @@ def test_group_is_compact(db):
     db.run(f"INSERT INTO s SELECT n, n % 1000 FROM generate_series(1, {groups}) n")
     db.sync()
     assert 64 * groups < db.status("totals").memory_bytes < 128 * groups
+
+
+def test_gaps_are_closed_unless_a_reader_has_the_rows(db):
+    db.run("CREATE TABLE s (k int, t text) USING stream; CREATE TABLE plain (LIKE s)")
+    query = "SELECT k, count(*), repeat(max(t), 40) FROM {} GROUP BY k"
+    db.create_query("totals", query.format("s"))
+
+    def change(condition):
+        db.run(
+            "WITH r AS (INSERT INTO plain SELECT n, n + 10000 FROM generate_series(1, 20000) n"
+            f" WHERE {condition} RETURNING *) INSERT INTO s TABLE r"
+        )
+        db.sync()
+        return db.status("totals").memory_bytes
+
+    at_first = change("true")
+    assert change("n % 8 > 0") < 1.15 * at_first
+    before = db.bag(query.format("plain"))
+    reader = db.another()
+    reader.run("BEGIN; DECLARE c CURSOR FOR TABLE totals")
+    first = reader.bag("FETCH 1 FROM c")
+    change("n % 8 < 7")
+    assert first + reader.bag("FETCH ALL FROM c") == before
+    reader.run("COMMIT")
+    change("n % 3 = 0")
+    assert db.bag("TABLE totals") == db.bag(query.format("plain"))
+    lookups = "SELECT (SELECT count FROM totals WHERE k = n) FROM generate_series(1, 20000) n"
+    assert db.bag(lookups) == db.bag("SELECT count(*) FROM plain GROUP BY k")
+
+
+@pytest.mark.parametrize("rows", [1, 2, 40])
+def test_partition_window_holds_rows_of_every_width(db, rows):
+    """Keys that are equal may differ, as 1.0 and 1.00 do, and each row keeps its own."""
+    db.run("CREATE TABLE s (n int, k text, d numeric, u uuid, t text) USING stream")
+    db.run("CREATE TABLE plain (LIKE s)")
+    db.create_query("recent", f"SELECT * FROM s [Partition By k, d Rows {rows}]")
+    latest = (
+        "SELECT n, k, d::text, u, t FROM (SELECT *, rank() OVER (PARTITION BY k, d ORDER BY n DESC)"
+        f" FROM plain) r WHERE rank <= {rows}"
+    )
+    for step in range(5):
+        if step == 3:
+            db.run("TRUNCATE s, plain")
+        db.run(
+            "WITH r AS (INSERT INTO plain SELECT n, nullif(n %% 3, 0), round(n %% 2, n %% 5),"
+            " md5(nullif(n %% 7, 0)::text)::uuid, repeat('t', (n * n %% 61) * (n %% 59))"
+            " FROM generate_series(%s::int, %s::int) n RETURNING *) INSERT INTO s TABLE r",
+            step * 300,
+            step * 300 + 299,
+        )
+        db.sync()
+        if step % 2 == 1:
+            db.checkpoint()
+            db.restart_worker()
+        assert db.bag("SELECT n, k, d::text, u, t FROM recent") == db.bag(latest)
+
+
+def test_row_of_a_partition_window_is_compact(db):
+    rows = 400_000
+    db.run("CREATE TABLE s (k int, v int) USING stream")
+    db.create_query("totals", "SELECT count(k), sum(v) FROM s [Partition By k Rows 999]")
+    db.run(f"INSERT INTO s SELECT n % 1000, n % 999 FROM generate_series(1, {rows}) n")
+    db.sync()
+    assert 3 * rows < db.status("totals").memory_bytes < 12 * rows

@@ -57,7 +57,8 @@ put_reference(char **next, Form_pg_attribute attribute, Pointer value)
 		Size size = VARSIZE_ANY_EXHDR(value);
 
 		SET_VARSIZE_SHORT(*next, size + VARHDRSZ_SHORT);
-		memcpy(*next + VARHDRSZ_SHORT, VARDATA_ANY(value), size);
+		/* Knowing that it is short, GCC would make a memcpy() a slow string instruction. */
+		memmove(*next + VARHDRSZ_SHORT, VARDATA_ANY(value), size);
 		*next += size + VARHDRSZ_SHORT;
 		return TAG_SHORT;
 	}

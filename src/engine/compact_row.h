@@ -7,7 +7,8 @@
 
 #include "engine/batch.h"
 
-/* Starts on a MAXALIGN boundary, with at least that many readable bytes before it. */
+/* Has 8 readable bytes before it, and starts on a MAXALIGN boundary if a value goes by reference.
+ */
 typedef struct CompactRow CompactRow;
 
 /* A row less its number of copies. Rows are the same just if one's image starts the other's. */

@@ -101,6 +101,7 @@ extern Operator *row_slide_create(Operator *input, int64 step);
 /* stream to relation */
 extern Operator *range_window_create(Operator *input, Lifetime lifetime);
 extern Operator *rows_window_create(Operator *input, int64 size);
+extern Operator *latest_row_create(Operator *input, Key *key);
 extern Operator *last_rows_create(Operator *input, Key *key, int64 size);
 extern Operator *partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetime);
 extern Operator *session_window_create(Operator *input, List *key, Lifetime gap);

@@ -18,6 +18,9 @@
 #define CHECKPOINT_MIN_WORK_US (4 * USECS_PER_SEC)
 #define CHECKPOINT_BYTES_PER_WORK_US 150
 
+/* A recovery may repeat all that work, and should end before the next one is due. */
+#define CATCH_UP_PATIENCE 2
+
 /* After a long one the queries get time to catch up, so that the delays do not add up. */
 #define LONG_CHECKPOINT_US 250000
 #define CHECKPOINT_RESPITE 2
@@ -78,6 +81,11 @@ take_stride(Runner *runner, const Round *round, int64 flush_from)
 			view_store_publish(member->view);
 			member->memory_bytes = pipeline_memory(member);
 		}
+		/* Those who have waited for it to catch up should not wait for a checkpoint as well. */
+		if (member->runner->visible_through < member->runner->ready_at &&
+			cohort->flushed_through >= member->runner->ready_at &&
+			cohort->unsaved_work >= LONG_CHECKPOINT_US)
+			respite_end = Max(respite_end, GetCurrentTimestamp() + LONG_CHECKPOINT_US);
 		member->runner->visible_through = cohort->flushed_through;
 	}
 	if (cohort->feed->abandoned)
@@ -91,6 +99,7 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 	int64 input = cohort->feed->bytes_read - cohort->bytes_at_checkpoint;
 	bool is_much = input >= CHECKPOINT_MIN_INPUT || cohort->unsaved_work >= CHECKPOINT_MIN_WORK_US;
 	int64 size = 0;
+	int patience = 1;
 	bool wanted = false;
 	ListCell *cell;
 
@@ -101,6 +110,8 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 		if (input == 0 || pipeline_position(member) < member->runner->progress.position)
 			return false;
 		wanted |= member->runner->checkpoint_wanted;
+		if (member->runner->visible_through < member->runner->ready_at)
+			patience = CATCH_UP_PATIENCE;
 		size += is_much ? pipeline_state_size(member) : 0;
 	}
 	if (wanted && (input >= cohort->checkpoint_bytes ||
@@ -108,8 +119,9 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 		return true;
 	if (round->checkpoint || round->started < respite_end)
 		return round->checkpoint;
-	return (input >= CHECKPOINT_MIN_INPUT && input >= CHECKPOINT_SPACING * size) ||
-		   cohort->unsaved_work >= Max(CHECKPOINT_MIN_WORK_US, size / CHECKPOINT_BYTES_PER_WORK_US);
+	return input >= patience * Max(CHECKPOINT_MIN_INPUT, CHECKPOINT_SPACING * size) ||
+		   cohort->unsaved_work >=
+			   patience * Max(CHECKPOINT_MIN_WORK_US, size / CHECKPOINT_BYTES_PER_WORK_US);
 }
 
 static void

@@ -134,7 +134,8 @@ settle(Aggregate *aggregate)
 	if (aggregate->touched_capacity > TOUCHED_ROOM_KEPT)
 	{
 		pool_free(aggregate->touched);
-		aggregate->touched = pool_alloc(aggregate->op.meter->context, sizeof(Group *) * TOUCHED_ROOM_KEPT);
+		aggregate->touched =
+			pool_alloc(aggregate->op.meter->context, sizeof(Group *) * TOUCHED_ROOM_KEPT);
 		aggregate->touched_capacity = TOUCHED_ROOM_KEPT;
 	}
 }

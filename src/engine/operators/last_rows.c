@@ -1,156 +1,169 @@
 /*
- * [Partition By key Rows N] with no range. Rows leave only to make room, so a partition is a ring
- * of packed records that are written over in turn.
+ * [Partition By key Rows N] with no range, and N above 1. Rows leave only to make room, so a
+ * partition is a queue of compact rows, in a list of blocks. They omit what the key tells.
  */
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "engine/hash_index.h"
+#include "engine/compact_row.h"
 #include "engine/operators.h"
-#include "engine/packed_rows.h"
+#include "engine/pool.h"
+#include "engine/prefetch.h"
+#include "engine/row_set.h"
 
-#define STRIDE 32
+#define MIN_BLOCK_BYTES 32
+#define MAX_BLOCK_BYTES 2048 /* unless one row needs more */
 
-/* A partition's first record stands for it, and alone has the last two fields set. */
-typedef struct Links
+typedef struct RowBlock
 {
-	uint32 next; /* the newest row's is the oldest */
-	uint32 newest;
-	uint32 nrows;
-} Links;
+	struct RowBlock *next;
+	uint32 capacity;
+	uint32 used;
+	char rows[FLEXIBLE_ARRAY_MEMBER];
+} RowBlock;
+
+typedef struct Partition
+{
+	RowBlock *first;
+	RowBlock *last;
+	int64 nrows;
+	Size oldest; /* its offset in the first block */
+} Partition;
 
 typedef struct LastRows
 {
 	Operator op;
 	int64 size;
 	Key *key;
-	Batch *row; /* through which records are read and written */
-	PackedRows rows;
-	HashIndex partitions;
-	MemoryContext state;
+	RowSet *partitions;
+	List *stored;	/* the columns that each row has for itself */
+	Size alignment; /* of the rows */
+	Batch *row;		/* through which rows are read */
+	Batch row_part; /* its stored columns */
+	Batch input_part;
+	MemoryContext scratch;
 } LastRows;
 
-static inline Links *
-links_at(const LastRows *window, uint32 number)
+static void
+select_stored(const LastRows *window, const Batch *batch, Batch *part)
 {
-	return (Links *) packed_rows_at(&window->rows, number);
+	for (int i = 0; i < list_length(window->stored); i++)
+		part->columns[i] = batch->columns[list_nth_int(window->stored, i)];
+	part->weights = batch->weights;
+}
+
+/* A block holds about half as much as the partition, so little is unused. */
+static void
+add_block(LastRows *window, Partition *partition, Size row_size)
+{
+	Size wanted = Min(partition->nrows * row_size / 2, MAX_BLOCK_BYTES);
+	Size capacity = Max(pg_prevpower2_size_t(Max(wanted, MIN_BLOCK_BYTES)), row_size);
+	RowBlock *block = pool_alloc(window->op.meter->context, offsetof(RowBlock, rows) + capacity);
+
+	*block = (RowBlock){.capacity = capacity};
+	*(partition->last != NULL ? &partition->last->next : &partition->first) = block;
+	partition->last = block;
 }
 
 static void
-start_empty(LastRows *window)
+append(LastRows *window, Partition *partition, RowImage image)
 {
-	MemoryContext caller = MemoryContextSwitchTo(window->state);
+	Size size = TYPEALIGN(window->alignment, compact_row_size(image, 1));
 
-	pool_attach_child(window->state);
-	packed_rows_init(&window->rows, window->row, sizeof(Links));
-	hash_index_init(&window->partitions);
-	MemoryContextSwitchTo(caller);
+	if (partition->last == NULL || partition->last->used + size > partition->last->capacity)
+		add_block(window, partition, size);
+	compact_row_write((CompactRow *) (partition->last->rows + partition->last->used), image, 1);
+	partition->last->used += size;
+	partition->nrows++;
 }
 
-static bool
-has_key_of(LastRows *window, uint32 number, const Batch *batch, int row)
+/* Lends the row at that offset to window->row, and returns the offset after it. */
+static Size
+read_row(LastRows *window, const RowBlock *block, Size offset)
 {
-	packed_rows_read(&window->rows, number);
+	Size size = compact_row_lend((CompactRow *) (block->rows + offset), &window->row_part, 0);
+
+	return offset + TYPEALIGN(window->alignment, size);
+}
+
+static void
+read_key(LastRows *window, const Partition *partition)
+{
+	RowValues key = row_set_key(window->partitions, partition);
+
 	for (int i = 0; i < window->key->ncolumns; i++)
 	{
-		const KeyColumn *key = &window->key->columns[i];
-		Column held = window->row->columns[key->column];
-		Column given = batch->columns[key->column];
+		Column column = window->row->columns[window->key->columns[i].column];
 
-		if (!key_values_equal(key, held.values[0], held.nulls[0], given.values[row],
-							  given.nulls[row]))
-			return false;
+		column.values[0] = key.values[i];
+		column.nulls[0] = key.nulls[i];
 	}
-	return true;
-}
-
-static uint32
-store(LastRows *window, const Batch *batch, int row, Links links)
-{
-	window->row->rows = 0;
-	batch_append(window->row, batch, row, 1);
-
-	uint32 number = packed_rows_add(&window->rows);
-
-	*links_at(window, number) = links;
-	return number;
 }
 
 static void
-append_record(LastRows *window, uint32 number, Batch *target, int64 instant, int64 weight)
+retract_oldest(LastRows *window, Partition *partition, int64 instant)
 {
-	packed_rows_read(&window->rows, number);
+	RowBlock *block = partition->first;
+
+	read_key(window, partition);
+	partition->oldest = read_row(window, block, partition->oldest);
+	partition->nrows--;
 	window->row->instants[0] = instant;
-	window->row->weights[0] = weight;
-	window->row->ranks[0] = 0;
-	batch_append_copies(target, window->row, 0, 1);
+	window->row->weights[0] = -1;
+	batch_append_copies(window->op.out, window->row, 0, 1);
+	operator_send_if_full(&window->op);
+	if (partition->oldest < block->used)
+		return;
+	partition->first = block->next;
+	partition->oldest = 0;
+	if (partition->first == NULL)
+		partition->last = NULL;
+	pool_free(block);
 }
 
 static void
-admit(LastRows *window, const Batch *batch, int row, uint32 hash)
+prefetch_ends(const LastRows *window, const Partition *partition)
 {
-	HashSlot *slot = hash_index_find(&window->partitions, hash);
-
-	while (slot != NULL && !has_key_of(window, slot->record, batch, row))
-		slot = hash_index_next(&window->partitions, slot);
-	if (slot == NULL)
-	{
-		uint32 first = store(window, batch, row, (Links){0});
-
-		*links_at(window, first) = (Links){first, first, 1};
-		hash_index_add(&window->partitions, hash, first);
+	if (partition->last == NULL)
 		return;
-	}
-
-	Links *partition = links_at(window, slot->record);
-	Links *newest = links_at(window, partition->newest);
-	uint32 oldest = newest->next;
-
+	prefetch_memory(partition->last);
 	if (partition->nrows < window->size)
-	{
-		partition->newest = newest->next = store(window, batch, row, (Links){oldest});
-		partition->nrows++;
 		return;
-	}
-
-	Links links = *links_at(window, oldest);
-
-	append_record(window, oldest, window->op.out, batch->instants[row], -1);
-	operator_send_if_full(&window->op);
-	/* The record that was freed last is the next to be used. */
-	packed_rows_remove(&window->rows, oldest);
-	partition->newest = store(window, batch, row, links);
+	prefetch_memory(partition->first);
+	prefetch_memory(partition->first->rows + partition->oldest);
 }
 
 /* Goes in strides, so that the cache misses of neighbouring rows overlap. */
 static void
 admit_all(LastRows *window, const Batch *batch, bool emits)
 {
-	uint32 hashes[STRIDE];
+	char *found[ROW_SET_STRIDE];
+	RowImage images[ROW_SET_STRIDE];
 
-	for (int from = 0; from < batch->rows; from += STRIDE)
+	select_stored(window, batch, &window->input_part);
+	for (int from = 0; from < batch->rows; from += ROW_SET_STRIDE)
 	{
-		int count = Min(batch->rows - from, STRIDE);
+		int count = Min(batch->rows - from, ROW_SET_STRIDE);
+		MemoryContext caller = MemoryContextSwitchTo(window->scratch);
 
+		row_set_enter_all(window->partitions, batch, from, count, found);
+		for (int i = 0; i < count; i++)
+			prefetch_ends(window, (Partition *) found[i]);
+		compact_row_images(&window->input_part, from, count, images);
+		MemoryContextSwitchTo(caller);
 		for (int i = 0; i < count; i++)
 		{
-			hashes[i] = key_hash_row(window->key, batch, from + i);
-			hash_index_prefetch(&window->partitions, hashes[i]);
-		}
-		for (int i = 0; i < count; i++)
-		{
-			const HashSlot *slot = hash_index_find(&window->partitions, hashes[i]);
+			Partition *partition = (Partition *) found[i];
 
-			if (slot != NULL)
-				packed_rows_prefetch(&window->rows, slot->record);
-		}
-		for (int i = 0; i < count; i++)
-		{
-			admit(window, batch, from + i, hashes[i]);
+			if (partition->nrows == window->size)
+				retract_oldest(window, partition, batch->instants[from + i]);
+			append(window, partition, images[i]);
 			if (emits)
 				operator_emit(&window->op, batch, from + i, 1);
 		}
+		MemoryContextReset(window->scratch);
 	}
 }
 
@@ -160,86 +173,100 @@ last_rows_push(Operator *op, const Batch *batch)
 	admit_all((LastRows *) op, batch, true);
 }
 
-/* Partition by partition, oldest first. Into the output, they are retracted. */
-static void
-read_out(LastRows *window, Batch *target, int64 instant, Archive *archive)
-{
-	for (uint32 first = 1; first <= window->rows.records; first++)
-	{
-		uint32 number = links_at(window, first)->newest;
-
-		for (uint32 left = links_at(window, first)->nrows; left > 0; left--)
-		{
-			number = links_at(window, number)->next;
-			append_record(window, number, target, instant, -1);
-			if (archive == NULL)
-				operator_send_if_full(&window->op);
-			else if (batch_is_full(target))
-			{
-				archive_batch(archive, target);
-				batch_reset(target);
-			}
-		}
-	}
-}
-
 static void
 last_rows_clear(Operator *op, int64 instant)
 {
 	LastRows *window = (LastRows *) op;
+	uint32 cursor = 0;
 
-	read_out(window, op->out, instant, NULL);
-	MemoryContextReset(window->state);
-	start_empty(window);
+	for (Partition *partition; (partition = row_set_next(window->partitions, &cursor)) != NULL;)
+	{
+		while (partition->nrows > 0)
+			retract_oldest(window, partition, instant);
+		row_set_remove(window->partitions, partition);
+	}
 }
 
-/* The output is empty now, and lends its room. */
+static void
+save_batch(Archive *archive, Batch *batch)
+{
+	archive_batch(archive, batch);
+	batch_reset(batch);
+}
+
+static void
+save_partition(LastRows *window, const Partition *partition, Archive *archive, Batch *batch)
+{
+	Size offset = partition->oldest;
+
+	read_key(window, partition);
+	for (const RowBlock *block = partition->first; block != NULL; block = block->next, offset = 0)
+		while (offset < block->used)
+		{
+			offset = read_row(window, block, offset);
+			batch_append_copies(batch, window->row, 0, 1);
+			if (batch_is_full(batch))
+				save_batch(archive, batch);
+		}
+}
+
+/* The output is empty now, and lends its room. An empty batch comes last. */
 static void
 last_rows_persist(Operator *op, Archive *archive)
 {
 	LastRows *window = (LastRows *) op;
-	uint32 nrows = window->rows.records;
+	uint32 cursor = 0;
 
 	archive_field(archive, window->size);
-	archive_field(archive, nrows);
-	if (!archive->loading)
-		read_out(window, op->out, 0, archive);
+	for (Partition *partition; (partition = row_set_next(window->partitions, &cursor)) != NULL;)
+		save_partition(window, partition, archive, op->out);
 	if (op->out->rows > 0)
-		archive_batch(archive, op->out);
-	batch_reset(op->out);
-	while (window->rows.records < nrows)
+		save_batch(archive, op->out);
+	while (archive_batch(archive, op->out), op->out->rows > 0)
 	{
-		archive_batch(archive, op->out);
 		admit_all(window, op->out, false);
 		batch_reset(op->out);
 	}
 }
 
-/* A ring cannot shrink, so the rows are admitted again, and push out those that do not fit. */
+/* The size is 1 at least, so a window of the latest row has nothing to do. */
 void
 last_rows_resize(Operator *op, int64 size, int64 instant)
 {
 	LastRows *window = (LastRows *) op;
-	bool shrinks = size < window->size;
+	uint32 cursor = 0;
 
-	window->size = size;
-	if (!shrinks)
+	if (op->methods->push != last_rows_push)
 		return;
-
-	MemoryContext scratch =
-		AllocSetContextCreate(CurrentMemoryContext, "stream resizing", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(scratch);
-	Batch *rows = batch_create(op->desc);
-
-	MemoryContextSwitchTo(caller);
-	read_out(window, rows, instant, NULL);
-	MemoryContextReset(window->state);
-	start_empty(window);
-	admit_all(window, rows, false);
-	MemoryContextDelete(scratch);
+	window->size = size;
+	for (Partition *partition; (partition = row_set_next(window->partitions, &cursor)) != NULL;)
+		while (partition->nrows > size)
+			retract_oldest(window, partition, instant);
 }
 
-/* The key must be hashable. */
+/* A key such as 1.0 stands for 1.00 too, so each row keeps its own. */
+static void
+choose_stored(LastRows *window, TupleDesc input)
+{
+	window->stored = all_columns(input);
+	for (int i = 0; i < window->key->ncolumns; i++)
+		if (window->key->columns[i].equal == NULL)
+			window->stored = list_delete_int(window->stored, window->key->columns[i].column);
+
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(window->stored));
+
+	window->alignment = 1;
+	for (int i = 0; i < desc->natts; i++)
+	{
+		TupleDescCopyEntry(desc, i + 1, input, list_nth_int(window->stored, i) + 1);
+		if (!TupleDescAttr(desc, i)->attbyval)
+			window->alignment = MAXIMUM_ALIGNOF;
+	}
+	window->row_part = (Batch){desc, .columns = palloc(sizeof(Column) * desc->natts)};
+	window->input_part = (Batch){desc, .columns = palloc(sizeof(Column) * desc->natts)};
+	select_stored(window, window->row, &window->row_part);
+}
+
 Operator *
 last_rows_create(Operator *input, Key *key, int64 size)
 {
@@ -251,10 +278,11 @@ last_rows_create(Operator *input, Key *key, int64 size)
 
 	window->size = size;
 	window->key = key;
+	window->partitions = row_set_create(key, sizeof(Partition));
 	window->row = batch_create(input->desc);
-	batch_add_row(window->row, 0, 1, 0);
-	window->state =
-		AllocSetContextCreate(CurrentMemoryContext, "stream last rows", ALLOCSET_DEFAULT_SIZES);
-	start_empty(window);
+	batch_add_row(window->row, 0, -1, 0);
+	choose_stored(window, input->desc);
+	window->scratch =
+		AllocSetContextCreate(CurrentMemoryContext, "stream row images", ALLOCSET_DEFAULT_SIZES);
 	return &window->op;
 }

@@ -223,7 +223,8 @@ partition_window_create(Operator *input, List *key, int64 size, Lifetime lifetim
 	Key *partition_key = key_create(input->desc, key, KEY_BY_OPERATOR);
 
 	if (span_is_zero(lifetime.range) && key_is_hashable(partition_key))
-		return last_rows_create(input, partition_key, size);
+		return size == 1 ? latest_row_create(input, partition_key)
+						 : last_rows_create(input, partition_key, size);
 
 	PartitionWindow *window =
 		operator_create(&methods, sizeof(PartitionWindow), input, input->desc);

@@ -130,7 +130,8 @@ adopt_fresh(WindowFunctions *functions, Place place)
 	{
 		results[i] = functions->fresh[i];
 		if (!functions->types[i]->attbyval && !results[i].isnull)
-			results[i].value = pool_copy_datum(functions->sorted.order->context, results[i].value, false, functions->types[i]->attlen);
+			results[i].value = pool_copy_datum(functions->sorted.order->context, results[i].value,
+											   false, functions->types[i]->attlen);
 	}
 	if (!stays)
 		sorted_partitions_emit(&functions->sorted, values_at(functions, place), results, 1);
