@@ -40,5 +40,24 @@ SELECT reservoir_sample(1, -1);
 SELECT heavy_hitters(1, 2);
 SELECT heavy_hitters(point(0, 0), 0.5);
 
+-- A continuous query is refused before it starts.
 RESET search_path;
+CREATE TABLE s (n int, p point) USING stream;
+SELECT stream.create_query('q', 'SELECT stream.approx_quantile(n, 99) FROM s');
+SELECT stream.create_query('q', 'SELECT stream.heavy_hitters(p, 0.5) FROM s');
+
+-- Rows, filters and parameters that vary by group; and the boxes that count rows.
+SELECT stream.create_query('q', $$
+    SELECT n % 2 AS odd, stream.approx_count_distinct(ROW(n % 3, n % 5)) AS pairs,
+           stream.approx_quantile(n, n % 2) FILTER (WHERE n > 50) AS edge
+    FROM s [Rows 60] GROUP BY n % 2 $$),
+       stream.box_latch('so_far', 's', 'stream.approx_count_distinct(n % 7) AS kinds', 'Rows 40');
+SELECT stream.approximate('so_far', memory => '64kB');
+INSERT INTO s SELECT generate_series(1, 100);
+SELECT stream.sync();
+SELECT * FROM q ORDER BY odd;
+SELECT kinds FROM so_far;
+
+SET client_min_messages = warning;
+DROP TABLE s CASCADE;
 DROP EXTENSION stream_ext;

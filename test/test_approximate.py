@@ -110,9 +110,10 @@ def test_sampling_covers_the_commits_between_two_calls(db):
     db.create_query("of_kept", "SELECT count(*) FROM kept")
     db.run("SELECT stream.pause_query('kept')")
     for t, percent in enumerate([100, 30, 100, 1]):
-        approximate(db, "kept", sample=percent)
         approximate(db, "recent", sample=percent)
-        db.run("INSERT INTO s SELECT %s, 0, v FROM generate_series(1, 10000) v", t)
+        with db.conn.transaction():
+            db.run("INSERT INTO s SELECT %s, 0, v FROM generate_series(1, 10000) v", t)
+            approximate(db, "kept", sample=percent)
     db.run("SELECT stream.resume_query('kept'), stream.advance('s', 10)")
     db.sync()
     counts = db.column("SELECT count(*) FROM kept GROUP BY t ORDER BY t")

@@ -8,6 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_agg.h"
 
+#include "engine/synopses/synopsis.h"
 #include "plan/planner.h"
 
 typedef struct Grouping
@@ -120,6 +121,7 @@ over_column(Aggref *aggref, List **inputs)
 				input_column(filtered(argument, aggref->aggfilter), inputs), 1, NULL, false));
 		return bound;
 	}
+	synopsis_check(aggref);
 	foreach(cell, bound->args)
 	{
 		TargetEntry *argument = lfirst(cell);

@@ -184,8 +184,7 @@ approximator_keep_budget(Runner *runner, const Round *round)
 
 	if (!runner_matches_output(runner) || runner->careful_through > feed->state.position ||
 		feed->next_change == feed->state.position + 1 ||
-		(feed->state.clock.time < feed->state.shrinks_until &&
-		 feed->state.clock.time != TIME_BEGINNING))
+		feed->state.clock.time < feed->state.shrinks_until)
 		return;
 	if (memory > now->memory ? !feed->has_slack && feed->incompressible_since != now->ticket
 							 : is_compressed && memory <= now->memory / RELIEF)

@@ -223,5 +223,5 @@ feed_clear(Feed *feed)
 		graph_clear(feed->graph, instant);
 	tell_of_clearing(feed, instant, true);
 	feed->state.clock = CLOCK_BEGINNING;
-	feed->pushed_through = TIME_BEGINNING;
+	feed->pushed_through = feed->state.shrinks_until = TIME_BEGINNING;
 }

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "optimizer/optimizer.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
 
@@ -50,6 +51,26 @@ checked_parameter(const SynopsisCall *call, int number, NullableDatum given)
 						errmsg("%s of stream.%s() must be between %g and %g", parameter->name,
 							   call->kind->name, parameter->least, parameter->greatest)));
 	return value;
+}
+
+/* Refuses a type, or a constant parameter, that a synopsis would fail on. */
+void
+synopsis_check(const Aggref *aggref)
+{
+	const SynopsisKind *kind = synopsis_kind_of(aggref->aggfnoid);
+	SynopsisCall call;
+
+	if (kind == NULL)
+		return;
+	synopsis_call_init(&call, kind, aggref->aggargtypes, aggref->inputcollid);
+	for (int i = 0; i < call.nparameters; i++)
+	{
+		Node *argument = (Node *) list_nth_node(TargetEntry, aggref->args, i + 1)->expr;
+		const Const *given = (Const *) eval_const_expressions(NULL, argument);
+
+		if (IsA(given, Const))
+			checked_parameter(&call, i, (NullableDatum){given->constvalue, given->constisnull});
+	}
 }
 
 /* Those of the row that is about to enter. */

@@ -6,6 +6,7 @@
 #define STREAM_SYNOPSIS_H
 
 #include "fmgr.h"
+#include "nodes/primnodes.h"
 #include "utils/sortsupport.h"
 
 #include "engine/archive.h"
@@ -143,11 +144,14 @@ synopsis_store(const SynopsisCall *call)
 	return call->kind->cell != NULL ? &cell_store : &pick_store;
 }
 
+/* In count_distinct.c */
+extern bool type_has_lasting_hash(Oid type);
+
 /* In synopsis.c */
 extern const SynopsisKind *synopsis_kind_of(Oid aggregate);
-extern bool type_has_lasting_hash(Oid type);
 extern void synopsis_call_init(SynopsisCall *call, const SynopsisKind *kind, List *types,
 							   Oid collation);
+extern void synopsis_check(const Aggref *aggref);
 extern void synopsis_take_parameters(const SynopsisCall *call, Synopsis *synopsis,
 									 const NullableDatum *given);
 extern bool synopsis_change(SynopsisCall *call, Synopsis *synopsis, SynopsisRow row);
