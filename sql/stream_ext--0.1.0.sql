@@ -131,6 +131,27 @@ AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
 CREATE FUNCTION stream.each(size text) RETURNS boolean
 AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c;
 
+-- What the steps of a plan can do and SQL cannot say; see src/plan/step_markers.c.
+CREATE FUNCTION stream.passes(seed integer, sample float8, condition boolean) RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+
+CREATE FUNCTION stream.same("any", "any") RETURNS boolean
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+
+CREATE FUNCTION stream.partition_key("any") RETURNS bytea
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+
+CREATE FUNCTION stream.group_key(anyelement, anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+
+CREATE AGGREGATE stream.group_key(anyelement) (sfunc = stream.group_key, stype = anyelement);
+
+CREATE FUNCTION stream.named_row(text[], record) RETURNS record
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+
+CREATE FUNCTION stream.field_of(record, smallint, anyelement) RETURNS anyelement
+AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+
 -- Raises the error of a scalar subquery that has several rows.
 CREATE FUNCTION stream.single_row(too_many boolean) RETURNS boolean
 AS 'MODULE_PATHNAME', 'stream_single_row' LANGUAGE c IMMUTABLE STRICT;
@@ -177,6 +198,13 @@ CREATE FUNCTION stream.create_query(
     retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
     storage_key text DEFAULT NULL, lazy boolean DEFAULT false)
 RETURNS regclass AS 'MODULE_PATHNAME', 'stream_create_query' LANGUAGE c;
+
+CREATE FUNCTION stream.create_plan(
+    name text, plan jsonb, into_table text DEFAULT NULL, notify text DEFAULT NULL,
+    notify_rows boolean DEFAULT true, replay boolean DEFAULT false, on_error text DEFAULT 'pause',
+    retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
+    storage_key text DEFAULT NULL, lazy boolean DEFAULT false)
+RETURNS regclass AS 'MODULE_PATHNAME', 'stream_create_plan' LANGUAGE c;
 
 CREATE FUNCTION stream.drop_query(name regclass) RETURNS void
 AS 'MODULE_PATHNAME', 'stream_drop_query' LANGUAGE c STRICT;
@@ -456,8 +484,9 @@ AS 'MODULE_PATHNAME', 'stream_explain' LANGUAGE c STRICT;
 
 -- Gives no rows to a role that may not read the query.
 CREATE FUNCTION stream.query_operators(regclass)
-RETURNS TABLE (step integer, kind text, detail text, inputs integer[], rows_out bigint,
-               cost_ms float8, memory_bytes bigint, spilled_bytes bigint, queries integer)
+RETURNS TABLE (step integer, kind text, detail text, inputs integer[], rows_in bigint,
+               rows_out bigint, selectivity float8, cost_ms float8, memory_bytes bigint,
+               spilled_bytes bigint, queries integer)
 AS 'MODULE_PATHNAME', 'stream_query_operators' LANGUAGE c STRICT ROWS 10;
 
 CREATE VIEW stream.operators WITH (security_barrier) AS
@@ -465,7 +494,17 @@ SELECT d.query AS name, o.*
 FROM stream.definitions d
 CROSS JOIN LATERAL stream.query_operators(d.query) o;
 
-GRANT SELECT ON stream.operators TO PUBLIC;
+CREATE FUNCTION stream.query_conditions(regclass)
+RETURNS TABLE (step integer, place integer, condition text, rows_in bigint, rows_out bigint,
+               selectivity float8, cost_ms float8)
+AS 'MODULE_PATHNAME', 'stream_query_conditions' LANGUAGE c STRICT ROWS 3;
+
+CREATE VIEW stream.conditions WITH (security_barrier) AS
+SELECT d.query AS name, c.*
+FROM stream.definitions d
+CROSS JOIN LATERAL stream.query_conditions(d.query) c;
+
+GRANT SELECT ON stream.operators, stream.conditions TO PUBLIC;
 
 -- Faults, for tests
 

@@ -334,7 +334,9 @@ def test_state_is_dumped_and_truncated(db, frozen, new_copy):  # noqa: F811
 
 def test_a_box_has_the_plan_of_plain_cql(db):
     db.run("CREATE TABLE s (k int, v int) USING stream")
-    steps = "SELECT kind, detail FROM stream.operators WHERE name = %s::regclass ORDER BY step"
+    # An RStream over [Now] runs as the IStream does.
+    steps = """SELECT replace(kind, 'rstream', 'istream'), detail
+               FROM stream.operators WHERE name = %s::regclass ORDER BY step"""
     for kind, argument, cql in [
         ("filter", "k = 1 AND v > 2", "SELECT * FROM s WHERE k = 1 AND v > 2"),
         ("map", "k, v * 2", "SELECT k, v * 2 FROM s"),

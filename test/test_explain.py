@@ -40,7 +40,8 @@ def test_counts_rows_and_memory_for_each_step(db):
         assert after[kind]["memory_bytes"] > before[kind]["memory_bytes"] + 20000
     assert sum(step["memory_bytes"] for step in operators(db)) <= db.status("q").memory_bytes
     view = db.column("SELECT to_jsonb(o) - 'name' FROM stream.operators o ORDER BY step")
-    assert view == operators(db)
+    assert view == [{column: step[column] for column in view[0]} for step in operators(db)]
+    assert (after["filter"]["rows_in"], after["filter"]["selectivity"]) == (20000, 0.9999)
 
 
 def test_cost_is_that_of_the_step_alone(db):

@@ -17,6 +17,7 @@ from oracle.scenario import Scenario
 # The last three have a further instant whose rows are all filtered out.
 DEFAULT_SEEDS = "0-34,99,201,222,313"
 SPILLING_SEEDS = "40-43"
+PLAN_SEEDS = "44-45"
 
 
 def seeds(default):
@@ -35,3 +36,9 @@ def test_oracle_while_spilling(db, configure, seed):
     """The least budget there is, so that all the state that can spill does."""
     configure("stream.max_worker_memory", "64kB")
     Runner(db, Scenario(seed, chosen_families())).run()
+
+
+@pytest.mark.parametrize("seed", list(seeds(PLAN_SEEDS)))
+def test_registered_plans(db, seed):
+    """Each query is explained as JSON, and created from that."""
+    Runner(db, Scenario(seed, chosen_families(), as_plans=True)).run()

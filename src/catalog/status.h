@@ -8,14 +8,19 @@
 
 #define STATUS_ERROR_LENGTH 512
 
-/* The worker updates these in place, so a reader may see some a little newer than others. */
+/*
+ * The worker updates these in place, so a reader may see some a little newer than others. After
+ * those of the steps come those of each filter's conditions, as they were written.
+ */
 typedef struct StepCounters
 {
+	int64 rows_in;
 	int64 rows_out;
 	int64 nanoseconds;
 	int64 memory_bytes;	 /* this query's part */
 	int64 spilled_bytes; /* likewise */
 	int32 queries;		 /* that share the step */
+	int32 place;		 /* of a condition: see ConditionCounters */
 } StepCounters;
 
 /* How a query with QoS graphs has fared of late. */
@@ -50,7 +55,7 @@ typedef struct QueryStatus
 	int64 memory_bytes;
 	int64 spilled_bytes;
 	dsa_pointer counters; /* StepCounters, by step number */
-	int32 nsteps;		  /* 0 while it has no pipeline */
+	int32 nsteps;		  /* and conditions; 0 while it has no pipeline */
 	QosStatus qos;
 	char output_error[STATUS_ERROR_LENGTH];
 	int64 wanted_through; /* the ticket that readers of a lazy view ask for */

@@ -124,14 +124,20 @@ first_time_type(List *relations)
 	return TIMESTAMPTZOID;
 }
 
+void
+check_query_length(Size bytes)
+{
+	if (bytes > MAX_QUERY_BYTES)
+		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+						errmsg("a continuous query can be 1 MB long at most")));
+}
+
 static Cql *
 enter(const char *source)
 {
 	Cql *cql = palloc0(sizeof(Cql));
 
-	if (strlen(source) > MAX_QUERY_BYTES)
-		ereport(ERROR, (errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-						errmsg("a continuous query can be 1 MB long at most")));
+	check_query_length(strlen(source));
 	cql->source = source;
 	cql->error_context = (ErrorContextCallback){error_context_stack, move_error_position, cql};
 	error_context_stack = &cql->error_context;

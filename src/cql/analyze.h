@@ -22,5 +22,6 @@ extern Cql *cql_begin(const char *source);
 extern Cql *cql_begin_raw(const char *source);
 extern StringInfo cql_as_one_off(Cql *cql);
 extern void cql_end(Cql *cql);
+extern void check_query_length(Size bytes);
 
 #endif

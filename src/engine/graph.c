@@ -146,6 +146,8 @@ operator_pass(Operator *op, const Batch *batch)
 		const Batch *part =
 			dispatches ? dispatched_part(op, batch, foreach_current_index(cell)) : batch;
 
+		if (consumer->meter != op->meter && !consumer->watches)
+			consumer->meter->rows_in += batch->rows;
 		if (part == NULL)
 			continue;
 		stopwatch_switch(&graph->stopwatch, consumer->meter);

@@ -15,6 +15,7 @@ typedef struct Meter
 	Arena arena;
 	Pool pool; /* of its own context, in the worker */
 	int64 nanoseconds;
+	int64 rows_in; /* from other steps */
 
 	List *operators;	/* as they were created */
 	struct Meter *home; /* holds its plan; or NULL */

@@ -91,6 +91,15 @@ typedef struct RowLimit
 	int64 last;
 } RowLimit;
 
+/* What a filter has measured of one of its conditions. */
+typedef struct ConditionCounters
+{
+	int place; /* in the present order, from 1; 0 if it is never tested */
+	int64 rows_in;
+	int64 rejected;
+	int64 nanoseconds;
+} ConditionCounters;
+
 typedef void (*SinkReceiver)(const Batch *batch, void *arg);
 
 /* stream to stream */
@@ -109,7 +118,8 @@ extern Operator *until_window_create(Operator *input, int mark_column, int expir
 extern Operator *resample_create(Operator *input, List *key, Resampling resampling);
 
 /* relation to relation */
-extern Operator *filter_create(Operator *input, Expr *condition, Oid time_type);
+extern Operator *filter_create(Operator *input, List *conditions, Oid time_type);
+extern ConditionCounters filter_measured(const Operator *filter, int written);
 extern Operator *project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type);
 extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
 								  Removal removal, Cadence cadence);

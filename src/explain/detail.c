@@ -64,16 +64,46 @@ step_kind_name(StepKind kind)
 	pg_unreachable();
 }
 
-/* Invalid unless it is a source. */
-Oid
-step_relation(const QueryPlan *plan, const Step *step)
+const char *
+join_type_name(JoinType type)
+{
+	return type == JOIN_INNER ? "inner" : type == JOIN_LEFT ? "left" : "full";
+}
+
+const char *
+numbering_name(Numbering numbering)
+{
+	static const char *const names[] = {[NUMBER_BY_ROW] = "rows",
+										[NUMBER_BY_RANK] = "ranks",
+										[NUMBER_BY_DENSE_RANK] = "dense ranks"};
+
+	return names[numbering];
+}
+
+static const PlanInput *
+input_read_by(const QueryPlan *plan, const Step *step)
 {
 	ListCell *cell;
 
 	foreach(cell, plan->inputs)
 		if (((PlanInput *) lfirst(cell))->source == step)
-			return ((PlanInput *) lfirst(cell))->relation;
-	return InvalidOid;
+			return lfirst(cell);
+	return NULL;
+}
+
+/* Invalid unless it is a source. */
+Oid
+step_relation(const QueryPlan *plan, const Step *step)
+{
+	return step->kind == STEP_SOURCE ? input_read_by(plan, step)->relation : InvalidOid;
+}
+
+char *
+source_column_name(const QueryPlan *plan, const Step *source, int position)
+{
+	const PlanInput *input = input_read_by(plan, source);
+
+	return get_attname(input->relation, (AttrNumber) list_nth_int(input->columns, position), false);
 }
 
 static void
@@ -174,9 +204,7 @@ add_join(Detail *detail, const Step *step)
 	const char *conjunction = "on";
 	ListCell *cell;
 
-	add_words(detail, join->type == JOIN_INNER	? "inner"
-					  : join->type == JOIN_LEFT ? "left"
-												: "full");
+	add_words(detail, join_type_name(join->type));
 	if (list_length(join->widths) > 2)
 		add_words(detail, "multiway");
 	if (join->inequalities != NIL)
@@ -229,13 +257,9 @@ add_ordering(Detail *detail, const Ordering *ordering)
 static void
 add_limit(Detail *detail, RowLimit limit)
 {
-	static const char *const numbered[] = {[NUMBER_BY_ROW] = "rows",
-										   [NUMBER_BY_RANK] = "ranks",
-										   [NUMBER_BY_DENSE_RANK] = "dense ranks"};
-
 	if (limit.last != NO_LIMIT)
-		add_words(detail,
-				  psprintf("first " INT64_FORMAT " %s", limit.last, numbered[limit.numbering]));
+		add_words(detail, psprintf("first " INT64_FORMAT " %s", limit.last,
+								   numbering_name(limit.numbering)));
 	if (limit.skipped > 0)
 		add_words(detail, psprintf("skipping " INT64_FORMAT, limit.skipped));
 }

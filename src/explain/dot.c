@@ -141,7 +141,7 @@ draw_relation(Drawing *drawing, Oid relation)
 	check_stack_depth();
 	drawing->drawn = lappend_oid(drawing->drawn, relation);
 
-	List *steps = explain_steps(relation);
+	List *steps = explain_steps(relation, false);
 
 	if (steps != NIL)
 		draw_query(drawing, relation, steps);

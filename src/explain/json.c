@@ -1,10 +1,41 @@
-/* A plan as JSON, with the fields of stream.operators. */
+/* A plan as JSON, with the columns of stream.operators and the fields that define each step. */
 #include "postgres.h"
 
+#include "common/shortest_dec.h"
 #include "utils/json.h"
 
 #include "catalog/internal.h"
 #include "explain/explain.h"
+
+static void
+append_counters(StringInfo json, const StepCounters *counters)
+{
+	appendStringInfo(
+		json,
+		", \"rows_in\": " INT64_FORMAT ", \"rows_out\": " INT64_FORMAT
+		", \"selectivity\": %s, \"cost_ms\": %.6f",
+		counters->rows_in, counters->rows_out,
+		counters->rows_in > 0 ? double_to_shortest_decimal(counted_selectivity(counters)) : "null",
+		counted_ms(counters));
+}
+
+static void
+append_conditions(StringInfo json, List *conditions)
+{
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		const ExplainedCondition *condition = lfirst(cell);
+
+		appendStringInfo(json, ", %s{\"place\": %d, \"condition\": ",
+						 cell == list_head(conditions) ? "\"measured\": [" : "",
+						 condition->counters->place);
+		escape_json(json, condition->text);
+		append_counters(json, condition->counters);
+		appendStringInfoString(json, lnext(conditions, cell) != NULL ? "}" : "}]");
+	}
+}
 
 static void
 append_step(StringInfo json, const ExplainedStep *step)
@@ -21,18 +52,23 @@ append_step(StringInfo json, const ExplainedStep *step)
 	foreach(cell, step->inputs)
 		appendStringInfo(json, "%s%d", foreach_current_index(cell) > 0 ? ", " : "",
 						 lfirst_int(cell));
-	if (step->counters != NULL)
-		appendStringInfo(json,
-						 "], \"rows_out\": " INT64_FORMAT
-						 ", \"cost_ms\": %.6f, \"memory_bytes\": " INT64_FORMAT
-						 ", \"spilled_bytes\": " INT64_FORMAT ", \"queries\": %d}",
-						 step->counters->rows_out, step_cost_ms(step), step->counters->memory_bytes,
-						 step->counters->spilled_bytes, step->counters->queries);
-	else
-		appendStringInfoString(
-			json,
-			"], \"rows_out\": null, \"cost_ms\": null, \"memory_bytes\": null, \"spilled_bytes\": null, "
-			"\"queries\": null}");
+	appendStringInfo(json, "]%s", step->fields);
+	if (step->counters == NULL)
+	{
+		appendStringInfoString(json,
+							   ", \"rows_in\": null, \"rows_out\": null, \"selectivity\": null, "
+							   "\"cost_ms\": null, \"memory_bytes\": null, "
+							   "\"spilled_bytes\": null, \"queries\": null}");
+		return;
+	}
+	append_counters(json, step->counters);
+	appendStringInfo(json,
+					 ", \"memory_bytes\": " INT64_FORMAT ", \"spilled_bytes\": " INT64_FORMAT
+					 ", \"queries\": %d",
+					 step->counters->memory_bytes, step->counters->spilled_bytes,
+					 step->counters->queries);
+	append_conditions(json, step->conditions);
+	appendStringInfoChar(json, '}');
 }
 
 char *

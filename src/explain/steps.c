@@ -4,12 +4,16 @@
 #include "access/table.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/rel.h"
 
 #include "catalog/internal.h"
 #include "catalog/query_settings.h"
 #include "explain/approximation.h"
 #include "explain/detail.h"
 #include "explain/explain.h"
+#include "explain/fields.h"
+#include "explain/sql_text.h"
 
 #define NANOSECONDS_PER_MS 1e6
 
@@ -28,10 +32,41 @@ plan_as_owner(Relation relation, const QueryDefinition *definition)
 	return plan;
 }
 
+static int
+compare_places(const ListCell *a, const ListCell *b)
+{
+	const StepCounters *first = ((ExplainedCondition *) lfirst(a))->counters;
+	const StepCounters *second = ((ExplainedCondition *) lfirst(b))->counters;
+
+	return first->place != second->place ? first->place - second->place : (int) (first - second);
+}
+
+static List *
+describe_conditions(const PlanColumns *columns, const Step *step, const StepCounters *counters)
+{
+	Step listed = *step;
+	List *conditions = NIL;
+	ListCell *cell;
+
+	listed.expressions = step_conditions(step);
+	foreach(cell, traced_expressions(columns, &listed))
+	{
+		ExplainedCondition *condition = palloc(sizeof(ExplainedCondition));
+
+		*condition = (ExplainedCondition){traced_text(columns, lfirst(cell)),
+										  &counters[foreach_current_index(cell)]};
+		if (condition->counters->place > 0)
+			conditions = lappend(conditions, condition);
+	}
+	list_sort(conditions, compare_places);
+	return conditions;
+}
+
 static List *
 describe_steps(const QueryPlan *plan, const StepCounters *counters, Approximation approximation)
 {
 	PlanColumns *columns = trace_columns(plan);
+	int next_condition = list_length(plan->steps);
 	List *steps = NIL;
 	ListCell *cell;
 	ListCell *input;
@@ -43,20 +78,37 @@ describe_steps(const QueryPlan *plan, const StepCounters *counters, Approximatio
 
 		*explained = (ExplainedStep){
 			.number = step->number + 1,
-			.kind = step_kind_name(step->kind),
+			.kind = step_kind_name(step->was_now && step->kind == STEP_ISTREAM ? STEP_RSTREAM
+																			   : step->kind),
 			.detail = approximated_detail(plan, step, step_detail(columns, step), approximation),
 			.relation = step_relation(plan, step),
 			.counters = counters ? &counters[step->number] : NULL};
 		foreach(input, step_inputs(step))
 			explained->inputs =
 				lappend_int(explained->inputs, ((Step *) lfirst(input))->number + 1);
+		if (counters != NULL)
+			explained->conditions = describe_conditions(columns, step, &counters[next_condition]);
+		next_condition += list_nth_int(plan->condition_counts, step->number);
 		steps = lappend(steps, explained);
 	}
 	return steps;
 }
 
+static void
+define_steps(const QueryPlan *plan, TupleDesc result, List *steps)
+{
+	List **names = name_columns(plan, result);
+	int level = use_portable_text();
+	ListCell *step;
+	ListCell *explained;
+
+	forboth(step, plan->steps, explained, steps)
+		((ExplainedStep *) lfirst(explained))->fields = step_fields(plan, lfirst(step), names);
+	AtEOXact_GUC(false, level);
+}
+
 List *
-explain_steps(Oid query)
+explain_steps(Oid query, bool with_fields)
 {
 	Relation relation =
 		is_query(query) && may_read(query) ? try_table_open(query, AccessShareLock) : NULL;
@@ -66,18 +118,36 @@ explain_steps(Oid query)
 
 	QueryDefinition *definition = definition_get(query);
 	QueryPlan *plan = plan_as_owner(relation, definition);
-	List *steps = describe_steps(
-		plan, status_read_counters(query, definition->version, list_length(plan->steps)),
-		approximation_latest(definition));
+	List *steps =
+		describe_steps(plan, status_read_counters(query, definition->version, plan_counters(plan)),
+					   approximation_latest(definition));
 
+	if (with_fields)
+		define_steps(plan, RelationGetDescr(relation), steps);
 	table_close(relation, AccessShareLock);
 	return steps;
 }
 
 double
-step_cost_ms(const ExplainedStep *step)
+counted_ms(const StepCounters *counters)
 {
-	return (double) step->counters->nanoseconds / NANOSECONDS_PER_MS;
+	return (double) counters->nanoseconds / NANOSECONDS_PER_MS;
+}
+
+double
+counted_selectivity(const StepCounters *counters)
+{
+	return (double) counters->rows_out / (double) counters->rows_in;
+}
+
+char *
+counters_text(const StepCounters *counters)
+{
+	return psprintf("rows=" INT64_FORMAT "%s cost=%.3f ms", counters->rows_out,
+					counters->rows_in > 0 && counters->rows_in != counters->rows_out
+						? psprintf(" selectivity=%.3g", counted_selectivity(counters))
+						: "",
+					counted_ms(counters));
 }
 
 static char *
@@ -94,9 +164,8 @@ step_counters_text(const ExplainedStep *step)
 
 	int64 spilled = step->counters->spilled_bytes;
 
-	return psprintf("rows=" INT64_FORMAT " cost=%.3f ms memory=%s%s%s", step->counters->rows_out,
-					step_cost_ms(step), size_text(step->counters->memory_bytes),
-					spilled > 0 ? psprintf(" spilled=%s", size_text(spilled)) : "",
-					step->counters->queries > 1 ? psprintf(" queries=%d", step->counters->queries)
-												: "");
+	return psprintf(
+		"%s memory=%s%s%s", counters_text(step->counters), size_text(step->counters->memory_bytes),
+		spilled > 0 ? psprintf(" spilled=%s", size_text(spilled)) : "",
+		step->counters->queries > 1 ? psprintf(" queries=%d", step->counters->queries) : "");
 }

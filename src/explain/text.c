@@ -31,6 +31,14 @@ append_step(Tree *tree, int number, int depth)
 	if (step->detail != NULL)
 		appendStringInfo(&tree->text, ": %s", step->detail);
 	appendStringInfo(&tree->text, "  (%s)", step_counters_text(step));
+	foreach(cell, list_length(step->conditions) > 1 ? step->conditions : NIL)
+	{
+		const ExplainedCondition *condition = lfirst(cell);
+
+		appendStringInfo(&tree->text, "\n%*s     %d. %s  (%s)", 2 * depth, "",
+						 condition->counters->place, condition->text,
+						 counters_text(condition->counters));
+	}
 	foreach(cell, step->inputs)
 		append_step(tree, lfirst_int(cell), depth + 1);
 }

@@ -102,7 +102,7 @@ build_operator(const Builder *builder, const Step *step)
 		case STEP_WINDOW:
 			return build_window(&step->window, input);
 		case STEP_FILTER:
-			return filter_create(input, linitial(step->expressions), time_type);
+			return filter_create(input, step_conditions(step), time_type);
 		case STEP_PROJECT:
 			return project_create(input, step->expressions, step->desc, time_type);
 		case STEP_EXPAND:

@@ -152,6 +152,8 @@ plan_entry(const From *from, int number, List *needed)
 		stage = plan_relation(planner, from->query, entry, vars);
 	else if (entry->rtekind == RTE_SUBQUERY)
 		stage = plan_subquery(planner, entry->subquery, attnums, vars);
+	else if (entry->rtekind == RTE_CTE)
+		stage = plan_materialized(planner, entry, number, vars);
 	else if (entry->rtekind == RTE_FUNCTION)
 		stage = add_function_entry(
 			planner, contains_params((Node *) entry->functions) ? planner->domain : unit_stage(),
@@ -223,6 +225,15 @@ is_lateral(const From *from, Node *item)
 	return (entry == NULL || entry->rtekind != RTE_VALUES) && lateral_vars(from, item) != NIL;
 }
 
+/* Even with constant arguments, it needs no join that would keep the rows beside it. */
+static bool
+is_lateral_function(const From *from, Node *item)
+{
+	RangeTblEntry *entry = entry_of(from, item);
+
+	return entry != NULL && entry->rtekind == RTE_FUNCTION && entry->lateral;
+}
+
 static bool
 item_contains_params(const From *from, Node *item)
 {
@@ -260,12 +271,15 @@ plan_outer_join(const From *from, JoinExpr *join, List *needed, List **conjuncts
 	List *on = conjuncts_of(from, join->quals);
 	List *none = NIL;
 
-	needed = plus_vars(from, needed, list_concat_copy(*conjuncts, lateral_vars(from, nullable)));
+	needed = plus_vars(from, needed, lateral_vars(from, nullable));
 
 	Stage left =
-		plan_item(from, preserved, plus_vars(from, needed, on), is_full ? &none : conjuncts);
+		plan_item(from, preserved, plus_vars(from, needed, list_concat_copy(*conjuncts, on)),
+				  is_full ? &none : conjuncts);
 	Dependent right;
 
+	/* Only now is it known which conditions are left for above the join. */
+	needed = plus_vars(from, needed, *conjuncts);
 	if (is_full && item_contains_params(from, (Node *) join))
 		refuse(planner, exprLocation(join->quals), "a full join that refers to an outer query",
 			   "Move the reference to WHERE.");
@@ -403,7 +417,7 @@ plan_inner_joins(const From *from, List *items, List *needed, List **conjuncts)
 	foreach(cell, items)
 		needed = list_union(needed, lateral_vars(from, lfirst(cell)));
 	foreach(cell, items)
-		if (is_lateral(from, lfirst(cell)))
+		if (is_lateral(from, lfirst(cell)) || is_lateral_function(from, lfirst(cell)))
 			laterals = lappend(laterals, lfirst(cell));
 		else
 		{
@@ -496,8 +510,9 @@ plan_from(const Planner *planner, Query *query, List *expressions)
 	Stage stage = with_domain(planner, plan_inner_joins(&from, items, needed, &conjuncts));
 	List *columns = needed_columns(&from, stage, needed, NIL);
 
+	/* The joins of the select list's subqueries would store what only WHERE needed. */
 	if (conjuncts == NIL)
-		return stage;
+		return query->hasSubLinks ? add_projection(planner, stage, columns) : stage;
 	stage = add_sublinks(planner, keep_needed(&from, stage, needed, conjuncts), query,
 						 (Node *) conjuncts, conjuncts);
 	return add_projection(planner, add_filters(planner, stage, conjuncts), columns);

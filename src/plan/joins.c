@@ -143,6 +143,27 @@ add_key(Joining *joining, const int *inputs, Node **operands, bool nulls_match)
 	joining->spec.keys = lappend(joining->spec.keys, key);
 }
 
+/* Returns whether the conjunct is stream.same() of two inputs. */
+static bool
+add_same_key(Joining *joining, Node *conjunct)
+{
+	List *operands = same_operands(conjunct);
+	int inputs[] = {-1, -1};
+
+	for (int end = 0; end < list_length(operands); end++)
+		for (int i = list_length(joining->inputs) - 1; i >= 0; i--)
+			if (belongs_to(input_rows(joining, i).columns, list_nth(operands, end)))
+				inputs[end] = i;
+
+	int first = inputs[1] < inputs[0];
+
+	if (inputs[first] < 0 || inputs[0] == inputs[1])
+		return false;
+	add_key(joining, (int[]){inputs[first], inputs[!first]},
+			(Node *[]){list_nth(operands, first), list_nth(operands, !first)}, true);
+	return true;
+}
+
 static void
 add_input(Joining *joining, int number)
 {
@@ -313,7 +334,7 @@ add_multiway_join(const Planner *planner, JoinType type, List *inputs, List *con
 
 		if (find_comparison(&joining, lfirst(cell), ends, operands) == BTEqualStrategyNumber)
 			add_key(&joining, ends, operands, false);
-		else
+		else if (!add_same_key(&joining, lfirst(cell)))
 			residual = lappend(residual, lfirst(cell));
 	}
 

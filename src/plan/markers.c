@@ -1,6 +1,7 @@
 /* Recognises the function calls that cql/translate.c leaves in a query. */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/namespace.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -11,15 +12,18 @@
 #include "plan/planner.h"
 
 bool
+is_marker_function(Oid function, const char *name)
+{
+	return function >= FirstNormalObjectId &&
+		   get_func_namespace(function) == get_namespace_oid(SCHEMA_NAME, false) &&
+		   strcmp(get_func_name(function), name) == 0;
+}
+
+bool
 is_marker(const Node *node, const char *name)
 {
-	if (node == NULL || !IsA(node, FuncExpr))
-		return false;
-
-	Oid function = ((const FuncExpr *) node)->funcid;
-
-	return get_func_namespace(function) == get_namespace_oid(SCHEMA_NAME, false) &&
-		   strcmp(get_func_name(function), name) == 0;
+	return node != NULL && IsA(node, FuncExpr) &&
+		   is_marker_function(((const FuncExpr *) node)->funcid, name);
 }
 
 /* The marker that is all of this query's WHERE clause, if the query is a wrapper for it. */

@@ -79,6 +79,8 @@ columns_used(Stage stage, List *expressions)
 Stage
 add_sorted_step(const Planner *planner, Stage stage, StepKind kind, Sorting sorting, List *needed)
 {
+	sorting.partition = unwrap_partition_keys(sorting.partition);
+
 	List *keys = list_concat_copy(sorting.partition,
 								  get_sortgrouplist_exprs(sorting.order, sorting.targets));
 	List *columns = list_concat_unique(columns_used(stage, needed), keys);

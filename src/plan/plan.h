@@ -59,6 +59,7 @@ typedef struct Step
 	bool is_stream;
 	bool is_origin; /* a window or a table: when it changes, the query has an instant */
 	bool revises;	/* it replaces rows by others, and in between its contents mean nothing */
+	bool was_now;	/* a [Now] window that holds nothing, or the RStream over it, run as IStream */
 	Removal removal;
 	bool has_key; /* no two rows agree in "key"; with no columns, there is one row at most */
 	List *key;	  /* positions, from 0 */
@@ -107,6 +108,7 @@ typedef struct QueryPlan
 {
 	List *steps; /* each after its inputs; the last gives the result */
 	Step *root;
+	List *condition_counts; /* for each step */
 	List *inputs;
 	List *frozen;	 /* what must keep its shape: plain views, and relations read as whole rows */
 	List *spellings; /* the types and text search objects that it reads or writes text by */
@@ -131,6 +133,8 @@ extern bool plan_reaches_beyond(const QueryPlan *plan, const PlanInput *input, i
 								int64 rows);
 extern List *step_inputs(const Step *step);
 extern bool window_holds_rows(const Step *step);
+extern List *step_conditions(const Step *step);
+extern int plan_counters(const QueryPlan *plan);
 extern bool steps_match(const Step *a, const Step *b);
 
 /* Returns the last operator of each step, and adds its meter, at home in graph->building. */

@@ -19,6 +19,7 @@ typedef struct Survey
 	List *hidden_locations; /* ... the place that names the view */
 	List *window_markers;	/* by location, with ... */
 	List *window_columns;	/* ... a target that is used of each */
+	List *materialized;		/* see materialized.c */
 } Survey;
 
 typedef struct Planner
@@ -59,6 +60,7 @@ extern void check_limit(SizeLimit limit, int count);
 extern void check_join_limit(Query *query);
 
 /* markers.c */
+extern bool is_marker_function(Oid function, const char *name);
 extern bool is_marker(const Node *node, const char *name);
 extern FuncExpr *query_marker(const Query *query, const char *name);
 extern FuncExpr *take_each_marker(List **conjuncts);
@@ -66,6 +68,18 @@ extern Node *internal_call(char *name, Oid declared_type, Node *argument);
 extern bool uses_instant(Node *node);
 extern void number_window_markers(Query *query);
 extern void blank_unused_window_columns(Query *query, const Survey *survey);
+
+/* step_markers.c */
+extern Query *unwrap_step_markers(Query *query);
+extern List *unwrap_partition_keys(List *keys);
+extern List *same_operands(Node *conjunct);
+extern void refuse_step_marker(const Planner *planner, const Node *node);
+
+/* materialized.c */
+extern bool is_planned_once(const CommonTableExpr *cte);
+extern void note_materialized(const Planner *planner, const CommonTableExpr *cte);
+extern Stage plan_materialized(const Planner *planner, RangeTblEntry *entry, int number,
+							   List *vars);
 
 /* refusals.c */
 extern _Noreturn void refuse(const Planner *planner, int location, const char *what,
@@ -99,6 +113,10 @@ extern Stage add_projection(const Planner *planner, Stage stage, List *expressio
 extern Stage add_column(const Planner *planner, Stage stage, Node *name, Node *value);
 extern Stage add_net(Stage stage);
 extern Stage unit_stage(void);
+
+/* unused_columns.c, merge.c: they change a whole plan, whose steps must then be listed again. */
+extern void drop_unused_columns(QueryPlan *plan);
+extern void merge_steps(QueryPlan *plan);
 
 /* streams.c */
 extern Step *as_relation(Step *step);
@@ -166,6 +184,7 @@ extern Stage plan_set_operations(const Planner *planner, Query *query);
 extern Stage add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs);
 extern Stage add_counted_groups(const Planner *planner, Stage stage, const FuncExpr *marker,
 								List *keys, List *aggregates);
+extern Stage add_passing(const Planner *planner, Stage stage, const FuncExpr *marker);
 extern bool window_is_now(const Window *window);
 extern Stage add_distinct(const Planner *planner, Stage stage, List *keys);
 extern Stage add_aggregates(const Planner *planner, Stage stage, List *keys, List *aggregates);

@@ -27,6 +27,7 @@ typedef struct Inliner
 
 static bool inline_in(Node *node, Inliner *inliner);
 
+/* NULL if it is to keep its name. */
 static Query *
 cte_query(Inliner *inliner, const RangeTblEntry *entry)
 {
@@ -38,6 +39,8 @@ cte_query(Inliner *inliner, const RangeTblEntry *entry)
 
 		if (strcmp(cte->ctename, entry->ctename) != 0)
 			continue;
+		if (entry->ctelevelsup == list_length(inliner->levels) - 1 && is_planned_once(cte))
+			return NULL;
 		if (cte->cterecursive)
 			refuse(inliner->planner, cte->location, "recursion",
 				   "Write out as many levels as you need, as joins.");
@@ -83,8 +86,10 @@ inline_entry(Inliner *inliner, RangeTblEntry *entry)
 
 	if (entry->rtekind != RTE_CTE && !is_view)
 		return;
-	check_limit(LIMIT_REFERENCES, ++inliner->references);
 	entry->subquery = is_view ? view_query(inliner, entry) : cte_query(inliner, entry);
+	if (entry->subquery == NULL)
+		return;
+	check_limit(LIMIT_REFERENCES, ++inliner->references);
 	entry->rtekind = RTE_SUBQUERY;
 }
 
@@ -107,6 +112,23 @@ descend_into(Inliner *inliner, Query *query, int number)
 	}
 	range_table_entry_walker(entry, inline_in, inliner, 0);
 	inliner->secured = enclosing;
+}
+
+/* The WITH queries that stay, and are planned once. */
+static List *
+keep_materialized(Inliner *inliner, Query *query)
+{
+	List *kept = NIL;
+	ListCell *cell;
+
+	foreach(cell, query->cteList)
+		if (is_planned_once(lfirst(cell)))
+		{
+			inline_in(lfirst_node(CommonTableExpr, cell)->ctequery, inliner);
+			note_materialized(inliner->planner, lfirst(cell));
+			kept = lappend(kept, lfirst(cell));
+		}
+	return kept;
 }
 
 static bool
@@ -134,8 +156,8 @@ inline_in(Node *node, Inliner *inliner)
 	}
 	query_tree_walker(query, inline_in, inliner,
 					  QTW_IGNORE_CTE_SUBQUERIES | QTW_IGNORE_RANGE_TABLE);
+	query->cteList = list_length(inliner->levels) == 1 ? keep_materialized(inliner, query) : NIL;
 	inliner->levels = list_delete_first(inliner->levels);
-	query->cteList = NIL;
 	return false;
 }
 

@@ -67,6 +67,8 @@ plan_windowed(const Planner *planner, Query *wrapper, FuncExpr *marker, List *wa
 	if (!stage.step->is_stream)
 		refuse(planner, marker->location, "a window over a relation",
 			   "Turn it into a stream with IStream, DStream or RStream.");
+	if (is_marker((Node *) marker, "passes"))
+		return add_passing(planner, stage, marker);
 	foreach(cell, wanted)
 	{
 		planner->survey->window_markers =
@@ -182,6 +184,9 @@ plan_level(const Planner *planner, Query *query, List *wanted)
 	FuncExpr *window = query_marker(query, "in_window");
 	FuncExpr *emit = query_marker(query, "emit");
 
+	if (window == NULL)
+		window = query_marker(query, "passes");
+
 	if ((window != NULL || emit != NULL) && planner->domain.step != NULL)
 		refuse(planner, (window ? window : emit)->location,
 			   "a window or stream operator that refers to an outer query",
@@ -211,6 +216,7 @@ plan_select(const Planner *planner, Query *stored, List *wanted, StepKind operat
 	/* RStream repeats rows at later instants, so their Instant() must be worked out after it. */
 	if (operator== STEP_RSTREAM && uses_instant((Node *) outputs))
 	{
+		stage = add_projection(planner, stage, columns_used(stage, outputs));
 		stage.step = add_stream_operator(planner, operator, stage.step);
 		return add_projection(planner, stage, outputs).step;
 	}
@@ -248,8 +254,18 @@ list_steps(QueryPlan *plan, Step *step)
 		list_steps(plan, lfirst(cell));
 	step->number = list_length(plan->steps);
 	plan->steps = lappend(plan->steps, step);
+	plan->condition_counts =
+		lappend_int(plan->condition_counts, list_length(step_conditions(step)));
 	check_limit(LIMIT_STEPS, list_length(plan->steps));
 	plan->keeps_input |= keeps_input(step);
+}
+
+static void
+rework(QueryPlan *plan, void (*change)(QueryPlan *plan))
+{
+	change(plan);
+	plan->steps = plan->condition_counts = NIL;
+	list_steps(plan, plan->root);
 }
 
 /* Given a ParseState, it also strips the query of stream columns that it does not use. */
@@ -264,7 +280,7 @@ plan_query(Query *stored, ParseState *pstate, List *relations)
 	if (pstate == NULL)
 		number_window_markers(stored);
 
-	Query *query = inline_references(&planner, stored);
+	Query *query = inline_references(&planner, unwrap_step_markers(stored));
 
 	refuse_unsupported(&planner, query);
 	guard_conversions(&planner, query);
@@ -276,6 +292,8 @@ plan_query(Query *stored, ParseState *pstate, List *relations)
 	drop_last_net(&plan->root);
 	list_steps(plan, plan->root);
 	refuse_stored_records(&planner, query);
+	rework(plan, drop_unused_columns);
+	rework(plan, merge_steps);
 	if (pstate != NULL)
 		blank_unused_window_columns(stored, planner.survey);
 	return plan;

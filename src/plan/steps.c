@@ -140,6 +140,7 @@ bind_columns(Node *node, Binding *binding)
 		refuse(binding->planner, exprLocation(node),
 			   IsA(node, SubLink) ? "a subquery in this place" : "this reference",
 			   "Compute the value in a subquery in FROM.");
+	refuse_step_marker(binding->planner, node);
 	node = expression_tree_mutator(node, bind_columns, binding);
 	return is_json_query(node) ? null_on_null_operand(node) : node;
 }
@@ -230,6 +231,25 @@ split_conjuncts(Node *condition)
 	foreach(cell, ((BoolExpr *) condition)->args)
 		conjuncts = list_concat(conjuncts, split_conjuncts(lfirst(cell)));
 	return conjuncts;
+}
+
+/* NIL unless it is a filter. */
+List *
+step_conditions(const Step *step)
+{
+	return step->kind == STEP_FILTER ? split_conjuncts(linitial(step->expressions)) : NIL;
+}
+
+/* How many things are measured: its steps, and its filters' conditions. */
+int
+plan_counters(const QueryPlan *plan)
+{
+	int count = list_length(plan->steps);
+	ListCell *cell;
+
+	foreach(cell, plan->condition_counts)
+		count += lfirst_int(cell);
+	return count;
 }
 
 Stage

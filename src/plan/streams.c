@@ -59,7 +59,7 @@ drop_now_window(Step *step)
 	if (step->kind == STEP_WINDOW && window_is_now(&step->window))
 	{
 		step->window = (Window){0};
-		dropped = true;
+		dropped = step->was_now = true;
 	}
 	else if (step->kind == STEP_JOIN)
 		dropped = make_probing(step);
@@ -74,11 +74,10 @@ drop_now_window(Step *step)
 Step *
 add_stream_operator(const Planner *planner, StepKind kind, Step *input)
 {
-	if (kind == STEP_RSTREAM && drop_now_window(input))
-		kind = STEP_ISTREAM;
+	bool was_now = kind == STEP_RSTREAM && drop_now_window(input);
+	Step *step = step_create(was_now ? STEP_ISTREAM : kind, input);
 
-	Step *step = step_create(kind, input);
-
+	step->was_now = was_now;
 	step->is_stream = true;
 	step->revises = false;
 	step->removal = REMOVAL_NONE;

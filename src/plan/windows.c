@@ -103,7 +103,7 @@ constant_argument(const Planner *planner, const FuncExpr *marker, int position)
 }
 
 static Stage
-add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *marker)
+add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *marker, int seed)
 {
 	double percent = DatumGetFloat8(constant_argument(planner, marker, 1));
 	BooleanTest *test = lthird(marker->args);
@@ -115,7 +115,7 @@ add_sample_and_condition(const Planner *planner, Stage stage, const FuncExpr *ma
 	{
 		stage.step = step_create(STEP_SAMPLE, stage.step);
 		stage.step->percent = percent;
-		stage.step->seed = marker->location;
+		stage.step->seed = seed;
 	}
 	if (equal(test->arg, makeBoolConst(true, false)))
 		return stage;
@@ -143,6 +143,14 @@ until_operands(const Planner *planner, const FuncExpr *marker)
 	return operands;
 }
 
+/* For stream.passes(), which has a seed where stream.in_window() has a size. */
+Stage
+add_passing(const Planner *planner, Stage stage, const FuncExpr *marker)
+{
+	return add_sample_and_condition(planner, stage, marker,
+									DatumGetInt32(constant_argument(planner, marker, 0)));
+}
+
 /* The window holds only "outputs" and its partition key. */
 Stage
 add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *outputs)
@@ -160,7 +168,8 @@ add_window(const Planner *planner, Stage stage, const FuncExpr *marker, List *ou
 
 	foreach(cell, keys)
 		window.partition = lappend_int(window.partition, position_of(held, lfirst(cell)));
-	stage = add_projection(planner, add_sample_and_condition(planner, stage, marker), held);
+	stage = add_projection(
+		planner, add_sample_and_condition(planner, stage, marker, marker->location), held);
 	stage.step = as_relation(stage.step);
 	stage.step->window = window;
 	if (window.session || window.until || (window.rows > 0 && (window.timed || keys != NIL)))

@@ -137,7 +137,7 @@ build_result(Pipeline *pipeline, Operator *last)
 
 	pipeline->meters = lappend(pipeline->meters, meter);
 	pipeline->counters =
-		arena_allocate(&meter->arena, sizeof(StepCounters) * list_length(pipeline->plan->steps));
+		arena_allocate(&meter->arena, sizeof(StepCounters) * plan_counters(pipeline->plan));
 	if (!definition->yields_stream)
 	{
 		pipeline->view = view_store_create(shared_area(), shared->tranche);
@@ -192,16 +192,32 @@ allow_skipping(Pipeline *pipeline)
 void
 pipeline_update_counters(Pipeline *pipeline)
 {
+	StepCounters *condition = pipeline->counters + list_length(pipeline->plan->steps);
+
 	pipeline->memory_bytes = pipeline_memory(pipeline);
 	pipeline->spilled_bytes = pipeline_spilled(pipeline);
 	for (int i = 0; i < list_length(pipeline->plan->steps); i++)
 	{
 		const Meter *meter = list_nth(pipeline->meters, i);
+		const Operator *op = pipeline->operators[i];
+		bool takes_rows =
+			op->meter == meter && ((Step *) list_nth(pipeline->plan->steps, i))->input != NULL;
 
-		pipeline->counters[i] =
-			(StepCounters){pipeline->operators[i]->rows_out, meter->nanoseconds,
-						   (int64) meter_memory(meter) / meter->users,
-						   (int64) meter_spilled(meter) / meter->users, meter->users};
+		/* A source, or a step that needs no operator, takes what it gives. */
+		pipeline->counters[i] = (StepCounters){takes_rows ? meter->rows_in : op->rows_out,
+											   op->rows_out,
+											   meter->nanoseconds,
+											   (int64) meter_memory(meter) / meter->users,
+											   (int64) meter_spilled(meter) / meter->users,
+											   meter->users};
+		for (int written = 0; written < list_nth_int(pipeline->plan->condition_counts, i);
+			 written++)
+		{
+			ConditionCounters measured = filter_measured(op, written);
+
+			*condition++ = (StepCounters){measured.rows_in, measured.rows_in - measured.rejected,
+										  measured.nanoseconds, .place = measured.place};
+		}
 	}
 }
 

@@ -103,7 +103,7 @@ runner_publish(const Runner *runner)
 		status.memory_bytes = pipeline->memory_bytes;
 		status.spilled_bytes = pipeline->spilled_bytes;
 		status.counters = arena_shared_pointer(pipeline->counters);
-		status.nsteps = list_length(pipeline->plan->steps);
+		status.nsteps = plan_counters(pipeline->plan);
 	}
 	if (view != NULL && runner->visible_through >= runner->ready_at)
 	{

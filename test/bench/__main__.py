@@ -12,6 +12,7 @@ from . import (
     many,
     memory,
     operators,
+    optimiser,
     qos,
     recovery,
     report,
@@ -37,6 +38,7 @@ SURVEYS = {
     "breadth": breadth.breadth,
     "memory": memory.memory,
     "qos": qos.qos,
+    "optimiser": optimiser.optimiser,
     "spill": spill.spill,
 }
 DEFAULT_CASES = ["W1", "W2", "W3", "W3r", "W4", "W5"]

@@ -16,6 +16,16 @@ TWIN_SHARE = 0.25
 EVENT_COUNT = 45
 STREAMS = ["s", "s2"]
 FOR_EVER = "10000 days"
+PLAN_OF = """
+    CREATE FUNCTION plan_of(cql text) RETURNS jsonb LANGUAGE plpgsql AS $body$
+    DECLARE
+        plan jsonb;
+    BEGIN
+        plan := stream.explain(stream.create_query('draft', cql), 'json');
+        RAISE sqlstate 'UNDO0';
+    EXCEPTION WHEN sqlstate 'UNDO0' THEN
+        RETURN plan;
+    END $body$"""
 
 
 @dataclass
@@ -55,7 +65,8 @@ class Check:
 
 
 class Scenario:
-    def __init__(self, seed, families=tuple(FAMILIES)):
+    def __init__(self, seed, families=tuple(FAMILIES), as_plans=False):
+        self.as_plans = as_plans  # each query is explained, and registered from that JSON
         self.seed = seed
         self.families = families
         self.rng = rng = random.Random(seed)
@@ -142,6 +153,7 @@ class Scenario:
             data.TYPES,
             self.mock_clock(),
             data.AGGREGATES,
+            *([PLAN_OF] if self.as_plans else []),
             *[f"CREATE TABLE {s} ({self.columns}) USING stream WITH ({options})" for s in STREAMS],
             f"CREATE TABLE {data.TABLE} ({self.columns})",
             f"CREATE VIEW {data.VIEW} AS {VIEW_ROWS.format(stream=data.TABLE)}",
@@ -328,8 +340,11 @@ class Scenario:
             self.register(self.twins[-1])
 
     def register(self, query):
+        call = f"create_query('{query.name}', $${query.cql}$$"
+        if self.as_plans:
+            call = f"create_plan('{query.name}', plan_of($${query.cql}$$)"
         self.sql(
-            f"SELECT stream.create_query('{query.name}', $${query.cql}$$,"
+            f"SELECT stream.{call},"
             f" into_table => {data.literal(query.into_table)},"
             f" notify => {data.literal(query.notify)},"
             f" replay => {query.replay}, retention => '{FOR_EVER}')"

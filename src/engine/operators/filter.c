@@ -1,102 +1,167 @@
-/* Filter: the changes whose rows satisfy a condition. */
+/*
+ * Filter: the changes whose rows satisfy all of a list of conditions.
+ *
+ * Now and then it tries each condition by itself on a few rows, and sorts them by the share of rows
+ * rejected for each nanosecond. A condition that can fail keeps its place, and none moves past it.
+ * So it meets the same rows in every order, and the order need not be recorded for a replay.
+ */
 #include "postgres.h"
 
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
-#include "utils/typcache.h"
-
-#include "engine/columnwise.h"
-#include "engine/dispatch.h"
-#include "engine/incident.h"
+#include "engine/condition.h"
 #include "engine/operators.h"
+
+#define TRIAL_ROWS 128
+
+/* Rows between trials: as many as make a trial this small a part of the work, within limits. */
+#define WORK_PER_TRIAL 50
+#define MIN_TRIAL_SPACING 4096
+#define MAX_TRIAL_SPACING 65536
+
+/* Reading the clock costs as much as testing a few rows, so of short lists only some are timed. */
+#define MIN_TIMED_ROWS 256
+#define TIMED_ONE_IN 32
 
 typedef struct Filter
 {
 	Operator op;
-	List *bounds;	 /* Guards on integers: tested first, a column at a time */
-	ExprState *rest; /* NULL if the bounds are all of the condition */
-	List *formulas;	 /* the same conditions, if all have one */
+	List *conditions;  /* in the present order */
+	int64 until_trial; /* rows; 0 or less during one */
+	int64 tried_rows;
+	uint32 selections;
 	Evaluator evaluator;
 	Column *columns;
 } Filter;
 
-/* A list of rows that is being narrowed in place. */
-typedef struct Selection
+static Condition *
+condition_at(const Filter *filter, int place)
 {
-	Filter *filter;
-	const Batch *batch;
-	int *rows;
-	int count;
-	int tested;
-	int kept;
-} Selection;
+	return list_nth(filter->conditions, place);
+}
 
-static void
-test_rest(void *arg)
+/* May it change places with a neighbour? */
+static bool
+can_move(const Filter *filter, int place)
 {
-	Selection *selection = arg;
-	Filter *filter = selection->filter;
+	return !condition_at(filter, place)->can_fail &&
+		   ((place > 0 && !condition_at(filter, place - 1)->can_fail) ||
+			(place + 1 < list_length(filter->conditions) &&
+			 !condition_at(filter, place + 1)->can_fail));
+}
 
-	while (selection->tested < selection->count)
+static int
+select_and_tally(Filter *filter, Condition *condition, Tally *tally, bool is_timed,
+				 const Batch *batch, int *rows, int count)
+{
+	int64 start = is_timed ? monotonic_nanoseconds() : 0;
+	int kept = condition_select(condition, &filter->op, &filter->evaluator, batch, rows, count);
+
+	tally->rows += count;
+	tally->rejected += count - kept;
+	if (is_timed)
 	{
-		int row = selection->rows[selection->tested++];
+		tally->timed_rows += count;
+		tally->nanoseconds += monotonic_nanoseconds() - start;
+	}
+	return kept;
+}
 
-		evaluator_load(&filter->evaluator, selection->batch, row);
-		if (ExecQualAndReset(filter->rest, filter->evaluator.context))
-			selection->rows[selection->kept++] = row;
+/*
+ * Tests the conditions from "place" up to the next that can fail, each on the same few of the rows.
+ * In the course of the work, each sees only what those before it have passed.
+ */
+static void
+try_conditions(Filter *filter, int place, const Batch *batch, const int *rows, int count)
+{
+	int size = Min(count, TRIAL_ROWS);
+	int sample[TRIAL_ROWS];
+
+	for (; place < list_length(filter->conditions) && can_move(filter, place); place++)
+	{
+		Condition *condition = condition_at(filter, place);
+
+		/* Neighbours, since an even stride could fall in step with a pattern in the data. */
+		memcpy(sample, rows + filter->selections * TRIAL_ROWS % (count - size + 1),
+			   sizeof(int) * size);
+		select_and_tally(filter, condition, &condition->trial, true, batch, sample, size);
 	}
 }
 
-/* If it gives up, the rows that are left in the list have yet to be tested. */
-static bool
-select_columnwise(Filter *filter, const Batch *batch, int *rows, int *count)
+static void
+judge_trial(Condition *condition)
 {
-	ExprContext *context = filter->evaluator.context;
-	MemoryContext caller = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	bool is_done = true;
+	Tally trial = condition->trial;
+	double cost = (double) (trial.nanoseconds + 1) / (double) trial.rows;
 
-	for (int i = 0; is_done && i < list_length(filter->formulas); i++)
-		is_done = formula_select(list_nth(filter->formulas, i), batch, rows, count);
-	MemoryContextSwitchTo(caller);
-	ResetExprContext(context);
-	return is_done;
+	/* The process may have lost the CPU, so a cost rises only by steps. */
+	condition->cost = condition->cost > 0 ? Min(cost, 2 * condition->cost) : cost;
+	condition->payoff = (double) trial.rejected / (double) trial.rows / condition->cost;
+}
+
+/* An insertion sort, in which equals keep their order. */
+static void
+sort_conditions(Filter *filter)
+{
+	for (int next = 1; next < list_length(filter->conditions); next++)
+		for (int place = next; place > 0; place--)
+		{
+			Condition *earlier = condition_at(filter, place - 1);
+			Condition *later = condition_at(filter, place);
+
+			if (earlier->can_fail || later->can_fail || earlier->payoff >= later->payoff)
+				break;
+			lfirst(list_nth_cell(filter->conditions, place - 1)) = later;
+			lfirst(list_nth_cell(filter->conditions, place)) = earlier;
+		}
+}
+
+static void
+end_trial(Filter *filter)
+{
+	double trial_cost = 0;
+	double first_cost = 0;
+	ListCell *cell;
+
+	foreach(cell, filter->conditions)
+		if (((Condition *) lfirst(cell))->trial.rows > 0)
+			judge_trial(lfirst(cell));
+	sort_conditions(filter);
+	foreach(cell, filter->conditions)
+	{
+		Condition *condition = lfirst(cell);
+
+		trial_cost += condition->cost * TRIAL_ROWS;
+		first_cost = first_cost > 0 ? first_cost : condition->cost;
+		condition->trial = (Tally){0};
+	}
+
+	double spacing = first_cost > 0 ? WORK_PER_TRIAL * trial_cost / first_cost : 0;
+
+	filter->until_trial = (int64) Max(Min(spacing, MAX_TRIAL_SPACING), MIN_TRIAL_SPACING);
 }
 
 /* Narrows the list of rows in place and returns its new length. */
 static int
 select_rows(Filter *filter, const Batch *batch, int *rows, int count)
 {
-	ListCell *cell;
+	bool is_timed = filter->selections++ % TIMED_ONE_IN == 0 || count >= MIN_TIMED_ROWS;
+	bool is_trial = filter->until_trial <= 0;
 
-	foreach(cell, filter->bounds)
+	filter->until_trial -= count;
+	for (int place = 0; place < list_length(filter->conditions) && count > 0; place++)
 	{
-		Guard bound = *(Guard *) lfirst(cell);
-		Column column = batch->columns[bound.column];
-		int kept = 0;
+		Condition *condition = condition_at(filter, place);
 
-		for (int i = 0; i < count; i++)
-		{
-			int row = rows[i];
-			int64 value = DatumGetInt64(column.values[row]);
-
-			rows[kept] = row;
-			kept += !column.nulls[row] & (value >= bound.low) & (value <= bound.high);
-		}
-		count = kept;
+		if (is_trial && (place == 0 || condition_at(filter, place - 1)->can_fail))
+			try_conditions(filter, place, batch, rows, count);
+		count = select_and_tally(filter, condition, &condition->work,
+								 is_timed || condition->work.rows == 0, batch, rows, count);
 	}
-	if (filter->rest == NULL)
-		return count;
-	if (filter->formulas != NIL && suits_columnwise(&filter->op, count) &&
-		select_columnwise(filter, batch, rows, &count))
-		return count;
-
-	Selection selection = {filter, batch, rows, count};
-
-	while (selection.tested < count)
-		try_evaluation(&filter->op, &filter->evaluator, test_rest, &selection);
-	return selection.kept;
+	if (is_trial && (filter->tried_rows += batch->rows) >= TRIAL_ROWS)
+	{
+		filter->tried_rows = 0;
+		end_trial(filter);
+	}
+	return count;
 }
 
 static void
@@ -124,90 +189,48 @@ filter_push(Operator *op, const Batch *batch)
 	}
 }
 
-/* For an equality of a column with a constant, as the column's own type and collation have it. */
-static Guard *
-as_hash_guard(Expr *clause, TupleDesc input)
+/* Planning may have split the condition, or made it one with others, or done away with it. */
+ConditionCounters
+filter_measured(const Operator *op, int written)
 {
-	if (!is_opclause(clause) || get_rightop(clause) == NULL || !IsA(get_rightop(clause), Const))
-		return NULL;
-
-	OpExpr *equality = (OpExpr *) clause;
-	Const *constant = (Const *) get_rightop(clause);
-	int column = plain_column((Expr *) get_leftop(clause), input);
-
-	if (column < 0 || constant->constisnull)
-		return NULL;
-
-	Form_pg_attribute attribute = TupleDescAttr(input, column);
-
-	if (equality->opno != lookup_type_cache(attribute->atttypid, TYPECACHE_EQ_OPR)->eq_opr ||
-		equality->inputcollid != attribute->attcollation || contain_leaked_vars((Node *) clause))
-		return NULL;
-
-	Key *key = key_create(input, list_make1_int(column), KEY_BY_OPERATOR);
-	uint32 hash = (uint32) key_hash_step(0, key->columns,
-										 plain_value(attribute, constant->constvalue), false);
-
-	return memcpy(palloc(sizeof(Guard)), &(Guard){column, hash, hash, key}, sizeof(Guard));
-}
-
-static void
-add_bound(Filter *filter, Guard *bound)
-{
+	ConditionCounters counters = {0};
 	ListCell *cell;
 
-	foreach(cell, filter->bounds)
+	foreach(cell, ((const Filter *) op)->conditions)
 	{
-		Guard *known = lfirst(cell);
+		const Condition *condition = lfirst(cell);
+		Tally work = condition->work;
 
-		if (known->column != bound->column)
+		if (!bms_is_member(written, condition->written))
 			continue;
-		known->low = Max(known->low, bound->low);
-		known->high = Min(known->high, bound->high);
-		return;
+		if (counters.place == 0)
+			counters = (ConditionCounters){foreach_current_index(cell) + 1};
+		counters.rows_in = Max(counters.rows_in, work.rows);
+		counters.rejected += work.rejected;
+		if (work.timed_rows > 0)
+			counters.nanoseconds +=
+				(int64) ((double) work.nanoseconds * (double) work.rows / (double) work.timed_rows);
 	}
-	filter->bounds = lappend(filter->bounds, bound);
-}
-
-static uint64
-width_of(const Guard *guard)
-{
-	return guard->high < guard->low ? 0 : (uint64) guard->high - (uint64) guard->low;
+	return counters;
 }
 
 Operator *
-filter_create(Operator *input, Expr *condition, Oid time_type)
+filter_create(Operator *input, List *conditions, Oid time_type)
 {
 	static const OperatorMethods methods = {.name = "filter", .push = filter_push};
 	Filter *filter = operator_create(&methods, sizeof(Filter), input, input->desc);
-	Operator *op = &filter->op;
-	List *rest = NIL;
-	ListCell *cell;
+	bool evaluates = false;
 
-	foreach(cell, make_ands_implicit(expression_planner(condition)))
+	filter->conditions = compile_conditions(&filter->op, conditions);
+	filter->until_trial = PG_INT64_MAX;
+	for (int place = 0; place < list_length(filter->conditions); place++)
 	{
-		Guard *bound = guard_of_comparison(lfirst(cell), input->desc);
-		Guard *equality =
-			bound == NULL && op->guard == NULL ? as_hash_guard(lfirst(cell), input->desc) : NULL;
-
-		/* A guard is tested first, so that no other condition fails on a row that it turns away. */
-		if (bound != NULL)
-			add_bound(filter, bound);
-		else
-			rest = equality != NULL ? lcons(lfirst(cell), rest) : lappend(rest, lfirst(cell));
-		if (equality != NULL)
-			op->guard = equality;
+		evaluates |= condition_at(filter, place)->bound == NULL;
+		if (can_move(filter, place))
+			filter->until_trial = 0;
 	}
-	foreach(cell, filter->bounds)
-		if (op->guard == NULL || width_of(lfirst(cell)) < width_of(op->guard))
-			op->guard = lfirst(cell);
-	filter->rest = ExecInitQual(rest, NULL);
-	foreach(cell, rest)
-		filter->formulas = lappend(filter->formulas, formula_create(lfirst(cell), input->desc));
-	if (list_member_ptr(filter->formulas, NULL))
-		filter->formulas = NIL;
 	filter->columns = palloc(sizeof(Column) * input->desc->natts);
-	if (rest != NIL)
+	if (evaluates)
 		evaluator_init(&filter->evaluator, input->desc, time_type);
-	return op;
+	return &filter->op;
 }

@@ -1,0 +1,453 @@
+/* The kinds of step in a plan, their fields, and the SELECT that each stands for. */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+
+#include "catalog/definition.h"
+#include "catalog/internal.h"
+#include "catalog/stream_options.h"
+#include "cql/plan_json.h"
+
+#define ANY_NUMBER PG_INT32_MAX
+#define MAX_ROW_COUNT (PG_INT64_MAX - 1)
+
+typedef void (*StepWriter)(const JsonStep *step, Written *written);
+
+typedef struct Kind
+{
+	const char *name;
+	StepWriter write;
+	int least_inputs;
+	int most_inputs;
+	const char *fields;
+} Kind;
+
+static Written *
+input_of(const JsonStep *step, int index)
+{
+	return ((JsonStep *) list_nth(step->inputs, index))->written;
+}
+
+static char *
+from_item(const JsonStep *step, int index)
+{
+	return psprintf("%s%s AS input%d", field_tag(step, "inputs"), input_of(step, index)->from,
+					index + 1);
+}
+
+char *
+join_texts(List *texts, const char *separator)
+{
+	StringInfo text = makeStringInfo();
+	ListCell *cell;
+
+	foreach(cell, texts)
+		appendStringInfo(text, "%s%s", text->len > 0 ? separator : "", (char *) lfirst(cell));
+	return text->data;
+}
+
+static char *
+listed(List *phrases, bool in_parentheses, const char *separator)
+{
+	List *texts = NIL;
+	ListCell *cell;
+
+	foreach(cell, phrases)
+		texts = lappend(texts,
+						psprintf(in_parentheses ? "(%s)" : "%s", ((Phrase *) lfirst(cell))->sql));
+	return join_texts(texts, separator);
+}
+
+/* Nothing if the field is absent. */
+static char *
+clause(const JsonStep *step, const char *heading, const char *field, Syntax syntax)
+{
+	List *phrases = step_phrases(step, field, syntax, false);
+
+	return phrases == NIL
+			   ? ""
+			   : psprintf("%s %s ", heading, listed(phrases, syntax == SYNTAX_EXPRESSION, ", "));
+}
+
+static char *
+conditions(const JsonStep *step, bool required)
+{
+	List *phrases = step_phrases(step, "conditions", SYNTAX_EXPRESSION, required);
+
+	return phrases != NIL ? listed(phrases, true, " AND ") : "true";
+}
+
+static bool
+has_name(List *names, const char *name)
+{
+	ListCell *cell;
+
+	foreach(cell, names)
+		if (strcmp(lfirst(cell), name) == 0)
+			return true;
+	return false;
+}
+
+/* Reads a field that makes further columns. */
+static List *
+add_columns(const JsonStep *step, Written *written, const char *field, Syntax syntax, bool required)
+{
+	List *phrases = step_phrases(step, field, syntax, required);
+	ListCell *cell;
+
+	foreach(cell, phrases)
+	{
+		const char *name = ((Phrase *) lfirst(cell))->name;
+
+		CHECK_FOR_INTERRUPTS();
+		if (has_name(written->names, name))
+			refuse_field(step, field, psprintf("two columns are named %s", name),
+						 "Give one another name with AS.");
+		written->names = lappend(written->names, (char *) name);
+	}
+	return phrases;
+}
+
+static void
+inherit_names(const JsonStep *step, Written *written)
+{
+	written->names = list_copy(input_of(step, 0)->names);
+}
+
+/* An ordinary SELECT would give a stream an unbounded window, and late rows new times. */
+static char *
+row_by_row(const JsonStep *step, const char *list, const char *from, const char *condition,
+		   bool is_stream)
+{
+	if (!is_stream)
+		return psprintf("SELECT %s FROM %s WHERE %s", list, from, condition);
+	return psprintf("SELECT %s FROM %s WHERE %sstream.passes(0, 100, (%s) IS TRUE)", list, from,
+					field_tag(step, "kind"), condition);
+}
+
+static void
+write_source(const JsonStep *step, Written *written)
+{
+	Phrase *relation = step_phrase(step, "relation", SYNTAX_RELATION, true);
+	Oid relid = RangeVarGetRelid((RangeVar *) relation->parsed, AccessShareLock, true);
+	List *columns = add_columns(step, written, "columns", SYNTAX_COLUMN, false);
+
+	if (!OidIsValid(relid))
+		refuse_field(
+			step, "relation",
+			psprintf("relation \"%s\" does not exist", ((RangeVar *) relation->parsed)->relname),
+			NULL);
+	written->is_stream = is_query(relid) ? definition_get(relid)->yields_stream : is_stream(relid);
+
+	/* With its schema, it cannot be taken for one of our WITH queries. */
+	char *from = psprintf("%s%s", field_tag(step, "relation"), qualified_name(relid));
+
+	written->select =
+		row_by_row(step, listed(columns, false, ", "), from, "true", written->is_stream);
+}
+
+static void
+write_unit(const JsonStep *step, Written *written)
+{
+	written->select = "SELECT";
+}
+
+static void
+write_sample(const JsonStep *step, Written *written)
+{
+	inherit_names(step, written);
+	written->is_stream = true;
+	written->select = psprintf("SELECT * FROM %s WHERE %sstream.passes(%d, %.17g, true IS TRUE)",
+							   from_item(step, 0), field_tag(step, "inputs"),
+							   (int) step_integer(step, "seed", PG_INT32_MAX, step->number),
+							   step_percent(step, "percent"));
+}
+
+static void
+write_window(const JsonStep *step, Written *written)
+{
+	inherit_names(step, written);
+	written->select =
+		psprintf("SELECT * FROM %s %s[%s%s]", from_item(step, 0), field_tag(step, "window"),
+				 clause(step, "Partition By", "partition_by", SYNTAX_EXPRESSION),
+				 step_phrase(step, "window", SYNTAX_WINDOW, true)->sql);
+}
+
+static void
+write_filter(const JsonStep *step, Written *written)
+{
+	inherit_names(step, written);
+	written->is_stream = input_of(step, 0)->is_stream;
+	written->select =
+		row_by_row(step, "*", from_item(step, 0), conditions(step, true), written->is_stream);
+}
+
+/* Instant() belongs in the select list of the stream operator just above or below. */
+static void
+write_project(const JsonStep *step, Written *written)
+{
+	const JsonStep *input = linitial(step->inputs);
+	List *columns = add_columns(step, written, "columns", SYNTAX_COLUMN, false);
+	char *list = listed(columns, false, ", ");
+	ListCell *cell;
+
+	foreach(cell, columns)
+		written->has_instant |= ((Phrase *) lfirst(cell))->has_instant;
+	written->is_stream = input->written->is_stream;
+	if (written->has_instant && strcmp(input->written->kind, "rstream") == 0)
+	{
+		written->select = psprintf("RStream(SELECT %s FROM %s)", list, from_item(input, 0));
+		written->has_instant = false;
+	}
+	else
+		written->select = row_by_row(step, list, from_item(step, 0), "true",
+									 written->is_stream && !written->has_instant);
+}
+
+static void
+write_expand(const JsonStep *step, Written *written)
+{
+	inherit_names(step, written);
+
+	List *names = add_columns(step, written, "names", SYNTAX_NAME, true);
+
+	written->select =
+		psprintf("SELECT %s FROM %s, LATERAL ROWS FROM (%s) WITH ORDINALITY AS expanded (%s)",
+				 join_texts(written->names, ", "), from_item(step, 0),
+				 listed(step_phrases(step, "functions", SYNTAX_FUNCTION, true), false, ", "),
+				 listed(names, false, ", "));
+}
+
+/* The planner puts these where they are needed. */
+static void
+write_implied(const JsonStep *step, Written *written)
+{
+	const char *kind = written->kind;
+
+	*written = *input_of(step, 0);
+	written->kind = kind;
+	written->from = NULL;
+}
+
+static void
+write_join(const JsonStep *step, Written *written)
+{
+	static const char *const types[] = {"inner", "left", "full", NULL};
+	const char *type = step_word(step, "type", types, false);
+	char *list = listed(add_columns(step, written, "columns", SYNTAX_COLUMN, false), false, ", ");
+	List *items = NIL;
+
+	for (int i = 0; i < list_length(step->inputs); i++)
+		items = lappend(items, from_item(step, i));
+	if (type != types[0] && list_length(items) > 2)
+		refuse_field(step, "inputs", psprintf("a %s join takes 2 inputs", type), NULL);
+	written->select =
+		psprintf("SELECT %s FROM %s %s %s", list,
+				 join_texts(items, type == types[0] ? ", " : psprintf(" %s JOIN ", type)),
+				 type == types[0] ? "WHERE" : "ON", conditions(step, false));
+}
+
+static void
+write_set_operation(const JsonStep *step, Written *written)
+{
+	List *operands = NIL;
+
+	inherit_names(step, written);
+	for (int i = 0; i < list_length(step->inputs); i++)
+	{
+		if (list_length(input_of(step, i)->names) != list_length(written->names))
+			refuse_field(step, "inputs", "they differ in their number of columns", NULL);
+		operands = lappend(operands, psprintf("SELECT %s* FROM %s", field_tag(step, "inputs"),
+											  from_item(step, i)));
+	}
+	written->select =
+		join_texts(operands, strcmp(written->kind, "union") == 0 ? " UNION ALL "
+																 : psprintf(" %s ", written->kind));
+}
+
+/* Its operands are two inputs, or come as one with a column that tells them apart. */
+static void
+write_bag_operation(const JsonStep *step, Written *written)
+{
+	Phrase *flag = step_phrase(step, "is_second", SYNTAX_NAME, list_length(step->inputs) == 1);
+	ListCell *cell;
+
+	if (flag == NULL)
+	{
+		write_set_operation(step, written);
+		return;
+	}
+	if (list_length(step->inputs) > 1)
+		refuse_field(step, "is_second", "it is for a step with one input", NULL);
+	foreach(cell, input_of(step, 0)->names)
+		if (strcmp(lfirst(cell), flag->name) != 0)
+			written->names = lappend(written->names, lfirst(cell));
+
+	char *operand =
+		psprintf("SELECT %s FROM %s WHERE", join_texts(written->names, ", "), from_item(step, 0));
+
+	written->select =
+		psprintf("%s NOT %s %s %s %s", operand, flag->sql, written->kind, operand, flag->sql);
+}
+
+static bool
+is_group_key_marker(const Node *node)
+{
+	return IsA(node, FuncCall) &&
+		   strcmp(NameListToString(((const FuncCall *) node)->funcname), "stream.group_key") == 0;
+}
+
+static void
+write_aggregate(const JsonStep *step, Written *written)
+{
+	List *keys = add_columns(step, written, "group_by", SYNTAX_COLUMN, false);
+	List *calls = add_columns(step, written, "aggregates", SYNTAX_COLUMN, false);
+	Phrase *each = step_phrase(step, "each", SYNTAX_WINDOW, false);
+	List *positions = NIL;
+	ListCell *cell;
+
+	foreach(cell, keys)
+		if (!is_group_key_marker(((Phrase *) lfirst(cell))->parsed))
+			positions = lappend(positions, psprintf("%d", foreach_current_index(cell) + 1));
+	written->select = psprintf("SELECT %s FROM %s", listed(list_concat(keys, calls), false, ", "),
+							   from_item(step, 0));
+	if (positions != NIL || each == NULL)
+		written->select = psprintf("%s GROUP BY %s", written->select,
+								   positions != NIL ? join_texts(positions, ", ") : "()");
+	if (each != NULL)
+		written->select = psprintf("%s HAVING %sstream.each(%s)", written->select,
+								   field_tag(step, "each"), quote_literal_cstr(each->sql));
+}
+
+static char *
+window_definition(const JsonStep *step)
+{
+	return psprintf("WINDOW w AS (%s%s)",
+					clause(step, "PARTITION BY", "partition_by", SYNTAX_EXPRESSION),
+					clause(step, "ORDER BY", "order_by", SYNTAX_SORT_KEY));
+}
+
+static char *
+unused_name(List *names, char *name)
+{
+	while (has_name(names, name))
+		name = psprintf("%s_", name);
+	return name;
+}
+
+/* Ties go by the rows' columns, so this and the next must not lose any, or have them moved. */
+static void
+write_top(const JsonStep *step, Written *written)
+{
+	static const char *const countings[] = {"rows", "ranks", "dense ranks", NULL};
+	const char *counting = step_word(step, "counting", countings, false);
+	int64 offset = step_integer(step, "offset", MAX_ROW_COUNT, 0);
+	int64 limit = step_integer(step, "limit", MAX_ROW_COUNT - offset, -1);
+
+	inherit_names(step, written);
+	written->keeps_apart = true;
+	if (limit < 0 && offset == 0)
+		refuse_field(step, "limit", "it is missing", NULL);
+	if (counting == countings[0] &&
+		step_phrases(step, "partition_by", SYNTAX_EXPRESSION, false) == NIL)
+	{
+		written->select =
+			psprintf("SELECT * FROM %s %s LIMIT %s OFFSET " INT64_FORMAT, from_item(step, 0),
+					 clause(step, "ORDER BY", "order_by", SYNTAX_SORT_KEY),
+					 limit < 0 ? "ALL" : psprintf(INT64_FORMAT, limit), offset);
+		return;
+	}
+
+	char *place = unused_name(written->names, "place");
+	char *serial = unused_name(written->names, "serial");
+	List *bounds = NIL;
+
+	if (limit >= 0)
+		bounds = lappend(bounds, psprintf("%s <= " INT64_FORMAT, place, offset + limit));
+	if (offset > 0)
+		bounds = lappend(bounds, psprintf("%s > " INT64_FORMAT, serial, offset));
+	written->select = psprintf(
+		"SELECT %s FROM (SELECT *, %s() OVER w AS %s, row_number() OVER w AS %s FROM %s %s) AS "
+		"ranked WHERE %s",
+		join_texts(written->names, ", "),
+		counting == countings[0]   ? "row_number"
+		: counting == countings[1] ? "rank"
+								   : "dense_rank",
+		place, serial, from_item(step, 0), window_definition(step), join_texts(bounds, " AND "));
+}
+
+static void
+write_window_functions(const JsonStep *step, Written *written)
+{
+	inherit_names(step, written);
+	written->keeps_apart = true;
+	written->select =
+		psprintf("SELECT *, %s FROM %s %s",
+				 listed(add_columns(step, written, "functions", SYNTAX_COLUMN, true), false, ", "),
+				 from_item(step, 0), window_definition(step));
+}
+
+static void
+write_stream_operator(const JsonStep *step, Written *written)
+{
+	Written *input = input_of(step, 0);
+
+	inherit_names(step, written);
+	written->is_stream = true;
+	written->select = psprintf(
+		"%s(%s)", written->kind,
+		input->has_instant ? input->select : psprintf("SELECT * FROM %s", from_item(step, 0)));
+}
+
+static const Kind kinds[] = {
+	{"source", write_source, 0, 0, "relation columns"},
+	{"unit", write_unit, 0, 0, ""},
+	{"sample", write_sample, 1, 1, "percent seed"},
+	{"window", write_window, 1, 1, "window partition_by"},
+	{"filter", write_filter, 1, 1, "conditions"},
+	{"project", write_project, 1, 1, "columns"},
+	{"expand", write_expand, 1, 1, "functions names"},
+	{"net", write_implied, 1, 1, ""},
+	{"keep", write_implied, 1, 1, ""},
+	{"join", write_join, 2, ANY_NUMBER, "type conditions columns"},
+	{"union", write_set_operation, 1, ANY_NUMBER, ""},
+	{"intersect all", write_bag_operation, 1, 2, "is_second"},
+	{"except all", write_bag_operation, 1, 2, "is_second"},
+	{"aggregate", write_aggregate, 1, 1, "group_by aggregates each"},
+	{"top", write_top, 1, 1, "partition_by order_by counting limit offset"},
+	{"window functions", write_window_functions, 1, 1, "partition_by order_by functions"},
+	{"istream", write_stream_operator, 1, 1, ""},
+	{"dstream", write_stream_operator, 1, 1, ""},
+	{"rstream", write_stream_operator, 1, 1, ""}};
+
+static const Kind *
+checked_kind(const JsonStep *step)
+{
+	const char *names[lengthof(kinds) + 1] = {0};
+	const Kind *kind = kinds;
+	int inputs = list_length(step->inputs);
+
+	for (int i = 0; i < lengthof(kinds); i++)
+		names[i] = kinds[i].name;
+	for (const char *name = step_word(step, "kind", names, true); kind->name != name;)
+		kind++;
+	refuse_unknown_fields(step, kind->fields);
+	if (inputs < kind->least_inputs || inputs > kind->most_inputs)
+		refuse_field(step, "inputs",
+					 psprintf("too %s for a step of kind \"%s\"",
+							  inputs < kind->least_inputs ? "few" : "many", kind->name),
+					 NULL);
+	return kind;
+}
+
+void
+write_step(const JsonStep *step, Written *written)
+{
+	const Kind *kind = checked_kind(step);
+
+	written->kind = kind->name;
+	kind->write(step, written);
+}
