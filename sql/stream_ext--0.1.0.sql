@@ -24,6 +24,7 @@ CREATE TABLE stream.log (
     idle bigint NOT NULL,
     lead bigint NOT NULL,
     max_delay bigint NOT NULL,
+    earliest bigint NOT NULL,
     checksum integer NOT NULL,
     data bytea,
     PRIMARY KEY (relation, kind, key, part)

@@ -108,7 +108,8 @@ put_logs(Dump *dump, Oid log_id, Oid relid, int input)
 		for (; entry != NULL; entry = log_next(&scan))
 		{
 			/* The state from before a replacement may hold types that have been dropped since. */
-			if (entry->kind != LOG_CHECKPOINT || entry->key == dump->version)
+			if (entry->kind == LOG_CHECKPOINT ? entry->key == dump->version
+											  : !log_kind_is_index(entry->kind))
 				put_item(dump, ITEM_ENTRY, entry_fields(dump, &scan, entry),
 						 portable_of_entry(entry->kind, log_data(&scan), desc));
 			MemoryContextReset(scratch);

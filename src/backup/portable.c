@@ -59,6 +59,10 @@ payload_of(LogKind kind)
 		case LOG_DAMAGE:
 		case LOG_APPROXIMATION:
 		case LOG_START:
+		case LOG_WAYPOINT:
+		case LOG_SEGMENT:
+		case LOG_DIRECTORY:
+		case LOG_POSTINGS:
 			break;
 	}
 	return PAYLOAD_NONE;

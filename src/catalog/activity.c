@@ -11,8 +11,8 @@
 const char *
 task_name(Task task)
 {
-	static const char *const names[] = {"idle",			 "loading",	   "processing",
-										"checkpointing", "delivering", "trimming"};
+	static const char *const names[] = {"idle",		  "loading",  "processing", "checkpointing",
+										"delivering", "trimming", "indexing"};
 
 	return names[task];
 }

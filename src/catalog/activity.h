@@ -11,7 +11,8 @@ typedef enum Task
 	TASK_PROCESSING,
 	TASK_CHECKPOINTING,
 	TASK_DELIVERING,
-	TASK_TRIMMING
+	TASK_TRIMMING,
+	TASK_INDEXING
 } Task;
 
 typedef struct Activity

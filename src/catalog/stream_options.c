@@ -295,6 +295,16 @@ stream_retention(Oid relid)
 	return options.retention;
 }
 
+/* Has it a time column or a storage key? Needs no lock either. */
+bool
+stream_names_columns(Oid relid)
+{
+	Datum stored = relation_options(relid);
+
+	return find_setting(stored, "time_column") != NULL ||
+		   find_setting(stored, "storage_key") != NULL;
+}
+
 static void
 store_options(Oid relid, Datum stored)
 {

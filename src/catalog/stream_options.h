@@ -27,6 +27,7 @@ typedef struct StreamOptions
 extern StreamOptions stream_options_of(Relation stream);
 extern StreamOptions stream_options_read(Oid relid);
 extern int64 stream_retention(Oid relid);
+extern bool stream_names_columns(Oid relid);
 extern void stream_options_change(Relation stream, List *changes, bool reset);
 extern void stream_options_rename_column(Oid stream, const char *from, const char *to);
 

@@ -446,3 +446,10 @@ chunk_unpack_integers(const Chunk *chunk, AttrNumber attnum, int64 *values)
 						errmsg("stream chunk lacks time column %d", attnum)));
 	read_integers(chunk, column, values);
 }
+
+/* Of such a column in a chunk that has just been packed. */
+int64
+chunk_least_integer(const Chunk *chunk, AttrNumber attnum)
+{
+	return *(const int64 *) ((const char *) chunk + data_offset(chunk, find_column(chunk, attnum)));
+}

@@ -22,5 +22,6 @@ extern int chunk_headers(const Chunk *chunk);
 /* Unpacked values point into the chunk, which must be MAXALIGNed. */
 extern int chunk_unpack(const Chunk *chunk, Batch *batch, const AttrNumber *attnums);
 extern void chunk_unpack_integers(const Chunk *chunk, AttrNumber attnum, int64 *values);
+extern int64 chunk_least_integer(const Chunk *chunk, AttrNumber attnum);
 
 #endif

@@ -40,11 +40,33 @@ unpack(const Admission *admission, const Chunk *chunk, Batch *batch, int64 ticke
 	return first;
 }
 
+static ChunkScan
+scan_commit(Admission *admission, LogScan *commits)
+{
+	if (admission->time_column == InvalidAttrNumber)
+		return chunk_scan(commits);
+	return chunk_scan_from(commits,
+						   sieve_first_part(&admission->sieve, commits, admission->clock->now));
+}
+
+static Chunk *
+next_wanted_chunk(Admission *admission, ChunkScan *chunks)
+{
+	const LogScan *holder;
+
+	while ((holder = chunk_scan_step(chunks)) != NULL)
+		if (admission->sieve.places == NULL ||
+			!sieve_drops_chunk(&admission->sieve, place_of_chunk(chunks, holder),
+							   admission->clock->now))
+			return log_chunk(holder);
+	return NULL;
+}
+
 int
 admission_read_chunk(Admission *admission, ChunkScan *chunks, int64 ticket)
 {
 	MemoryContext caller = MemoryContextSwitchTo(admission->chunks);
-	Chunk *chunk = chunk_scan_next(chunks);
+	Chunk *chunk = next_wanted_chunk(admission, chunks);
 
 	MemoryContextSwitchTo(caller);
 	return chunk != NULL ? unpack(admission, chunk, admission->batch, ticket) : -1;
@@ -115,11 +137,11 @@ read_in_order(Admission *admission, LogScan *commits, const LogEntry *commit,
 			  StagedReceiver receive, int64 reach)
 {
 	Batch *staged = admission->staged;
-	ChunkScan chunks = chunk_scan(commits);
+	ChunkScan chunks = scan_commit(admission, commits);
 	CommitSort *sort = commit->flags & LOG_UNSORTED ? commit_sort_begin(staged->desc) : NULL;
 	Chunk *chunk;
 
-	while (!admission->given_up && (chunk = chunk_scan_next(&chunks)) != NULL)
+	while (!admission->given_up && (chunk = next_wanted_chunk(admission, &chunks)) != NULL)
 	{
 		unpack(admission, chunk, staged, commit->key);
 		/* The queue of early rows chooses where to cut its chunks by the instants. */
@@ -172,7 +194,7 @@ keep_early_staged(Admission *admission, int64 reach)
 static void
 admit_chunks(Admission *admission, LogScan *commits, int64 ticket)
 {
-	ChunkScan chunks = chunk_scan(commits);
+	ChunkScan chunks = scan_commit(admission, commits);
 	int first;
 
 	while (!admission->given_up && (first = admission_read_chunk(admission, &chunks, ticket)) >= 0)
@@ -208,7 +230,7 @@ admission_commit(Admission *admission, LogScan *commits, const LogEntry *commit)
 		return;
 	}
 	stream_clock_commit(&after, admission->scale, commit);
-	if (commit_latest_time(commit) >= admission->since)
+	if (!sieve_drops_commit(&admission->sieve, commit, admission->clock->now))
 		admit_commit(admission, commits, commit, after.now.time);
 	admit_early_rows(admission, after.now.time);
 	/* Not "after": only the rows tell whether a commit with early ones has opened an instant. */
@@ -224,7 +246,9 @@ admission_start(Admission *admission, Log *log, Oid stream, int64 position)
 	*admission->clock = history_clock(log, stream, admission->scale, position);
 
 	int64 now = admission->clock->now.time;
-	LogScan commits = log_scan(log, stream, LOG_COMMIT, history_first_key(log, stream), position);
+	LogScan commits =
+		log_scan(log, stream, LOG_COMMIT,
+				 history_first_ahead(log, stream, admission->scale, position, now), position);
 	const LogEntry *commit;
 
 	while ((commit = log_next(&commits)) != NULL)

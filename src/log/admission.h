@@ -6,6 +6,7 @@
 #define STREAM_ADMISSION_H
 
 #include "log/early_rows.h"
+#include "log/sieve.h"
 #include "log/stream_clock.h"
 
 /* The caller fills in the first group, and calls admission_init(). */
@@ -15,8 +16,8 @@ typedef struct Admission
 	TimeScale *scale;
 	AttrNumber time_column;	   /* invalid in arrival time */
 	const AttrNumber *attnums; /* the columns to read, or NULL for all */
-	int64 since;			   /* older rows move the clock, but may be left out */
-	Batch *batch;			   /* takes the admitted rows, with their timestamps as ranks */
+	Sieve sieve;
+	Batch *batch; /* takes the admitted rows, with their timestamps as ranks */
 
 	/* Must send the batch on and discard it, or return false to give up. */
 	bool (*make_room)(void *arg);

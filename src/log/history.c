@@ -11,6 +11,8 @@
 #include "log/history.h"
 #include "log/sequencer.h"
 
+#define COMMITS_PER_WAYPOINT 128
+
 HistoryStart
 history_start(Log *log, Oid stream)
 {
@@ -35,15 +37,6 @@ read_base(Log *log, Oid stream)
 	return base;
 }
 
-/* No commit in the log has a lesser key. */
-int64
-history_first_key(Log *log, Oid stream)
-{
-	LogEntry base = read_base(log, stream);
-
-	return base.spill != 0 ? base.spill : base.key + 1;
-}
-
 static int64
 latest_time_after(int64 latest, const LogEntry *commit)
 {
@@ -58,19 +51,102 @@ take_commit(StreamClock *clock, TimeScale *scale, const LogEntry *commit)
 	stream_clock_commit(clock, scale, commit);
 }
 
+/* Moves a base or a waypoint past a commit. */
+static void
+pass_commit(LogEntry *point, TimeScale *scale, const LogEntry *commit)
+{
+	StreamClock clock = stream_clock_load(point);
+	int64 latest = latest_time_after(commit_latest_time(point), commit);
+
+	take_commit(&clock, scale, commit);
+	stream_clock_store(&clock, point);
+	point->key = point->written_at = commit->key;
+	point->lead = Max(latest, point->clock) - point->clock;
+}
+
+/* The last up to a ticket that is not after "from" or has only times before "time"; or the base. */
+static LogEntry
+find_waypoint(Log *log, Oid stream, int64 from, int64 through, int64 time)
+{
+	LogEntry point = read_base(log, stream);
+	LogScan scan = log_scan(log, stream, LOG_WAYPOINT, point.key + 1, through);
+	const LogEntry *entry;
+
+	while ((entry = log_previous(&scan)) != NULL && entry->key > from &&
+		   commit_latest_time(entry) >= time)
+		continue;
+	if (entry != NULL)
+		point = *entry;
+	log_scan_end(&scan);
+	return point;
+}
+
+/* Goes on from that for as long as the same holds. */
+static LogEntry
+walk_commits(Log *log, Oid stream, TimeScale *scale, int64 from, int64 through, int64 time)
+{
+	LogEntry point = find_waypoint(log, stream, from, through, time);
+	LogScan scan = log_scan(log, stream, LOG_COMMIT, point.key + 1, through);
+	const LogEntry *commit;
+
+	for (LogEntry next = point; (commit = log_next(&scan)) != NULL; point = next)
+	{
+		pass_commit(&next, scale, commit);
+		if (next.key > from && commit_latest_time(&next) >= time)
+			break;
+	}
+	log_scan_end(&scan);
+	return point;
+}
+
 /* After the commits up to a ticket, which is not before the last that has been trimmed. */
 StreamClock
 history_clock(Log *log, Oid stream, TimeScale *scale, int64 position)
 {
-	LogEntry base = read_base(log, stream);
-	StreamClock clock = stream_clock_load(&base);
-	LogScan scan = log_scan(log, stream, LOG_COMMIT, base.key + 1, position);
+	LogEntry point = walk_commits(log, stream, scale, position, position, TIME_NEVER);
+
+	return stream_clock_load(&point);
+}
+
+/*
+ * The last commit, up to a ticket, by which neither a timestamp nor the clock had reached a time;
+ * or "from" if there is none after that. No truncation is after "from" + 1.
+ */
+int64
+history_seek(Log *log, Oid stream, TimeScale *scale, int64 from, int64 through, int64 time)
+{
+	int64 last = walk_commits(log, stream, scale, from, through, time).key;
+
+	return Max(last, from);
+}
+
+/* Of the commits up to a ticket, none with a lesser key has rows after the time that still count.
+ */
+int64
+history_first_ahead(Log *log, Oid stream, TimeScale *scale, int64 through, int64 time)
+{
+	LogEntry point = walk_commits(log, stream, scale, 0, through, time + 1);
+
+	return point.spill != 0 && commit_latest_time(&point) > time ? point.spill : point.key + 1;
+}
+
+/* With these, none of the above goes through more than a few commits. */
+void
+history_add_waypoints(Log *log, Oid stream, int64 through)
+{
+	LogEntry point = find_waypoint(log, stream, PG_INT64_MAX, PG_INT64_MAX, TIME_NEVER);
+	TimeScale *scale = time_scale_create(list_make1_oid(stream));
+	LogScan scan = log_scan(log, stream, LOG_COMMIT, point.key + 1, through);
 	const LogEntry *commit;
 
-	while ((commit = log_next(&scan)) != NULL)
-		take_commit(&clock, scale, commit);
+	point.kind = LOG_WAYPOINT;
+	for (int64 count = 1; (commit = log_next(&scan)) != NULL; count++)
+	{
+		pass_commit(&point, scale, commit);
+		if (count % COMMITS_PER_WAYPOINT == 0)
+			log_append(log, &point, NULL);
+	}
 	log_scan_end(&scan);
-	return clock;
 }
 
 /* As committed now, whatever the transaction's snapshot. */
@@ -172,9 +248,7 @@ void
 history_trim(Log *log, Oid stream, int64 through, int64 *budget)
 {
 	LogEntry base = read_base(log, stream);
-	StreamClock clock = stream_clock_load(&base);
 	TimeScale *scale = time_scale_create(list_make1_oid(stream));
-	int64 latest = commit_latest_time(&base);
 	int64 previous_key = base.key;
 	int64 last_truncation = 0;
 	LogScan scan = log_scan(log, stream, LOG_COMMIT, base.key + 1, through);
@@ -184,13 +258,11 @@ history_trim(Log *log, Oid stream, int64 through, int64 *budget)
 	{
 		bool truncates = entry->flags & LOG_TRUNCATES;
 
-		take_commit(&clock, scale, entry);
-		latest = latest_time_after(latest, entry);
+		pass_commit(&base, scale, entry);
 		last_truncation = truncates ? entry->key : last_truncation;
-		base.key = base.written_at = entry->key;
 		base.row_count = entry->row_count + (truncates ? 0 : base.row_count);
 		*budget -= entry->byte_count + LOG_ENTRY_BYTES;
-		if (base.spill == 0 && commit_latest_time(entry) > clock.now.time)
+		if (base.spill == 0 && commit_latest_time(entry) > base.clock)
 			base.spill = entry->key;
 		if (base.spill == 0)
 			delete_commit(&scan, entry);
@@ -198,11 +270,10 @@ history_trim(Log *log, Oid stream, int64 through, int64 *budget)
 	log_scan_end(&scan);
 	if (base.key == previous_key)
 		return;
-	stream_clock_store(&clock, &base);
-	base.lead = Max(latest, base.clock) - base.clock;
 	if (base.spill != 0)
 		trim_kept(log, &base, last_truncation);
 	log_delete(log, stream, LOG_TRUNCATION, 0, base.key, PG_INT64_MAX);
+	log_delete(log, stream, LOG_WAYPOINT, 0, base.key, PG_INT64_MAX);
 	log_delete(log, stream, LOG_BASE, previous_key, previous_key, PG_INT64_MAX);
 	fault_point(FAULT_TRIM_DELETED);
 	log_append(log, &base, NULL);

@@ -22,8 +22,11 @@ typedef struct History
 } History;
 
 extern HistoryStart history_start(Log *log, Oid stream);
-extern int64 history_first_key(Log *log, Oid stream);
+extern int64 history_first_ahead(Log *log, Oid stream, TimeScale *scale, int64 through, int64 time);
 extern StreamClock history_clock(Log *log, Oid stream, TimeScale *scale, int64 position);
+extern int64 history_seek(Log *log, Oid stream, TimeScale *scale, int64 from, int64 through,
+						  int64 time);
+extern void history_add_waypoints(Log *log, Oid stream, int64 through);
 extern History history_summarize(Oid stream);
 extern bool history_uses_max_delay(Oid stream);
 extern void history_hold(Oid stream);

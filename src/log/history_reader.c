@@ -56,6 +56,51 @@ history_reader_close(HistoryReader *reader)
 	log_close(&reader->log);
 }
 
+/* Rows that may still be ahead of the clock do not count. */
+static void
+count_rows(const HistoryReader *reader, const LogEntry *holder, int64 rows, int64 *wanted,
+		   int64 *since)
+{
+	if (rows == 0 || commit_latest_time(holder) > reader->end)
+		return;
+	*wanted -= rows;
+	*since = Min(*since, holder->earliest);
+}
+
+static void
+count_commit(HistoryReader *reader, const LogEntry *commit, int64 *wanted, int64 *since)
+{
+	LogScan parts =
+		log_scan_parts(&reader->log, reader->stream, LOG_PART, commit->spill, commit->part);
+	const LogEntry *part = commit->spill != 0 ? log_previous(&parts) : NULL;
+	int64 first_own = part != NULL ? part->part + part->row_count : commit->part;
+
+	count_rows(reader, commit, commit->part + commit->row_count - first_own, wanted, since);
+	for (; part != NULL && *wanted > 0; part = log_previous(&parts))
+		count_rows(reader, part, part->row_count, wanted, since);
+	log_scan_end(&parts);
+}
+
+int64
+history_reader_time_of_last(HistoryReader *reader, int64 rows)
+{
+	LogScan commits = log_scan(&reader->log, reader->stream, LOG_COMMIT, reader->start.position + 1,
+							   PG_INT64_MAX);
+	const LogEntry *commit;
+	int64 since = TIME_NEVER;
+
+	while (rows > 0 && (commit = log_previous(&commits)) != NULL)
+		if (in_arrival_time(reader))
+		{
+			rows -= commit->row_count;
+			since = commit->key;
+		}
+		else
+			count_commit(reader, commit, &rows, &since);
+	log_scan_end(&commits);
+	return rows > 0 ? TIME_BEGINNING : since;
+}
+
 static void
 tell_clock(Player *player, Clock clock)
 {
@@ -68,12 +113,14 @@ send_rows(void *arg)
 {
 	Player *player = arg;
 	const Batch *batch = player->admission.batch;
+	const Sieve *sieve = &player->admission.sieve;
+	const int64 *times = sieve->drops_late_rows ? batch->ranks : batch->instants;
 	int row = batch->rows - 1;
 
 	/* A further instant opens even if the window's condition passes none of its rows. */
 	if (row >= 0 && player->told.closed && batch->instants[0] == player->told.time)
 		tell_clock(player, (Clock){player->told.time, false});
-	while (row >= 0 && batch->ranks[row] < player->admission.since)
+	while (row >= 0 && times[row] < sieve->since)
 		row--;
 	if (row >= 0)
 		operator_pass(player->source, batch);
@@ -88,20 +135,33 @@ close_instant(Player *player, int64 time)
 	tell_clock(player, (Clock){time, true});
 }
 
+/* The commits up to it have no row that is admitted from that time on. */
+static int64
+first_position(HistoryReader *reader, int64 since)
+{
+	if (since == TIME_BEGINNING)
+		return reader->start.position;
+	if (in_arrival_time(reader))
+		return Max(reader->start.position, since - 1);
+	return history_seek(&reader->log, reader->stream, reader->scale, reader->start.position,
+						PG_INT64_MAX, since);
+}
+
 /* The history starts after the last truncation, so none needs playing. */
 void
-history_reader_play(HistoryReader *reader, Operator *source, int64 since)
+history_reader_play(HistoryReader *reader, Operator *source, Sieve sieve)
 {
-	Player player = {.admission = {&player.clock, reader->scale, reader->time_column, NULL, since,
+	Player player = {.admission = {&player.clock, reader->scale, reader->time_column, NULL, sieve,
 								   batch_create(source->desc), send_rows, &player},
 					 .source = source};
 	Admission *admission = &player.admission;
-	int64 first = Max(reader->start.position + 1, in_arrival_time(reader) ? since : 0);
-	LogScan commits = log_scan(&reader->log, reader->stream, LOG_COMMIT, first, PG_INT64_MAX);
+	int64 position = first_position(reader, sieve.since);
+	LogScan commits =
+		log_scan(&reader->log, reader->stream, LOG_COMMIT, position + 1, PG_INT64_MAX);
 	const LogEntry *commit;
 
 	admission_init(admission, &graph_own_meter(source->graph)->arena);
-	admission_start(admission, &reader->log, reader->stream, reader->start.position);
+	admission_start(admission, &reader->log, reader->stream, position);
 	while ((commit = log_next(&commits)) != NULL)
 	{
 		admission_pass(admission, commit->key - 1);

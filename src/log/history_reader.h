@@ -4,6 +4,7 @@
 
 #include "engine/graph.h"
 #include "log/history.h"
+#include "log/sieve.h"
 
 typedef struct HistoryReader
 {
@@ -20,10 +21,10 @@ typedef struct HistoryReader
 extern HistoryReader history_reader_open(Relation stream, Snapshot snapshot, int64 now);
 extern void history_reader_close(HistoryReader *reader);
 
-/*
- * The source has the stream's own descriptor. Rows older than "since" move the clock, but may be
- * left out.
- */
-extern void history_reader_play(HistoryReader *reader, Operator *source, int64 since);
+/* A time from which at least this many rows have been admitted, or TIME_BEGINNING. */
+extern int64 history_reader_time_of_last(HistoryReader *reader, int64 rows);
+
+/* The source has the stream's own descriptor. */
+extern void history_reader_play(HistoryReader *reader, Operator *source, Sieve sieve);
 
 #endif

@@ -25,7 +25,7 @@
 #define COLUMN_KIND 2
 #define COLUMN_KEY 4
 #define COLUMN_PART 5
-#define COLUMN_DATA 15
+#define COLUMN_DATA 16
 
 /*
  * Long data is cut into pieces that fill a page each, as TOAST's are a quarter of that and each has
@@ -183,6 +183,18 @@ log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key)
 	return begin_scan(log, keys, lengthof(keys));
 }
 
+LogScan
+log_scan_parts(Log *log, Oid relation, LogKind kind, int64 key, int64 first_part)
+{
+	ScanKeyData keys[4];
+
+	match_kind(keys, relation, kind);
+	ScanKeyInit(&keys[2], COLUMN_KEY, BTEqualStrategyNumber, F_INT8EQ, Int64GetDatum(key));
+	ScanKeyInit(&keys[3], COLUMN_PART, BTGreaterEqualStrategyNumber, F_INT8GE,
+				Int64GetDatum(first_part));
+	return begin_scan(log, keys, lengthof(keys));
+}
+
 /* By kind, and then by key. */
 LogScan
 log_scan_all(Log *log, Oid relation)
@@ -225,6 +237,12 @@ log_previous(LogScan *scan)
 	return step(scan, BackwardScanDirection);
 }
 
+const LogEntry *
+log_current(const LogScan *scan)
+{
+	return (const LogEntry *) GETSTRUCT(scan->tuple);
+}
+
 static bytea *
 stored_data(const LogScan *scan)
 {
@@ -245,7 +263,7 @@ may_have_pieces(const bytea *data)
 static LogScan
 scan_pieces(const LogScan *entries)
 {
-	LogEntry piece = second_piece((const LogEntry *) GETSTRUCT(entries->tuple));
+	LogEntry piece = second_piece(log_current(entries));
 	ScanKeyData keys[5];
 
 	match_kind(keys, piece.relation, piece.kind);
@@ -290,7 +308,7 @@ log_data(const LogScan *scan)
 {
 	bytea *stored = stored_data(scan);
 	bytea *copy = stored != NULL ? pg_detoast_datum_copy(stored) : NULL;
-	const LogEntry *entry = (const LogEntry *) GETSTRUCT(scan->tuple);
+	const LogEntry *entry = log_current(scan);
 
 	if (copy != NULL && may_have_pieces(stored))
 		copy = add_pieces(copy, scan);
@@ -392,19 +410,26 @@ log_relations(Log *log)
 
 /* Starts on the current entry of a scan, which must then stay where it is. */
 ChunkScan
-chunk_scan(LogScan *entries)
+chunk_scan_from(LogScan *entries, int64 first_part)
 {
-	const LogEntry *entry = (const LogEntry *) GETSTRUCT(entries->tuple);
-	ChunkScan scan = {.entries = entries, .first_part = entry->part};
+	const LogEntry *entry = log_current(entries);
+	ChunkScan scan = {.entries = entries};
 
 	if (entry->spill != 0)
-		scan.parts = log_scan(entries->log, entry->relation, LOG_PART, entry->spill, entry->spill);
+		scan.parts = log_scan_parts(entries->log, entry->relation, LOG_PART, entry->spill,
+									Max(first_part, entry->part));
 	return scan;
 }
 
+ChunkScan
+chunk_scan(LogScan *entries)
+{
+	return chunk_scan_from(entries, 0);
+}
+
 /* An entry with no rows has no data, so readers count on a row in each chunk. */
-static Chunk *
-filled_chunk(const LogScan *scan)
+Chunk *
+log_chunk(const LogScan *scan)
 {
 	Chunk *chunk = log_data(scan);
 
@@ -413,19 +438,25 @@ filled_chunk(const LogScan *scan)
 	return chunk;
 }
 
+/* A scan that stands on the next part, then one on the entry itself, and then NULL. */
+const LogScan *
+chunk_scan_step(ChunkScan *scan)
+{
+	if (scan->finished)
+		return NULL;
+	if (scan->parts.scan != NULL && log_next(&scan->parts) != NULL)
+		return &scan->parts;
+	chunk_scan_end(scan);
+	return scan->entries;
+}
+
 /* A copy of the next chunk, or NULL at the end. */
 Chunk *
 chunk_scan_next(ChunkScan *scan)
 {
-	const LogEntry *part;
+	const LogScan *holder = chunk_scan_step(scan);
 
-	if (scan->finished)
-		return NULL;
-	while (scan->parts.scan != NULL && (part = log_next(&scan->parts)) != NULL)
-		if (part->part >= scan->first_part)
-			return filled_chunk(&scan->parts);
-	chunk_scan_end(scan);
-	return filled_chunk(scan->entries);
+	return holder != NULL ? log_chunk(holder) : NULL;
 }
 
 void

@@ -17,7 +17,10 @@ typedef enum LogKind
 	/* One transaction's changes to a stream or table, keyed by ticket, with their last chunk. */
 	LOG_COMMIT = 'c',
 
-	/* An earlier chunk, keyed by its commit's "spill". "part" numbers its first row. */
+	/*
+	 * An earlier chunk, keyed by its commit's "spill". "part" numbers its first row, and "clock" is
+	 * the greatest timestamp in it and those before.
+	 */
 	LOG_PART = 'p',
 
 	/* A prepared transaction's commit, keyed by its ID until it gets a ticket: see prepared.c. */
@@ -68,8 +71,24 @@ typedef enum LogKind
 	LOG_CHECKPOINT = 'k',
 
 	/* Where that state stands in the input numbered "part": at "written_at", or at seq "spill". */
-	LOG_START = 'i'
+	LOG_START = 'i',
+
+	/* Like a base, for the commits up to this key, which are still there. */
+	LOG_WAYPOINT = 'y',
+
+	/* The index of retained rows, keyed by the number of the segment: see segment.h. */
+	LOG_SEGMENT = 'x',
+	LOG_DIRECTORY = 'z',
+	LOG_POSTINGS = 'h'
 } LogKind;
+
+/* The worker makes these again from the rest, so a dump goes without them. */
+static inline bool
+log_kind_is_index(char kind)
+{
+	return kind == LOG_WAYPOINT || kind == LOG_SEGMENT || kind == LOG_DIRECTORY ||
+		   kind == LOG_POSTINGS;
+}
 
 #define LOG_UNSORTED 0x1  /* the rows are not in timestamp order */
 #define LOG_ADVANCES 0x2  /* the instant at "clock" is closed after the rows */
@@ -93,6 +112,7 @@ typedef struct LogEntry
 	int64 idle;		  /* the stream's option when it was written */
 	int64 lead;		  /* how far its greatest timestamp is ahead of "clock" */
 	int64 max_delay;  /* the option, or 0 */
+	int64 earliest;	  /* in event time, the least timestamp in its own chunk */
 	uint32 checksum;  /* of the data; log_append() sets it */
 } LogEntry;
 
@@ -123,7 +143,6 @@ typedef struct ChunkScan
 {
 	LogScan *entries;
 	LogScan parts;
-	int64 first_part;
 	bool finished;
 } ChunkScan;
 
@@ -134,10 +153,13 @@ extern void log_append(Log *log, const LogEntry *entry, const void *data);
 
 /* Keys are inclusive. */
 extern LogScan log_scan(Log *log, Oid relation, LogKind kind, int64 first_key, int64 last_key);
+extern LogScan log_scan_parts(Log *log, Oid relation, LogKind kind, int64 key, int64 first_part);
 extern LogScan log_scan_all(Log *log, Oid relation);
 extern const LogEntry *log_next(LogScan *scan);
 extern const LogEntry *log_previous(LogScan *scan);
+extern const LogEntry *log_current(const LogScan *scan);
 extern void *log_data(const LogScan *scan);
+extern Chunk *log_chunk(const LogScan *scan);
 extern void log_delete_current(LogScan *scan);
 extern void log_scan_end(LogScan *scan);
 
@@ -148,6 +170,8 @@ extern int64 log_delete(Log *log, Oid relation, LogKind kind, int64 first_key, i
 extern List *log_relations(Log *log);
 
 extern ChunkScan chunk_scan(LogScan *entries);
+extern ChunkScan chunk_scan_from(LogScan *entries, int64 first_part);
+extern const LogScan *chunk_scan_step(ChunkScan *scan);
 extern Chunk *chunk_scan_next(ChunkScan *scan);
 extern void chunk_scan_end(ChunkScan *scan);
 

@@ -6,15 +6,41 @@
 
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "access/tupdesc_details.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
+#include "utils/datum.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "engine/batch.h"
 #include "log/missing_values.h"
 
 static List *saved_columns; /* pg_attribute rows */
+
+/* Rows from before ADD COLUMN read as the column's default, as they do in a table. */
+TupleDesc
+with_missing_values(TupleDesc source, TupleDesc stream, const AttrNumber *attnums)
+{
+	TupleDesc desc = CreateTupleDescCopy(source);
+
+	desc->constr = palloc0(sizeof(TupleConstr));
+	desc->constr->missing = palloc0(sizeof(AttrMissing) * desc->natts);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(desc, i);
+		bool isnull;
+		Datum value = getmissingattr(stream, attnums[i], &isnull);
+
+		attribute->atthasmissing = !isnull;
+		if (!isnull)
+			desc->constr->missing[i] =
+				(AttrMissing){true, datumCopy(plain_value(attribute, value), attribute->attbyval,
+											  attribute->attlen)};
+	}
+	return desc;
+}
 
 void
 missing_values_preserve(Relation stream)

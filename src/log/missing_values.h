@@ -5,6 +5,7 @@
 #include "utils/relcache.h"
 
 extern void missing_values_install(void);
+extern TupleDesc with_missing_values(TupleDesc source, TupleDesc stream, const AttrNumber *attnums);
 extern void missing_values_preserve(Relation stream);
 
 #endif

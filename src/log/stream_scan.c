@@ -33,6 +33,9 @@ typedef struct StreamScan
 	bool superseded; /* the commits with tickets are, by a truncation without one */
 	LogScan entries;
 	ChunkScan chunks;
+	Lookup *lookup; /* if not NULL, it stands in for those two until PHASE_PREPARED */
+	MemoryContext hashing;
+	int64 chunks_read;
 	Chunk *chunk;
 	Batch *batch;
 	int next_row;
@@ -103,10 +106,33 @@ stream_scan_restart(TableScanDesc base, ScanKey keys, bool set_params, bool allo
 
 	chunk_scan_end(&scan->chunks);
 	log_scan_end(&scan->entries);
+	if (scan->lookup != NULL)
+		lookup_stop(scan->lookup);
 	forget_chunk(scan);
 	scan->phase = PHASE_START;
 	scan->view_cursor = 0;
 	scan->copies_read = scan->nview_rows = 0;
+}
+
+void
+stream_scan_narrow(TableScanDesc base, const IndexShape *shape, Criteria criteria)
+{
+	StreamScan *scan = (StreamScan *) base;
+	MemoryContext caller = MemoryContextSwitchTo(scan->context);
+
+	if (scan->lookup == NULL)
+	{
+		scan->lookup = lookup_create(&scan->log, shape);
+		scan->hashing = AllocSetContextCreate(scan->context, "stream keys", ALLOCSET_SMALL_SIZES);
+	}
+	lookup_start(scan->lookup, criteria);
+	MemoryContextSwitchTo(caller);
+}
+
+int64
+stream_scan_chunks_read(TableScanDesc base)
+{
+	return ((StreamScan *) base)->chunks_read;
 }
 
 void
@@ -144,13 +170,15 @@ start_committed(StreamScan *scan)
 {
 	Oid relid = RelationGetRelid(scan->base.rs_rd);
 
+	scan->superseded = prepared_commit_truncates(scan);
+	scan->chunks.finished = true;
+	if (scan->lookup != NULL)
+		return;
 	if (scan->base.rs_rd->rd_rel->relkind == RELKIND_MATVIEW)
 		scan->entries = log_scan(&scan->log, relid, LOG_OUTPUT, 0, PG_INT64_MAX);
 	else
 		scan->entries = log_scan(&scan->log, relid, LOG_COMMIT,
 								 history_start(&scan->log, relid).position + 1, PG_INT64_MAX);
-	scan->superseded = prepared_commit_truncates(scan);
-	scan->chunks.finished = true;
 }
 
 static Chunk *
@@ -158,6 +186,8 @@ next_committed_chunk(StreamScan *scan)
 {
 	Chunk *chunk = NULL;
 
+	if (scan->lookup != NULL && scan->phase == PHASE_COMMITTED && !scan->own.truncated)
+		return lookup_next_chunk(scan->lookup);
 	while (!scan->own.truncated && (chunk = chunk_scan_next(&scan->chunks)) == NULL &&
 		   log_next(&scan->entries) != NULL)
 		scan->chunks = chunk_scan(&scan->entries);
@@ -252,6 +282,20 @@ next_view_row(StreamScan *scan, TupleTableSlot *slot)
 	return true;
 }
 
+/* Returns whether that has left a row in the batch. */
+static bool
+skip_unwanted_rows(StreamScan *scan)
+{
+	MemoryContext caller = MemoryContextSwitchTo(scan->hashing);
+	int row = lookup_next_row(scan->lookup, scan->batch, scan->next_row);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(scan->hashing);
+	scan->own_row += row - scan->next_row;
+	scan->next_row = row;
+	return row < scan->batch->rows;
+}
+
 bool
 stream_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 {
@@ -276,7 +320,10 @@ stream_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *sl
 			if (scan->chunk == NULL)
 				return false;
 			chunk_unpack(scan->chunk, scan->batch, NULL);
+			scan->chunks_read++;
 		}
+		if (scan->lookup != NULL && !skip_unwanted_rows(scan))
+			continue;
 
 		int row = scan->next_row++;
 

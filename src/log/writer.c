@@ -57,6 +57,7 @@ typedef struct Writer
 	bool unlogged;
 	int headers; /* to pack: a table's changes have weights */
 	int64 idle;
+	AttrNumber time_column;
 	Writes now;
 	List *savepoints; /* innermost last */
 	CommandRun *runs;
@@ -130,6 +131,7 @@ open_stream_writer(Relation stream, const StreamOptions *options)
 
 	writer->unlogged = stream->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
 	writer->idle = options->idle;
+	writer->time_column = options->time_column;
 	if (options->time_column != InvalidAttrNumber)
 	{
 		writer->now.lateness = stream_ticks(options, options->lateness);
@@ -168,6 +170,14 @@ pack_buffer(const Writer *writer)
 										 : NULL;
 }
 
+static int64
+earliest_time(const Writer *writer, const Chunk *chunk)
+{
+	return chunk != NULL && writer->time_column != InvalidAttrNumber
+			   ? chunk_least_integer(chunk, writer->time_column)
+			   : TIME_NEVER;
+}
+
 static void
 spill_buffer(Writer *writer)
 {
@@ -183,7 +193,9 @@ spill_buffer(Writer *writer)
 					 .key = spill_key(),
 					 .part = writes->rows - writes->buffered_rows,
 					 .row_count = writes->buffered_rows,
-					 .byte_count = VARSIZE(chunk)};
+					 .byte_count = VARSIZE(chunk),
+					 .clock = writes->latest,
+					 .earliest = earliest_time(writer, chunk)};
 
 	log_append(&log, &part, chunk);
 	fault_point(FAULT_LOG_SPILLED);
@@ -439,7 +451,8 @@ describe_commit(const Writer *writer, const Chunk *chunk)
 					  .clock = clock,
 					  .idle = writer->idle,
 					  .lead = Max(writes->latest, clock) - clock,
-					  .max_delay = writes->max_delay};
+					  .max_delay = writes->max_delay,
+					  .earliest = earliest_time(writer, chunk)};
 }
 
 /* With "spill", all their rows are put in parts, and they have no chunks. */

@@ -6,6 +6,7 @@
 #include "utils/rel.h"
 
 #include "log/history_reader.h"
+#include "plan/needs.h"
 #include "scan/one_off_window.h"
 #include "settings.h"
 
@@ -106,13 +107,6 @@ collect(const Batch *batch, void *arg)
 	}
 }
 
-/* No less than the span, wherever in the calendar it falls. */
-static int64
-longest(Span span)
-{
-	return span_estimate(span) + (span.months != 0 ? span.months + 1 : 0) * USECS_PER_DAY;
-}
-
 /* No row with an earlier timestamp can be in the window, going by time alone. */
 static int64
 horizon(const Window *window, const HistoryReader *reader)
@@ -124,7 +118,7 @@ horizon(const Window *window, const HistoryReader *reader)
 	if (!span_is_zero(lifetime->slide.step))
 		return grid_window_start(&lifetime->slide, grid_index(&lifetime->slide, reader->end),
 								 lifetime->range);
-	return reader->end + 1 - Max(longest(lifetime->range), 1);
+	return reader->end + 1 - Max(span_at_most(lifetime->range), 1);
 }
 
 /* Late rows of any age enter [Now], and count among the last N. */
@@ -135,6 +129,49 @@ ignores_old_rows(const Window *window, const HistoryReader *reader)
 		   (window->rows == 0 && !span_is_zero(window->lifetime.range));
 }
 
+/* Does the window hold a key's rows just as it would without the others'? */
+static bool
+keeps_keys_apart(const WindowText *text, AttrNumber key)
+{
+	const Window *window = &text->window;
+	ListCell *cell;
+
+	if (window->until || window->row_slide > 1)
+		return false;
+	foreach(cell, text->keys)
+		if (IsA(lfirst(cell), Var) && lfirst_node(Var, cell)->varattno == key)
+			return true;
+	return window->rows == 0 && !window->session && window->max_gap == 0;
+}
+
+static bool
+holds_last_rows(const OneOffWindow *request)
+{
+	const Window *window = &request->text.window;
+
+	return window->rows > 0 && window->row_slide <= 1 && request->text.keys == NIL &&
+		   request->text.condition == NIL && request->row_security == NULL;
+}
+
+static Sieve
+make_sieve(const OneOffWindow *request, HistoryReader *reader)
+{
+	const Window *window = &request->text.window;
+	IndexShape shape = index_shape(request->scan->ss_currentRelation);
+	Sieve sieve = {TIME_NEVER, horizon(window, reader), ignores_old_rows(window, reader),
+				   .latest = TIME_NEVER};
+
+	if (holds_last_rows(request))
+	{
+		int64 since = history_reader_time_of_last(reader, window->rows);
+
+		sieve.since = Max(sieve.since, since);
+	}
+	if (request->keys.hashes != NULL && keeps_keys_apart(&request->text, shape.key_column))
+		sieve_keep_keys(&sieve, &reader->log, &shape, request->keys);
+	return sieve;
+}
+
 static bool
 lacks_trimmed_rows(const Window *window, const HistoryReader *reader, int64 admitted, int64 oldest)
 {
@@ -142,7 +179,7 @@ lacks_trimmed_rows(const Window *window, const HistoryReader *reader, int64 admi
 		return false;
 	if (window->session)
 	{
-		int64 trimmed_end = reader->trimmed_through + longest(window->lifetime.range);
+		int64 trimmed_end = reader->trimmed_through + span_at_most(window->lifetime.range);
 
 		return trimmed_end >= reader->end || trimmed_end > oldest;
 	}
@@ -182,9 +219,7 @@ play(const OneOffWindow *request, HistoryReader *reader, Tuplestorestate *result
 
 	sink_create(last, collect, &collector);
 	MemoryContextSwitchTo(caller);
-	history_reader_play(reader, source,
-						ignores_old_rows(&window, reader) ? horizon(&window, reader)
-														  : TIME_BEGINNING);
+	history_reader_play(reader, source, make_sieve(request, reader));
 
 	/* What a window retracts when it is cleared is just what it holds. */
 	collector.listening = true;

@@ -5,6 +5,7 @@
 #include "nodes/execnodes.h"
 #include "utils/tuplestore.h"
 
+#include "log/lookup.h"
 #include "scan/window_text.h"
 
 typedef struct OneOffWindow
@@ -13,6 +14,7 @@ typedef struct OneOffWindow
 	WindowText text;
 	ExprState *row_security;
 	List *columns; /* the Vars to give */
+	Criteria keys; /* that the statement wants of the window's rows */
 	int64 now;	   /* in arrival time */
 } OneOffWindow;
 

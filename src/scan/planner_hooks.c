@@ -2,11 +2,9 @@
  * serve. */
 #include "postgres.h"
 
-#include "access/stratnum.h"
 #include "access/table.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -17,13 +15,14 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/typcache.h"
 
 #include "catalog/internal.h"
 #include "catalog/status.h"
-#include "engine/expression.h"
 #include "log/access_method.h"
+#include "scan/clauses.h"
 #include "scan/custom_scan.h"
+#include "scan/lookup_path.h"
+#include "scan/lookup_scan.h"
 #include "scan/result_shape.h"
 #include "scan/view_scan.h"
 #include "scan/window_path.h"
@@ -60,61 +59,23 @@ describe_relation(PlannerInfo *root, Oid relid, bool inheritance_parent, RelOptI
 	if (planner_rt_fetch(rel->relid, root)->relkind == RELKIND_MATVIEW && is_query(relid) &&
 		is_window_view(relid, &key) && status_read(relid, &status))
 		rel->tuples = (double) Max(status.view_rows, 100);
-}
-
-static Node *
-without_relabel(Node *node)
-{
-	while (node != NULL && IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
-	return node;
-}
-
-static bool
-is_column(Node *node, const RelOptInfo *rel, int column)
-{
-	Var *var = (Var *) without_relabel(node);
-
-	return var != NULL && IsA(var, Var) && var->varno == (int) rel->relid &&
-		   var->varattno == column + 1 && var->varlevelsup == 0;
-}
-
-/* Would a value that "test" finds equal to the key also hash like it? */
-static bool
-hashes_alike(const OpExpr *test, const Var *key, Node *value)
-{
-	TypeCacheEntry *type =
-		lookup_type_cache(key->vartype, TYPECACHE_EQ_OPR | TYPECACHE_BTREE_OPFAMILY);
-
-	if (is_plain_integer(getBaseType(key->vartype)) && is_plain_integer(exprType(value)))
-		return get_op_opfamily_strategy(test->opno, type->btree_opf) == BTEqualStrategyNumber;
-	return test->opno == type->eq_opr && test->inputcollid == key->varcollid;
+	else if (!inheritance_parent && stream_relkind(relid))
+		estimate_retained_rows(rel, relid);
 }
 
 /* The value that one of the clauses equates with a column, or NULL. */
 static Node *
-key_value(PlannerInfo *root, const RelOptInfo *rel, List *clauses, int column)
+key_value(PlannerInfo *root, RelOptInfo *rel, List *clauses, int column)
 {
 	ListCell *cell;
 
 	foreach(cell, clauses)
 	{
-		RestrictInfo *clause = lfirst(cell);
-		OpExpr *test = (OpExpr *) clause->clause;
+		ColumnTest test;
 
-		if (!IsA(test, OpExpr) || list_length(test->args) != 2 ||
-			!restriction_is_securely_promotable(clause, (RelOptInfo *) rel))
-			continue;
-		for (int side = 0; side < 2; side++)
-		{
-			Node *value = list_nth(test->args, 1 - side);
-
-			if (is_column(list_nth(test->args, side), rel, column) &&
-				hashes_alike(test, (Var *) without_relabel(list_nth(test->args, side)), value) &&
-				!bms_is_member((int) rel->relid, pull_varnos(root, value)) &&
-				!contain_volatile_functions(value))
-				return value;
-		}
+		if (clause_tests_column(root, rel, lfirst(cell), (AttrNumber) (column + 1), &test) &&
+			!test.is_array && test_is_hashable(&test))
+			return test.value;
 	}
 	return NULL;
 }
@@ -162,37 +123,17 @@ add_view_path(PlannerInfo *root, RelOptInfo *rel, List *key, Relids outer)
 	add_path(rel, &path->path);
 }
 
-static bool
-is_key_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
-			  EquivalenceMember *member, void *column)
-{
-	return is_column((Node *) member->em_expr, rel, *(int *) column);
-}
-
 /* One path without parameters, and one for each set of relations that the key is joined to. */
 static void
 add_view_paths(PlannerInfo *root, RelOptInfo *rel, List *key)
 {
-	List *joins = NIL;
 	ListCell *cell;
 
 	rel->pathlist = NIL;
 	add_view_path(root, rel, key, rel->lateral_relids);
-	if (key == NIL)
-		return;
-	if (rel->has_eclass_joins)
-		joins = generate_implied_equalities_for_column(root, rel, is_key_member, &linitial_int(key),
-													   rel->lateral_referencers);
-	foreach(cell, list_concat(joins, rel->joininfo))
-	{
-		RestrictInfo *join = lfirst(cell);
-		Relids outer =
-			bms_difference(bms_union(join->clause_relids, rel->lateral_relids), rel->relids);
-
-		if (join_clause_is_movable_to(join, rel) && !bms_is_empty(outer) &&
-			key_value(root, rel, list_make1(join), linitial_int(key)) != NULL)
-			add_view_path(root, rel, key, outer);
-	}
+	if (key != NIL)
+		foreach(cell, relations_joined_to(root, rel, (AttrNumber) (linitial_int(key) + 1)))
+			add_view_path(root, rel, key, lfirst(cell));
 }
 
 /* Refused here, so that it fails even when no row matches. */
@@ -241,11 +182,14 @@ set_paths(PlannerInfo *root, RelOptInfo *rel, Index number, RangeTblEntry *entry
 		((Path *) lfirst(cell))->parallel_safe = false;
 	if (entry->relkind == RELKIND_MATVIEW && is_window_view(entry->relid, &key))
 		add_view_paths(root, rel, key);
+	else if (!has_one_off_window(entry))
+		add_lookup_paths(root, rel, entry->relid);
 }
 
 void
 planner_hooks_install(void)
 {
+	RegisterCustomScanMethods(&lookup_scan_methods);
 	RegisterCustomScanMethods(&view_scan_methods);
 	RegisterCustomScanMethods(&window_scan_methods);
 	next_relation_info_hook = get_relation_info_hook;

@@ -11,6 +11,7 @@
 #include "catalog/internal.h"
 #include "compat.h"
 #include "scan/custom_scan.h"
+#include "scan/lookup_path.h"
 #include "scan/window_path.h"
 #include "scan/window_scan.h"
 
@@ -63,7 +64,8 @@ plan_window_scan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *tar
 {
 	CustomScan *scan = custom_scan_create(&window_scan_methods, rel, path, targets, clauses);
 
-	scan->custom_exprs = path->custom_private;
+	scan->custom_exprs = linitial(path->custom_private);
+	scan->custom_private = lsecond(path->custom_private);
 	return &scan->scan.plan;
 }
 
@@ -76,6 +78,9 @@ set_window_path(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *entry)
 {
 	static const CustomPathMethods methods = {"StreamWindow", plan_window_scan};
 	CustomPath *path = makeNode(CustomPath);
+	List *expressions = copyObjectImpl(entry->tablesample->args);
+	bool is_array;
+	Node *keys = wanted_keys(root, rel, entry->relid, &is_array);
 	ListCell *cell;
 
 	path->path.pathtype = T_CustomScan;
@@ -88,9 +93,11 @@ set_window_path(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *entry)
 		path->path.startup_cost + rel->tuples * (cpu_tuple_cost + rel->baserestrictcost.per_tuple);
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->methods = &methods;
-	path->custom_private = copyObjectImpl(entry->tablesample->args);
+	if (keys != NULL)
+		expressions = lappend(expressions, keys);
 	foreach(cell, entry->securityQuals)
-		path->custom_private = list_concat(path->custom_private, copyObjectImpl(lfirst(cell)));
+		expressions = list_concat(expressions, copyObjectImpl(lfirst(cell)));
+	path->custom_private = list_make2(expressions, keys != NULL ? list_make1_int(is_array) : NIL);
 	rel->pathlist = NIL;
 	add_path(rel, &path->path);
 }

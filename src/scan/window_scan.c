@@ -5,6 +5,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
@@ -23,6 +24,7 @@ typedef struct WindowScan
 	CustomScanState base;
 	OneOffWindow request;
 	ExprState *text;
+	ExprState *keys;	   /* or NULL */
 	Tuplestorestate *rows; /* NULL until they are needed */
 	TupleTableSlot *stored;
 } WindowScan;
@@ -86,13 +88,35 @@ begin_scan(CustomScanState *node, EState *estate, int flags)
 	List *columns = columns_used(&plan->scan, RelationGetDescr(node->ss.ss_currentRelation));
 
 	scan->text = ExecInitExpr(linitial(plan->custom_exprs), &node->ss.ps);
+	if (plan->custom_private != NIL)
+		scan->keys = ExecInitExpr(lsecond(plan->custom_exprs), &node->ss.ps);
 	scan->request = (OneOffWindow){
 		.scan = &node->ss,
-		.row_security = ExecInitQual(list_copy_tail(plan->custom_exprs, 1), &node->ss.ps),
+		.row_security = ExecInitQual(list_copy_tail(plan->custom_exprs, 1 + (scan->keys != NULL)),
+									 &node->ss.ps),
 		.columns = columns,
 		.now = time_of(estate)};
 	scan->stored =
 		ExecInitExtraTupleSlot(estate, ExecTypeFromExprList(columns), &TTSOpsMinimalTuple);
+}
+
+static Criteria
+evaluate_keys(WindowScan *scan)
+{
+	ScanState *node = &scan->base.ss;
+	Criteria criteria = ANY_ROW;
+	bool isnull;
+
+	if (scan->keys == NULL)
+		return criteria;
+
+	IndexShape shape = index_shape(node->ss_currentRelation);
+	Datum value = ExecEvalExpr(scan->keys, node->ps.ps_ExprContext, &isnull);
+
+	criteria_set_keys(&criteria, index_key(&shape), value, isnull,
+					  exprType((Node *) scan->keys->expr),
+					  linitial_int(((CustomScan *) node->ps.plan)->custom_private));
+	return criteria;
 }
 
 /* The text is analysed only now, as it may be a parameter. */
@@ -116,6 +140,7 @@ fill(WindowScan *scan)
 	scan->rows = tuplestore_begin_heap(false, false, work_mem);
 	MemoryContextSwitchTo(work);
 	scan->request.text = analyze_window_text(TextDatumGetCString(clause), node);
+	scan->request.keys = evaluate_keys(scan);
 	if (!writer_own_writes(RelationGetRelid(stream)).truncated)
 		one_off_window_fill(&scan->request, scan->rows);
 	MemoryContextSwitchTo(caller);
@@ -167,7 +192,8 @@ restart_scan(CustomScanState *node)
 {
 	WindowScan *scan = (WindowScan *) node;
 
-	if (node->ss.ps.chgParam != NULL && !IsA(scan->text->expr, Const))
+	if (node->ss.ps.chgParam != NULL &&
+		(!IsA(scan->text->expr, Const) || (scan->keys != NULL && !IsA(scan->keys->expr, Const))))
 		end_scan(node);
 	if (scan->rows != NULL)
 		tuplestore_rescan(scan->rows);

@@ -1,37 +1,12 @@
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
-#include "access/tupdesc_details.h"
-#include "utils/datum.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/internal.h"
+#include "log/missing_values.h"
 #include "worker/input.h"
-
-/* Rows from before ADD COLUMN read as the column's default, as they do in a table. */
-static TupleDesc
-with_missing_values(TupleDesc source, TupleDesc stream, const AttrNumber *attnums)
-{
-	TupleDesc desc = CreateTupleDescCopy(source);
-
-	desc->constr = palloc0(sizeof(TupleConstr));
-	desc->constr->missing = palloc0(sizeof(AttrMissing) * desc->natts);
-	for (int i = 0; i < desc->natts; i++)
-	{
-		Form_pg_attribute attribute = TupleDescAttr(desc, i);
-		bool isnull;
-		Datum value = getmissingattr(stream, attnums[i], &isnull);
-
-		attribute->atthasmissing = !isnull;
-		if (!isnull)
-			desc->constr->missing[i] =
-				(AttrMissing){true, datumCopy(plain_value(attribute, value), attribute->attbyval,
-											  attribute->attlen)};
-	}
-	return desc;
-}
 
 void
 input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
@@ -50,7 +25,6 @@ input_init(Input *input, const PlanInput *plan, Oid log_id, Operator *source)
 	input->admission = (Admission){.clock = &input->state.clock,
 								   .time_column = plan->time_column,
 								   .attnums = input->attnums,
-								   .since = TIME_BEGINNING,
 								   .batch = input->batch};
 	admission_init(&input->admission, &graph_own_meter(source->graph)->arena);
 	if (input_has_event_time(input))

@@ -17,12 +17,13 @@ typedef struct UpstreamMark
 /* What a checkpoint keeps. */
 typedef struct InputState
 {
-	int64 origin;		/* the ticket or seq after which the query has seen all of a stream */
-	int64 position;		/* commits up to this ticket were in the state that it started from */
-	int64 own_through;	/* of a table: up to here, other queries' captures of it may differ */
-	StreamClock clock;	/* in event time */
-	int64 seq;			/* of a query: the last row that has been taken */
-	int64 released_seq; /* and the last that it had given by the feed's position */
+	int64 origin;		   /* the ticket or seq after which the query has seen all of a stream */
+	int64 position;		   /* commits up to this ticket were in the state that it started from */
+	int64 own_through;	   /* of a table: up to here, other queries' captures of it may differ */
+	int64 partial_through; /* of a stream: up to here, it leaves out rows that others may need */
+	StreamClock clock;	   /* in event time */
+	int64 seq;			   /* of a query: the last row that has been taken */
+	int64 released_seq;	   /* and the last that it had given by the feed's position */
 
 	/*
 	 * Up to where it was when this one was attached, a derived stream has no marks of its clock,

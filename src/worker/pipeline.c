@@ -13,6 +13,7 @@
 #include "engine/splice.h"
 #include "explain/columns.h"
 #include "worker/approximator.h"
+#include "worker/backfill.h"
 #include "worker/checkpoint.h"
 #include "worker/first_state.h"
 #include "worker/pipeline.h"
@@ -270,6 +271,7 @@ pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 	{
 		load_first_state(pipeline, definition, &pipeline->progress, upstreams);
 		note_origins(cohort->feed);
+		shorten_backfill(pipeline);
 	}
 	else
 		checkpoint_load(definition, cohort->feed, pipeline->meters);

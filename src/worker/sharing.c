@@ -8,6 +8,7 @@
 #include "utils/datum.h"
 
 #include "engine/splice.h"
+#include "worker/backfill.h"
 #include "worker/runner.h"
 #include "worker/sharing.h"
 
@@ -51,6 +52,7 @@ feeds_are_level(const Feed *a, const Feed *b)
 		if (Max(ours->position, position) != Max(theirs->position, position) ||
 			Max(ours->attached.position, position) != Max(theirs->attached.position, position) ||
 			Max(ours->own_through, theirs->own_through) > position ||
+			!inputs_lack_same_rows(&a->inputs[i], &b->inputs[i], position) ||
 			ours->clock.now.time != theirs->clock.now.time ||
 			ours->clock.now.closed != theirs->clock.now.closed ||
 			(a->inputs[i].plan->kind == INPUT_QUERY && ours->seq != theirs->seq))
@@ -174,6 +176,12 @@ cohorts_merge(Cohort *host, Cohort *guest)
 	host->bytes_at_checkpoint = Min(host->bytes_at_checkpoint, host->feed->bytes_read - unsaved);
 	host->unsaved_work += guest->unsaved_work;
 	host->may_have_kin = true;
+	/* Either may have skipped some of the history, and a count must not go back. */
+	host->feed->state.rows = Max(host->feed->state.rows, guest->feed->state.rows);
+	for (int i = 0; i < host->feed->ninputs; i++)
+		host->feed->inputs[i].state.partial_through =
+			Max(host->feed->inputs[i].state.partial_through,
+				guest->feed->inputs[i].state.partial_through);
 	pair_steps(host, guest);
 	graph_absorb(host->graph, guest->graph);
 	foreach(cell, guest->members)

@@ -12,6 +12,7 @@
 #include "engine/timeline.h"
 #include "log/history.h"
 #include "worker/checkpoint.h"
+#include "worker/indexing.h"
 #include "worker/transaction.h"
 #include "worker/trim.h"
 
@@ -53,6 +54,7 @@ typedef struct Trimmer
 	MemoryContext caller;
 	HTAB *users; /* lasts for a transaction */
 	List *expired;
+	List *indexed; /* the streams and derived streams that have an index, or may need one */
 } Trimmer;
 
 static Users *
@@ -102,10 +104,10 @@ note_due(Trim *trim, int64 ticket)
 static void
 remove_relation(Log *log, Oid relation, Trim *trim)
 {
-	static const LogKind kinds[] = {LOG_PART,  LOG_COMMIT,	  LOG_TRUNCATION, LOG_OUTPUT,
-									LOG_CLOCK, LOG_REOPENING, LOG_SNAPSHOT,	  LOG_CHECKPOINT,
-									LOG_START, LOG_DAMAGE,	  LOG_BASE,		  LOG_LATE_ROW,
-									LOG_ERROR, LOG_SHEDDING};
+	static const LogKind kinds[] = {
+		LOG_PART,	  LOG_COMMIT,	  LOG_TRUNCATION, LOG_OUTPUT,	 LOG_CLOCK,	  LOG_REOPENING,
+		LOG_SNAPSHOT, LOG_CHECKPOINT, LOG_START,	  LOG_DAMAGE,	 LOG_BASE,	  LOG_LATE_ROW,
+		LOG_ERROR, LOG_SHEDDING, LOG_WAYPOINT,	  LOG_SEGMENT,	  LOG_DIRECTORY, LOG_POSTINGS};
 
 	for (int i = 0; i < lengthof(kinds); i++)
 		trim->budget -= log_delete(log, relation, kinds[i], 0, PG_INT64_MAX, trim->budget);
@@ -232,13 +234,28 @@ trim_entries(Log *log, Oid query, LogKind kind, int64 expired, Trimmer *trimmer)
 }
 
 static void
+note_index(Trimmer *trimmer, Log *log, Oid relation, bool is_wanted)
+{
+	if (!is_wanted && log_first_key(log, relation, LOG_SEGMENT, 0) == PG_INT64_MAX)
+		return;
+
+	MemoryContext previous = MemoryContextSwitchTo(trimmer->caller);
+
+	trimmer->indexed = lappend_oid(trimmer->indexed, relation);
+	MemoryContextSwitchTo(previous);
+}
+
+static void
 trim_relation(Log *log, Oid log_id, Trimmer *trimmer)
 {
 	Trim *trim = &trimmer->result;
 	QueryDefinition *definition = users_of(trimmer, log_id)->owner;
 
 	if (is_stream(log_id))
+	{
 		trim_commits(log, log_id, stream_retention(log_id), trimmer);
+		note_index(trimmer, log, log_id, stream_names_columns(log_id));
+	}
 	else if (definition == NULL)
 		remove_relation(log, log_id, trim);
 	else if (definition->query == log_id)
@@ -247,6 +264,7 @@ trim_relation(Log *log, Oid log_id, Trimmer *trimmer)
 		trim_entries(log, log_id, LOG_REOPENING, expired_reopenings(log, definition, trim),
 					 trimmer);
 		trim_entries(log, log_id, LOG_CLOCK, trim->frontier, trimmer);
+		note_index(trimmer, log, log_id, definition->storage_key != InvalidAttrNumber);
 	}
 	else
 	{
@@ -314,7 +332,7 @@ trim_body(void *arg)
 	delete_expired(trimmer);
 }
 
-/* It writes nothing, and takes no transaction ID, unless there is something to delete. */
+/* It writes nothing, and takes no transaction ID, unless there is something to delete or index. */
 Trim
 trim_log(int64 frontier)
 {
@@ -323,5 +341,6 @@ trim_log(int64 frontier)
 	run_transaction(trim_body, &trimmer);
 	while (trimmer.expired != NIL)
 		run_transaction(delete_expired, &trimmer);
+	update_indexes(trimmer.indexed, &trimmer.result);
 	return trimmer.result;
 }
