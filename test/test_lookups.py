@@ -320,7 +320,7 @@ def test_backfill_reads_only_the_chunks_that_it_needs(db):
     for name, (query, result) in enumerate([
         ("count(*) FROM s [Rows 100000] WHERE k = 5", 2),
         ("count(*) FROM s a, s b WHERE a.k = 5 AND b.v = a.v AND b.k + 0 = 5", 4),
-        ("count(*) FROM (SELECT IStream(t) FROM s [Range 10]) x", ROWS),
+        ("count(*) FROM (SELECT IStream(t) FROM s [Range 10]) x WHERE t < 1000", 1000),
     ]):  # fmt: skip
         db.create_query(f"whole{name}", f"SELECT {query}")
         assert (db.value(f"TABLE whole{name}"), rows_played(db, f"whole{name}")) == (result, ROWS)

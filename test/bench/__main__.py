@@ -9,6 +9,7 @@ from . import (
     breadth,
     latency,
     linear_road,
+    lookup,
     many,
     memory,
     operators,
@@ -36,6 +37,7 @@ CASES = {
 SURVEYS = {
     "boxes": boxes.boxes,
     "breadth": breadth.breadth,
+    "lookup": lookup.lookup,
     "memory": memory.memory,
     "qos": qos.qos,
     "optimiser": optimiser.optimiser,
