@@ -60,7 +60,7 @@ def is_lookup(node):
 
 
 def index_entries(db):
-    return db.value("SELECT count(*) FROM stream.log WHERE kind IN ('x', 'y', 'z', 'h')")
+    return db.value("SELECT count(*) FROM stream.log WHERE kind IN ('g', 'h', 'j', 'y')")
 
 
 def restart(db, mode):
@@ -125,7 +125,7 @@ def test_lookups_in_many_small_commits(db, options):
     for first in range(0, 20000, 500):
         commit_singly(db, first, 500)
         db.checkpoint()
-    assert db.value("SELECT count(*) FROM stream.log WHERE kind = 'x'") < 12
+    assert db.value("SELECT count(*) FROM stream.log WHERE kind = 'g'") < 12
     scan = buffers(db, "TABLE s")
     assert chunks(db, "t BETWEEN 7000 AND 7004", 5) == 5
     assert buffers(db, "SELECT * FROM s WHERE t = 7000") < scan / 8

@@ -77,8 +77,8 @@ typedef enum LogKind
 	LOG_WAYPOINT = 'y',
 
 	/* The index of retained rows, keyed by the number of the segment: see segment.h. */
-	LOG_SEGMENT = 'x',
-	LOG_DIRECTORY = 'z',
+	LOG_SEGMENT = 'g',
+	LOG_DIRECTORY = 'j',
 	LOG_POSTINGS = 'h'
 } LogKind;
 

@@ -127,6 +127,10 @@ shorten_input(const Backfill *backfill, Input *input)
 void
 shorten_backfill(Pipeline *pipeline)
 {
+	/* Where a replacement's output starts is not fixed, and shedding must be replayed exactly. */
+	if (pipeline->definition->version > 1 && pipeline->definition->may_shed)
+		return;
+
 	Feed *feed = pipeline->cohort->feed;
 	int64 frontier = sequencer_frontier();
 	int64 muted_through = Min(pipeline->progress.position, pipeline->definition->emits_after);
@@ -140,6 +144,13 @@ shorten_backfill(Pipeline *pipeline)
 		if (input->plan->kind == INPUT_STREAM && backfill.clock != TIME_BEGINNING)
 			shorten_input(&backfill, input);
 	UnregisterSnapshot(backfill.snapshot);
+}
+
+void
+backfill_all_keys(Feed *feed)
+{
+	foreach_input(input, feed)
+		input->admission.sieve.places = NULL;
 }
 
 static int64

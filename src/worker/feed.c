@@ -4,6 +4,7 @@
 #include "utils/timestamp.h"
 
 #include "worker/approximator.h"
+#include "worker/backfill.h"
 #include "worker/feed_internal.h"
 
 static bool make_room(void *input);
@@ -269,6 +270,8 @@ feed_run(Feed *feed, FeedRun run)
 	feed->ticket = feed->state.position;
 	feed->pushed_through = feed->state.clock.time;
 	feed->was_cleared = false;
+	if (feed->shedder != NULL || feed->approximated != NULL)
+		backfill_all_keys(feed);
 	foreach_input(input, feed)
 		input_open(input, feed->state.position, run.through);
 	/* What is due next shows only once the inputs have been looked at. */

@@ -105,9 +105,9 @@ static void
 remove_relation(Log *log, Oid relation, Trim *trim)
 {
 	static const LogKind kinds[] = {
-		LOG_PART,	  LOG_COMMIT,	  LOG_TRUNCATION, LOG_OUTPUT,	 LOG_CLOCK,	  LOG_REOPENING,
-		LOG_SNAPSHOT, LOG_CHECKPOINT, LOG_START,	  LOG_DAMAGE,	 LOG_BASE,	  LOG_LATE_ROW,
-		LOG_ERROR, LOG_SHEDDING, LOG_WAYPOINT,	  LOG_SEGMENT,	  LOG_DIRECTORY, LOG_POSTINGS};
+		LOG_PART,	  LOG_COMMIT,	  LOG_TRUNCATION, LOG_OUTPUT,  LOG_CLOCK,	  LOG_REOPENING,
+		LOG_SNAPSHOT, LOG_CHECKPOINT, LOG_START,	  LOG_DAMAGE,  LOG_BASE,	  LOG_LATE_ROW,
+		LOG_ERROR,	  LOG_SHEDDING,	  LOG_WAYPOINT,	  LOG_SEGMENT, LOG_DIRECTORY, LOG_POSTINGS};
 
 	for (int i = 0; i < lengthof(kinds); i++)
 		trim->budget -= log_delete(log, relation, kinds[i], 0, PG_INT64_MAX, trim->budget);
