@@ -150,8 +150,9 @@ CREATE AGGREGATE stream.group_key(anyelement) (sfunc = stream.group_key, stype =
 CREATE FUNCTION stream.named_row(text[], record) RETURNS record
 AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
 
+-- A field of an anonymous row, by its number. It must have the type of the last argument.
 CREATE FUNCTION stream.field_of(record, smallint, anyelement) RETURNS anyelement
-AS 'MODULE_PATHNAME', 'stream_marker' LANGUAGE c IMMUTABLE;
+AS 'MODULE_PATHNAME', 'stream_field_of' LANGUAGE c IMMUTABLE;
 
 -- Raises the error of a scalar subquery that has several rows.
 CREATE FUNCTION stream.single_row(too_many boolean) RETURNS boolean

@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from conftest import full_text
+from test_dump import dump, run_script
 
 SETUP = """
     CREATE TYPE pair AS (a int, b text);
@@ -78,8 +79,8 @@ def contents(db, name):
     return columns, db.bag(f"SELECT _row::text FROM {name} _row")
 
 
-def test_round_trips(db):
-    """Twice over. A sample is drawn by the query's name, so the copies differ in their schema."""
+def test_round_trips(db, new_database):
+    """Twice over, and through a dump. A sample goes by the name, so only the schemas differ."""
     db.run(f"{SETUP}; CREATE SCHEMA once; CREATE SCHEMA twice")
     for number, query in enumerate(QUERIES):
         db.create_query(f"q{number}", query)
@@ -90,13 +91,16 @@ def test_round_trips(db):
         create_plan(db, f"twice.q{number}", plan_of(db, f"once.q{number}"))
     db.run(ROWS)
     db.sync()
-    db.restart_worker()
-    db.sync()
+    name = new_database()
+    db.run(f"CREATE DATABASE {name}")
+    restored = db.another(dbname=name)
+    assert run_script(restored, dump(db)) == ""
+    restored.sync()
     for number, query in enumerate(QUERIES):
         original = contents(db, f"q{number}")
         assert original[1] or "EXCEPT" in query, query
         assert contents(db, f"once.q{number}") == original, query
-        assert contents(db, f"twice.q{number}") == original, query
+        assert contents(restored, f"twice.q{number}") == original, query
 
 
 def test_same_arguments_as_create_query(db):
@@ -184,6 +188,19 @@ def test_malformed_plans(db, stream):
             create_plan(db, "q", plan, replace=True)
         assert message in full_text(refusal.value) + (refusal.value.diag.context or ""), plan
     assert db.value("SELECT pg_get_viewdef('q')") == before
+
+
+def test_a_plan_that_would_grow_too_long(db, stream):
+    source = {"step": 1, "kind": "source", "relation": "s", "columns": [f"k /*{'x' * 900_000}*/"]}
+    union = {"step": 2, "kind": "union", "inputs": [1] * 100_000}
+    with pytest.raises(psycopg.errors.ProgramLimitExceeded, match="1 MB"):
+        create_plan(db, "q", {"operators": [source, union]})
+
+
+def test_a_field_that_a_row_lacks(db):
+    for arguments in "2::smallint, NULL::int", "0::smallint, NULL::int", "1::smallint, ''::text":
+        with pytest.raises(psycopg.errors.DatatypeMismatch):
+            db.run(f"SELECT stream.field_of(ROW(1), {arguments})")
 
 
 def test_privileges_and_row_security(db, stream, new_user):

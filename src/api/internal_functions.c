@@ -1,13 +1,16 @@
 /* The functions that stored queries and their plans call. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/tupmacs.h"
 #include "catalog/pg_type.h"
+#include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "plan/time_input.h"
@@ -25,6 +28,27 @@ SQL_FUNCTION(stream_single_row)
 		ereport(ERROR, (errcode(ERRCODE_CARDINALITY_VIOLATION),
 						errmsg("more than one row returned by a subquery used as an expression")));
 	PG_RETURN_BOOL(true);
+}
+
+SQL_FUNCTION(stream_field_of)
+{
+	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
+		PG_RETURN_NULL();
+
+	HeapTupleHeader row = PG_GETARG_HEAPTUPLEHEADER(0);
+	AttrNumber number = PG_GETARG_INT16(1);
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 2);
+	TupleDesc desc =
+		lookup_rowtype_tupdesc(HeapTupleHeaderGetTypeId(row), HeapTupleHeaderGetTypMod(row));
+	bool exists =
+		number >= 1 && number <= desc->natts && TupleDescAttr(desc, number - 1)->atttypid == type;
+
+	ReleaseTupleDesc(desc);
+	if (!exists)
+		ereport(ERROR,
+				(errcode(ERRCODE_DATATYPE_MISMATCH),
+				 errmsg("the row has no field %d of type %s", number, format_type_be(type))));
+	return GetAttributeByNum(row, number, &fcinfo->isnull);
 }
 
 /* A value's bytes, as a type that has no equality, and so is compared by them. */

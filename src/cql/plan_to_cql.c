@@ -42,6 +42,7 @@ plan_to_cql(Jsonb *plan)
 {
 	List *steps = read_plan(plan);
 	List *with = NIL;
+	Size copied = 0;
 	ListCell *cell;
 	ListCell *input;
 
@@ -57,10 +58,12 @@ plan_to_cql(Jsonb *plan)
 
 			if (below->written->from == NULL)
 				place_step(below, reads_input_twice(step), &with);
+			/* Before it is copied. A byte of the query is copied once for each level above it. */
+			copied += strlen(below->written->from);
+			check_query_length(copied / (MAX_DEPTH + 1));
 			written->depth = Max(written->depth, below->written->depth + 1);
 		}
 		write_step(step, written);
-		check_query_length(strlen(written->select));
 	}
 
 	char *result = ((JsonStep *) llast(steps))->written->select;

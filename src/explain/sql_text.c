@@ -78,7 +78,7 @@ add_distinct_name(List *names, const char *wanted)
 {
 	String *name = makeString(pstrdup(wanted));
 
-	for (int number = 2; list_member(names, name); number++)
+	for (int number = list_length(names) + 1; list_member(names, name); number++)
 		name->sval = makeObjectName(wanted, NULL, psprintf("%d", number));
 	return lappend(names, name);
 }

@@ -5,7 +5,6 @@
  *   same(a, b)                        a join key in which NULL matches NULL
  *   group_key(x), partition_key(x)    keys of a type with no equality, compared by their bytes
  *   named_row(names, ROW(...))        an anonymous row whose fields have names
- *   field_of(row, n, NULL::type)      a field of an anonymous row
  */
 #include "postgres.h"
 
@@ -17,12 +16,6 @@
 
 #include "plan/planner.h"
 
-static bool
-is_value(const Node *node)
-{
-	return IsA(node, Const) && !((const Const *) node)->constisnull;
-}
-
 static Node *
 unwrap_named_row(FuncExpr *call)
 {
@@ -31,7 +24,8 @@ unwrap_named_row(FuncExpr *call)
 	Datum *names;
 	int count;
 
-	if (!is_value((Node *) array) || !IsA(row, RowExpr) || row->row_typeid != RECORDOID)
+	if (!IsA(array, Const) || array->constisnull || !IsA(row, RowExpr) ||
+		row->row_typeid != RECORDOID)
 		return (Node *) call;
 	deconstruct_array(DatumGetArrayTypeP(array->constvalue), TEXTOID, -1, false, TYPALIGN_INT,
 					  &names, NULL, &count);
@@ -41,22 +35,6 @@ unwrap_named_row(FuncExpr *call)
 	for (int i = 0; i < count; i++)
 		row->colnames = lappend(row->colnames, makeString(TextDatumGetCString(names[i])));
 	return (Node *) row;
-}
-
-/* The evaluator checks that the row has such a field. */
-static Node *
-unwrap_field(FuncExpr *call)
-{
-	FieldSelect *field = makeNode(FieldSelect);
-
-	if (!is_value(lsecond(call->args)))
-		return (Node *) call;
-	field->arg = linitial(call->args);
-	field->fieldnum = DatumGetInt16(lsecond_node(Const, call->args)->constvalue);
-	field->resulttype = call->funcresulttype;
-	field->resulttypmod = exprTypmod(lthird(call->args));
-	field->resultcollid = call->funccollid;
-	return (Node *) field;
 }
 
 /* A column that stands outside every aggregate is a key to add_grouping(). */
@@ -79,12 +57,10 @@ unwrap(Node *node, void *context)
 	node = expression_tree_mutator(node, unwrap, context);
 	if (IsA(node, Aggref))
 		return unwrap_group_key((Aggref *) node);
-	if (is_marker(node, "named_row"))
-		return unwrap_named_row((FuncExpr *) node);
-	return is_marker(node, "field_of") ? unwrap_field((FuncExpr *) node) : node;
+	return is_marker(node, "named_row") ? unwrap_named_row((FuncExpr *) node) : node;
 }
 
-/* A copy with the expressions that group_key(), named_row() and field_of() stand for. */
+/* A copy with the expressions that group_key() and named_row() stand for. */
 Query *
 unwrap_step_markers(Query *query)
 {
@@ -114,11 +90,11 @@ same_operands(Node *conjunct)
 	List *operands = ((FuncExpr *) conjunct)->args;
 	Node *a = linitial(operands);
 	Node *b = lsecond(operands);
+	Oid type = getBaseType(exprType(a));
 
-	return getBaseType(exprType(a)) == getBaseType(exprType(b)) &&
-				   exprCollation(a) == exprCollation(b)
-			   ? operands
-			   : NIL;
+	if (type == RECORDOID || type == RECORDARRAYOID || type != getBaseType(exprType(b)))
+		return NIL;
+	return exprCollation(a) == exprCollation(b) ? operands : NIL;
 }
 
 /* For a part of an expression that is about to be evaluated. */
@@ -129,8 +105,7 @@ refuse_step_marker(const Planner *planner, const Node *node)
 		{"passes", "A step over a stream cannot aggregate, or call window or set functions."},
 		{"same", "It joins two inputs on values of one type and collation."},
 		{"partition_key", "It can enclose an item of partition_by."},
-		{"named_row", "It takes a constant array, and a ROW() with as many fields."},
-		{"field_of", "The field's number must be a constant."}};
+		{"named_row", "It takes a constant array, and a ROW() with as many fields."}};
 
 	for (int i = 0; i < lengthof(hints); i++)
 		if (is_marker(node, hints[i][0]))

@@ -34,7 +34,7 @@ typedef struct Cohort
 typedef struct Stride
 {
 	int64 through;
-	int64 slice; /* see FeedRun */
+	int64 slice;	  /* see FeedRun */
 	int64 flush_from; /* it flushes if it gets this far */
 
 	/* To find the instant that fails: take one commit, and count the output instant by instant. */
