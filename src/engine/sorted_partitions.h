@@ -76,7 +76,7 @@ extern void sorted_partitions_emit(SortedPartitions *sorted, RowValues row,
 								   const NullableDatum *appended, int64 weight);
 
 /* In operators/top.c. Makes the operator forget the rows behind the limit, or set them aside. */
-extern void top_limit(SortedPartitions *sorted, Ordering ordering, RowLimit limit);
-extern void top_change(SortedPartitions *sorted, Partition *partition, RowValues row, int64 copies);
+extern void top_limit(SortedPartitions *top, Ordering ordering, RowLimit limit);
+extern void top_change(SortedPartitions *top, Partition *partition, RowValues row, int64 copies);
 
 #endif

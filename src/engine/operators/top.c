@@ -4,7 +4,7 @@
  * short, the reserve is searched for more. The margin grows if that happens again before there
  * have been as many changes as the search costs, so a change is logarithmic on average at worst.
  * If rows never leave the input, or all leave at once, one that has fallen behind the limit cannot
- * return, and is forgotten.
+ * return, and is forgotten. Rows that arrive in their order all stay sorted.
  */
 #include "postgres.h"
 
