@@ -48,7 +48,7 @@ CASES = [
     Case(
         "W3, 1,000 keys, 120 seconds",
         Events(1000),
-        WINDOW.sql("{}"),
+        WINDOW.sql("{} x"),
         f"Range {2 * WINDOW_SECONDS} Seconds",
         2 * WINDOW_ROWS,
         1_000_000,
@@ -57,7 +57,7 @@ CASES = [
     Case(
         "W3",
         Events(),
-        WINDOW.sql("{}"),
+        WINDOW.sql("{} x"),
         f"Range {WINDOW_SECONDS} Seconds",
         WINDOW_ROWS,
         1_000_000,
