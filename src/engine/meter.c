@@ -32,14 +32,13 @@ meter_memory(const Meter *meter)
 {
 	if (!meter->holds_state)
 		return 0;
-	return MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes +
-		   pool_memory(&meter->pool);
+	return MemoryContextMemAllocated(meter->context, true) + meter->arena.bytes + meter->pool.bytes;
 }
 
 Size
 meter_spilled(const Meter *meter)
 {
-	return meter->arena.bytes_spilled + pool_spilled(&meter->pool);
+	return meter->arena.bytes_spilled + meter->pool.bytes_spilled;
 }
 
 int64

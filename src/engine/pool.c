@@ -113,13 +113,9 @@ unmap(Extent *extent)
 static void
 unmap_all(void *arg)
 {
-	Pool *pool = arg;
-	Extents *extents = pool->extents;
+	Extents *extents = ((Pool *) arg)->extents;
 	dlist_iter iter;
 
-	for (Pool *before = pool->parent; before != NULL; before = before->next)
-		if (before->next == pool)
-			before->next = pool->next;
 	if (extents == NULL)
 		return;
 
@@ -130,7 +126,7 @@ unmap_all(void *arg)
 			unmap(dlist_container(Extent, link, iter.cur));
 }
 
-/* The pool must be in the context. */
+/* The pool must be in the context, which must never be reset. */
 void
 pool_attach(Pool *pool, MemoryContext context)
 {
@@ -146,34 +142,6 @@ pool_of(MemoryContext context)
 	while (callback != NULL && callback->func != unmap_all)
 		callback = callback->next;
 	return callback != NULL ? callback->arg : NULL;
-}
-
-void
-pool_attach_child(MemoryContext child)
-{
-	Pool *parent = pool_of(child->parent);
-
-	if (parent == NULL)
-		return;
-
-	Pool *pool = MemoryContextAlloc(child, sizeof(Pool));
-
-	pool_attach(pool, child);
-	pool->parent = parent;
-	pool->next = parent->next;
-	parent->next = pool;
-}
-
-Size
-pool_memory(const Pool *pool)
-{
-	return pool != NULL ? pool->bytes + pool_memory(pool->next) : 0;
-}
-
-Size
-pool_spilled(const Pool *pool)
-{
-	return pool != NULL ? pool->bytes_spilled + pool_spilled(pool->next) : 0;
 }
 
 /* The pool to take that much from, or NULL for the context itself. */
@@ -452,6 +420,5 @@ pool_spill(Pool *pool, Size wanted)
 		spill_extent(extent);
 		freed += extent->used;
 	}
-	return freed < wanted && pool->next != NULL ? freed + pool_spill(pool->next, wanted - freed)
-												: freed;
+	return freed;
 }

@@ -17,18 +17,9 @@ typedef struct Pool
 	struct Extents *extents; /* NULL while it is small */
 	Size bytes;				 /* in memory, apart from the context's own */
 	Size bytes_spilled;
-	struct Pool *parent; /* or NULL */
-	struct Pool *next;	 /* a parent is followed by its children */
 } Pool;
 
 extern void pool_attach(Pool *pool, MemoryContext context);
-
-/* For state in a child of a step's context. A reset of the child undoes it. */
-extern void pool_attach_child(MemoryContext child);
-
-/* With its children's. */
-extern Size pool_memory(const Pool *pool);
-extern Size pool_spilled(const Pool *pool);
 
 /* A size may exceed 1 GB. */
 extern void *pool_alloc(MemoryContext context, Size size);

@@ -134,7 +134,7 @@ has_spilled_keyed_state(const Pipeline *pipeline)
 	ListCell *cell;
 
 	foreach(cell, pipeline->meters)
-		if (pool_spilled(&((Meter *) lfirst(cell))->pool) > 0)
+		if (((Meter *) lfirst(cell))->pool.bytes_spilled > 0)
 			return true;
 	return false;
 }
