@@ -199,10 +199,12 @@ def test_the_index_follows_the_key_and_is_trimmed_with_the_rows(db, frozen):
 
 def test_keys_are_equal_as_their_type_and_collation_say(db):
     db.run("""
-        CREATE COLLATION caseless (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE COLLATION caseless
+            (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         CREATE TABLE s (name varchar, n numeric, f float8, j json, a int[]) USING stream
             WITH (storage_key = 'name');
-        INSERT INTO s SELECT 'Key' || i, i - 7, -(i - 7.0::float8) FROM generate_series(1, 9000) i""")
+        INSERT INTO s SELECT 'Key' || i, i - 7, -(i - 7.0::float8)
+        FROM generate_series(1, 9000) i""")
     db.checkpoint()
     assert (chunks(db, "name = 'Key7'", 1), chunks(db, "name = 'KEY7'", 0)) == (1, 0)
     assert len(db.rows("SELECT * FROM s WHERE name = 'KEY7' COLLATE caseless")) == 1
