@@ -59,7 +59,8 @@ describe_relation(PlannerInfo *root, Oid relid, bool inheritance_parent, RelOptI
 	if (planner_rt_fetch(rel->relid, root)->relkind == RELKIND_MATVIEW && is_query(relid) &&
 		is_window_view(relid, &key) && status_read(relid, &status))
 		rel->tuples = (double) Max(status.view_rows, 100);
-	else if (!inheritance_parent && stream_relkind(relid))
+	else if (!inheritance_parent && stream_relkind(relid) &&
+			 !has_one_off_window(planner_rt_fetch(rel->relid, root)))
 		estimate_retained_rows(rel, relid);
 }
 
