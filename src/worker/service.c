@@ -103,6 +103,14 @@ service_inherit(void)
 	permits_invalidate();
 }
 
+/* As it comes, and not only when it is resumed or read. */
+bool
+runner_takes_input(const Runner *runner)
+{
+	return !runner_is_halted(runner) && !runner_is_stalled(runner) &&
+		   !definition_is_lazy(runner->definition);
+}
+
 double
 service_top_priority(void)
 {
@@ -110,7 +118,7 @@ service_top_priority(void)
 	ListCell *cell;
 
 	foreach(cell, network_has_qos ? runners : NIL)
-		if (!runner_is_halted(lfirst(cell)) && !runner_is_stalled(lfirst(cell)))
+		if (runner_takes_input(lfirst(cell)))
 			top = Max(top, ((Runner *) lfirst(cell))->service.own_priority);
 	return top;
 }

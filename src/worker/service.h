@@ -86,6 +86,7 @@ extern void service_measure(const Round *round);
 extern double service_take_turn(Runner *runner, const Round *round);
 extern double service_lag(const Runner *runner, const Round *round);
 extern double service_top_priority(void);
+extern bool runner_takes_input(const Runner *runner);
 extern bool runner_is_live(const Runner *runner);
 
 /* trains.c */

@@ -44,8 +44,7 @@ slice_of(double seconds)
 static bool
 has_input(const Runner *runner, const Round *round)
 {
-	return runner->service.oldest_input <= round->frontier && !runner_is_halted(runner) &&
-		   !runner_is_stalled(runner) && !definition_is_lazy(runner->definition);
+	return runner->service.oldest_input <= round->frontier && runner_takes_input(runner);
 }
 
 /* The utility that it will have lost if it waits, for each second of its delay. */
@@ -97,7 +96,7 @@ urgent_outputs(const Round *round)
 		Service *service = &runner->service;
 
 		service->owes_sync |= round->new_sync;
-		if (service->own_priority == 0 || runner_is_halted(runner) || runner_is_stalled(runner))
+		if (service->own_priority == 0 || !runner_takes_input(runner))
 			continue;
 		service->patience =
 			clamp_patience(service, service->patience > 0 ? service->patience : INFINITY);
