@@ -42,6 +42,7 @@ QUERIES = {
 @dataclass
 class Outcome:
     p99_ms: float
+    writer_p99_ms: float  # the part of that which passed before the commit returned
     rows_lost: int  # by the outputs that permit no shedding
     rows_kept: float  # by the one that does, as a share
     utility_kept: float
@@ -63,6 +64,7 @@ def qos(server: Server, runs: int) -> Iterator[str]:
         yield _line(
             f"{name}: alerts' p99, ms", f"{outcome.p99_ms:.0f}", f"≤ {TOLERATED_MS}", on_time
         )
+        yield _line(f"{name}: the writer's own p99, ms", f"{outcome.writer_p99_ms:.0f}")
         yield _line(f"{name}: rows that other outputs lost", str(outcome.rows_lost), "0", True)
         yield _line(f"{name}: rows kept", f"{outcome.rows_kept:.0%}")
         yield _line(f"{name}: utility kept", f"{outcome.utility_kept:.0%}")
@@ -94,6 +96,7 @@ def _capacity(server: Server) -> float:
 def _offer(server: Server, rows: int, seconds: int, graph: str | None) -> Outcome:
     """An alert's delay runs from when its commit was due, so a writer's wait is part of it."""
     commits = seconds * COMMITS_PER_SECOND
+    written = {}
 
     with _network(server), listen(server, timeout=60) as payloads, ThreadPoolExecutor(1) as pool:
         if graph is not None:
@@ -105,6 +108,7 @@ def _offer(server: Server, rows: int, seconds: int, graph: str | None) -> Outcom
         for commit in range(commits):
             time.sleep(max(start + commit / COMMITS_PER_SECOND - time.perf_counter(), 0))
             server.connection.execute(INSERT, {"commit": commit, "rows": rows}, prepare=True)
+            written[commit] = time.perf_counter()
         server.execute("SELECT stream.sync('10 minutes')")
         alerts = {json.loads(payload)["row"]["alert"]: at for at, payload in heard.result()}
         counted, kept, shed, utility = server.row("""
@@ -117,8 +121,12 @@ def _offer(server: Server, rows: int, seconds: int, graph: str | None) -> Outcom
     lost = sent - counted + commits - len(alerts)
     if lost != 0 or kept + shed != sent:
         raise AssertionError(f"of {sent} rows, {kept} were kept, {shed} shed and {lost} lost")
-    delays = [1000 * (at - start - commit / COMMITS_PER_SECOND) for commit, at in alerts.items()]
-    return Outcome(statistics.quantiles(delays, n=100)[98], lost, kept / sent, utility)
+    return Outcome(_p99_ms(alerts, start), _p99_ms(written, start), lost, kept / sent, utility)
+
+
+def _p99_ms(times: dict[int, float], start: float) -> float:
+    delays = [at - start - commit / COMMITS_PER_SECOND for commit, at in times.items()]
+    return 1000 * statistics.quantiles(delays, n=100)[98]
 
 
 def _line(label: str, measured: str, target: str = "", is_met: bool | None = None) -> str:
