@@ -74,19 +74,17 @@ holds_references(const PackedColumn *column)
 	return column->width >= WITH_REPEATS;
 }
 
-static bool
-can_shorten(Form_pg_attribute attribute, Pointer value)
-{
-	return attribute->attlen == -1 && attribute->attstorage != TYPSTORAGE_PLAIN &&
-		   VARATT_CAN_MAKE_SHORT(value);
-}
-
 /* Returns the end of the data. With no "target" it only measures. */
-static Size
+static pg_attribute_always_inline Size
 write_references(const Source *source, int rows, char *target, Size offset)
 {
-	Form_pg_attribute attribute = source->attribute;
+	/* In variables, as any store through "target" could have changed the source. */
+	const int64 *values = source->values;
+	const bool *nulls = source->packed.has_nulls ? source->nulls : NULL;
 	const uint16 *repeats = source->repeats;
+	int length = source->attribute->attlen;
+	char alignment = source->attribute->attalign;
+	bool may_shorten = length == -1 && source->attribute->attstorage != TYPSTORAGE_PLAIN;
 
 	if (repeats != NULL)
 	{
@@ -96,14 +94,13 @@ write_references(const Source *source, int rows, char *target, Size offset)
 	}
 	for (int row = 0; row < rows; row++)
 	{
-		if ((source->packed.has_nulls && source->nulls[row]) ||
-			(repeats != NULL && repeats[row] > 0))
+		if ((nulls != NULL && nulls[row]) || (repeats != NULL && repeats[row] > 0))
 			continue;
 
-		Pointer value = DatumGetPointer(source->values[row]);
+		Pointer value = DatumGetPointer(values[row]);
 		Size size;
 
-		if (can_shorten(attribute, value))
+		if (may_shorten && VARATT_CAN_MAKE_SHORT(value))
 		{
 			size = VARATT_CONVERTED_SHORT_SIZE(value);
 			if (target != NULL)
@@ -114,9 +111,8 @@ write_references(const Source *source, int rows, char *target, Size offset)
 		}
 		else
 		{
-			offset = att_align_datum(offset, attribute->attalign, attribute->attlen,
-									 PointerGetDatum(value));
-			size = att_addlength_pointer(0, attribute->attlen, value);
+			offset = att_align_datum(offset, alignment, length, PointerGetDatum(value));
+			size = att_addlength_pointer(0, length, value);
 			if (target != NULL)
 				memcpy(target + offset, value, size);
 		}
@@ -125,18 +121,29 @@ write_references(const Source *source, int rows, char *target, Size offset)
 	return offset;
 }
 
+/* Does it hold one value throughout? Weights and instants often do, and this is quick to see. */
+static bool
+is_constant(const Source *source, int rows)
+{
+	return !source->packed.has_nulls && rows > 0 &&
+		   memcmp(source->values, source->values + 1, (rows - 1) * sizeof(int64)) == 0;
+}
+
 static void
 choose_width(Source *source, int rows)
 {
+	const int64 *values = source->values;
 	int64 least = PG_INT64_MAX;
 	int64 greatest = PG_INT64_MIN;
 
+	if (is_constant(source, rows))
+		rows = 1;
 	for (int row = 0; row < rows; row++)
 	{
 		if (source->packed.has_nulls && source->nulls[row])
 			continue;
-		least = Min(least, source->values[row]);
-		greatest = Max(greatest, source->values[row]);
+		least = Min(least, values[row]);
+		greatest = Max(greatest, values[row]);
 	}
 	source->least = least;
 	source->packed.width =
@@ -189,12 +196,13 @@ write_column(const Source *source, int rows, char *chunk)
 
 	char *target = chunk + offset + sizeof(int64);
 	const int64 *values = source->values;
+	const bool *nulls = source->packed.has_nulls ? source->nulls : NULL;
 	uint64 least = source->least;
 
 	memcpy(chunk + offset, &least, sizeof(int64));
 	for (int row = 0; width > 0 && row < rows; row++, target += width)
 	{
-		uint64 distance = source->packed.has_nulls && source->nulls[row] ? 0 : values[row] - least;
+		uint64 distance = nulls != NULL && nulls[row] ? 0 : values[row] - least;
 
 		memcpy(target, &distance, sizeof(uint64));
 	}

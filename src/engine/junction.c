@@ -25,7 +25,7 @@ port_push(Operator *op, const Batch *batch)
 
 	if (junction->op.every_instant && must_wait(junction, port->number, batch))
 	{
-		row_queue_append(junction->queues[port->number], batch, 0, batch->rows);
+		row_queue_append_briefly(junction->queues[port->number], batch);
 		return;
 	}
 	junction->receive(&junction->op, port->number, batch, 0, batch->rows);

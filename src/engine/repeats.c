@@ -71,7 +71,7 @@ find_repeats(Form_pg_attribute attribute, const Datum *values, const bool *nulls
 
 		const char *earlier = contents(attribute, values[row - back], &earlier_size);
 
-		if (size == earlier_size && memcmp(data, earlier, size) == 0)
+		if (data == earlier || (size == earlier_size && memcmp(data, earlier, size) == 0))
 		{
 			repeats[row] = back;
 			saved += size + 1;

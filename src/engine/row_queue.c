@@ -96,6 +96,21 @@ release_head(RowQueue *queue)
 	}
 }
 
+/* For rows that will soon be popped: an empty queue does not pack them. It must keep ranks. */
+void
+row_queue_append_briefly(RowQueue *queue, const Batch *batch)
+{
+	if (queue->rows > 0)
+	{
+		row_queue_append(queue, batch, 0, batch->rows);
+		return;
+	}
+	release_head(queue);
+	batch_append_copies(queue->head, batch, 0, batch->rows);
+	queue->rows = batch->rows;
+	queue->appended += batch->rows;
+}
+
 static void
 unpack_head(RowQueue *queue)
 {

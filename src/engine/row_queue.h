@@ -30,6 +30,7 @@ typedef struct RowQueue
 /* Without CHUNK_RANKS, a row comes out with its number in the queue, from 0, as its rank. */
 extern RowQueue *row_queue_create(TupleDesc desc, int headers, Arena *arena);
 extern void row_queue_append(RowQueue *queue, const Batch *batch, int from, int count);
+extern void row_queue_append_briefly(RowQueue *queue, const Batch *batch);
 extern void row_queue_refill(RowQueue *queue);
 extern void row_queue_clear(RowQueue *queue);
 extern void row_queue_persist(RowQueue *queue, Archive *archive);

@@ -50,7 +50,8 @@ decimal_from_numeric(Datum value, Decimal *decimal)
 			memcpy(&digit, data + sizeof(uint16) * (i + 1), sizeof(uint16));
 		units = units * BASE + digit;
 	}
-	units /= POWERS_OF_TEN[fraction_digits * PLACES_PER_DIGIT - scale];
+	if (scale % PLACES_PER_DIGIT != 0)
+		units /= POWERS_OF_TEN[fraction_digits * PLACES_PER_DIGIT - scale];
 	*decimal = (Decimal){header & NEGATIVE ? -units : units, scale};
 	return true;
 }
@@ -59,6 +60,28 @@ static inline uint64
 magnitude(int64 value)
 {
 	return value < 0 ? -(uint64) value : (uint64) value;
+}
+
+/* The point comes after WHOLE_DIGITS of the digits. */
+static inline Numeric
+pack_digits(const uint16 *digits, int first, int end, bool negative, int scale)
+{
+	while (first < end && digits[first] == 0)
+		first++;
+	while (end > first && digits[end - 1] == 0)
+		end--;
+
+	Size size = VARHDRSZ + sizeof(uint16) * (1 + end - first);
+	char *numeric = palloc(size);
+	uint16 *header = (uint16 *) VARDATA(numeric);
+
+	SET_VARSIZE(numeric, size);
+	*header = FORM_SHORT | scale << SCALE_SHIFT;
+	if (first < end)
+		*header |= (negative ? NEGATIVE : 0) | ((WHOLE_DIGITS - 1 - first) & WEIGHT_MASK);
+	for (int i = first; i < end; i++)
+		header[1 + i - first] = digits[i];
+	return (Numeric) numeric;
 }
 
 /* Rounds half away from zero, at the end of the digit that holds the last place. */
@@ -80,28 +103,26 @@ divide(int64 dividend, uint64 divisor, int scale)
 	}
 	for (int i = end - 1; rest * 2 >= divisor && ++digits[i] == BASE; i--)
 		digits[i] = 0;
-	for (first = 0; first < end && digits[first] == 0;)
-		first++;
-	while (end > first && digits[end - 1] == 0)
-		end--;
-
-	Size size = VARHDRSZ + sizeof(uint16) * (1 + end - first);
-	char *numeric = palloc(size);
-	uint16 *header = (uint16 *) VARDATA(numeric);
-
-	SET_VARSIZE(numeric, size);
-	*header = FORM_SHORT | scale << SCALE_SHIFT;
-	if (first < end)
-		*header |= (dividend < 0 ? NEGATIVE : 0) | ((WHOLE_DIGITS - 1 - first) & WEIGHT_MASK);
-	for (int i = first; i < end; i++)
-		header[1 + i - first] = digits[i];
-	return (Numeric) numeric;
+	return pack_digits(digits, 0, end, dividend < 0, scale);
 }
 
 Numeric
 decimal_to_numeric(Decimal decimal)
 {
-	return divide(decimal.units, POWERS_OF_TEN[decimal.scale], decimal.scale);
+	uint16 digits[WHOLE_DIGITS + MAX_FRACTION_DIGITS];
+	int end = WHOLE_DIGITS + (decimal.scale + PLACES_PER_DIGIT - 1) / PLACES_PER_DIGIT;
+	int padding = (end - WHOLE_DIGITS) * PLACES_PER_DIGIT - decimal.scale;
+	int first = end;
+	uint64 rest = magnitude(decimal.units);
+
+	if (padding > 0)
+	{
+		digits[--first] = rest % POWERS_OF_TEN[PLACES_PER_DIGIT - padding] * POWERS_OF_TEN[padding];
+		rest /= POWERS_OF_TEN[PLACES_PER_DIGIT - padding];
+	}
+	for (; rest > 0; rest /= BASE)
+		digits[--first] = rest % BASE;
+	return pack_digits(digits, first, end, decimal.units < 0, decimal.scale);
 }
 
 /* Leaves just the first digit, and returns how many followed it. */
