@@ -160,18 +160,18 @@ def test_lowest_priority_spills_first_under_the_workers_budget(db, configure):
     db.create_query("sharer", SUMS.format("s [Rows 200001]"))
     db.create_query("idle", SUMS.format("r [Rows 200000]"))
     db.run("SELECT stream.set_qos('urgent', delay => '[[0, 1], [1, 0]]')")
-    send(db, 1_000_000, 80_000, "r")
-    send(db, 0, 70_000)
+    send(db, 1_000_000, 105_000, "r")
+    send(db, 0, 45_000)
     assert db.value("SELECT spilled_bytes FROM stream.worker") == 0
 
-    send(db, 70_000, 25_000)
+    send(db, 45_000, 45_000)
     assert db.status("idle").spilled_bytes > 0
     assert db.status("urgent").spilled_bytes == db.status("sharer").spilled_bytes == 0
 
-    send(db, 95_000, 60_000)
+    send(db, 90_000, 65_000)
     assert db.status("urgent").spilled_bytes > 0
     assert db.value("SELECT memory_bytes FROM stream.worker") < 24 * MB
-    assert db.rows("TABLE idle") == db.rows(SUMS.format(rows(1_000_000, 80_000) + " w"))
+    assert db.rows("TABLE idle") == db.rows(SUMS.format(rows(1_000_000, 105_000) + " w"))
 
 
 def test_values_that_grow_leave_no_trail(db):
