@@ -48,6 +48,7 @@ QUERIES = [
     "SELECT sum(k) OVER (ORDER BY ts RANGE '1 day' PRECEDING EXCLUDE TIES) FROM s [Rows 9]",
     "SELECT ARRAY(SELECT label FROM dim WHERE dim.k <= s.k ORDER BY k DESC) FROM s [Rows 4]",
     "SELECT x FROM (VALUES (1, 0.1::float8 + 0.2), (2, NULL)) v (k, x) JOIN s [Rows 4] USING (k)",
+    "SELECT k, n FROM (SELECT k, rank() OVER (ORDER BY ts DESC) n FROM s) x WHERE n < 4",
     f"SELECT {SUBQUERIES} FROM s [Rows 5]",
     "SELECT k, sum(v) FROM s GROUP BY k HAVING stream.each('Rows 4 Slide 2')",
     "SELECT count(*) FROM s HAVING stream.each('Rows Unbounded Slide 1')",

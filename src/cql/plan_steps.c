@@ -338,11 +338,22 @@ unused_name(List *names, char *name)
 	return name;
 }
 
+static const char *const countings[] = {"rows", "ranks", "dense ranks", NULL};
+
+static const char *
+ranking_function(const JsonStep *step)
+{
+	const char *counting = step_word(step, "counting", countings, false);
+
+	return counting == countings[0]	  ? "row_number"
+		   : counting == countings[1] ? "rank"
+									  : "dense_rank";
+}
+
 /* Ties go by the rows' columns, so this and the next must not lose any, or have them moved. */
 static void
 write_top(const JsonStep *step, Written *written)
 {
-	static const char *const countings[] = {"rows", "ranks", "dense ranks", NULL};
 	const char *counting = step_word(step, "counting", countings, false);
 	int64 offset = step_integer(step, "offset", MAX_ROW_COUNT, 0);
 	int64 limit = step_integer(step, "limit", MAX_ROW_COUNT - offset, -1);
@@ -372,22 +383,27 @@ write_top(const JsonStep *step, Written *written)
 	written->select = psprintf(
 		"SELECT %s FROM (SELECT *, %s() OVER w AS %s, row_number() OVER w AS %s FROM %s %s) AS "
 		"ranked WHERE %s",
-		join_texts(written->names, ", "),
-		counting == countings[0]   ? "row_number"
-		: counting == countings[1] ? "rank"
-								   : "dense_rank",
-		place, serial, from_item(step, 0), window_definition(step), join_texts(bounds, " AND "));
+		join_texts(written->names, ", "), ranking_function(step), place, serial, from_item(step, 0),
+		window_definition(step), join_texts(bounds, " AND "));
 }
 
 static void
 write_window_functions(const JsonStep *step, Written *written)
 {
+	int64 limit = step_integer(step, "limit", MAX_ROW_COUNT, -1);
+
 	inherit_names(step, written);
 	written->keeps_apart = true;
+
+	char *calls = listed(add_columns(step, written, "functions", SYNTAX_COLUMN, true), false, ", ");
+	char *place = unused_name(written->names, "place");
+
 	written->select =
-		psprintf("SELECT *, %s FROM %s %s",
-				 listed(add_columns(step, written, "functions", SYNTAX_COLUMN, true), false, ", "),
+		psprintf("SELECT *, %s, %s() OVER w AS %s FROM %s %s", calls, ranking_function(step), place,
 				 from_item(step, 0), window_definition(step));
+	written->select = psprintf(
+		"SELECT %s FROM (%s) AS ranked%s", join_texts(written->names, ", "), written->select,
+		limit < 0 ? "" : psprintf(" WHERE %s <= " INT64_FORMAT, place, limit));
 }
 
 static void
@@ -418,7 +434,8 @@ static const Kind kinds[] = {
 	{"except all", write_bag_operation, 1, 2, "is_second"},
 	{"aggregate", write_aggregate, 1, 1, "group_by aggregates each"},
 	{"top", write_top, 1, 1, "partition_by order_by counting limit offset"},
-	{"window functions", write_window_functions, 1, 1, "partition_by order_by functions"},
+	{"window functions", write_window_functions, 1, 1,
+	 "partition_by order_by functions counting limit"},
 	{"istream", write_stream_operator, 1, 1, ""},
 	{"dstream", write_stream_operator, 1, 1, ""},
 	{"rstream", write_stream_operator, 1, 1, ""}};

@@ -283,11 +283,10 @@ write_aggregate(Writer *writer)
 }
 
 static void
-write_top(Writer *writer)
+write_limit(Writer *writer)
 {
 	RowLimit limit = writer->step->limit;
 
-	write_ordering(writer);
 	write_text(writer, "counting", numbering_name(limit.numbering));
 	if (limit.last != NO_LIMIT)
 		appendStringInfo(&writer->json, ", \"limit\": " INT64_FORMAT, limit.last - limit.skipped);
@@ -303,6 +302,8 @@ write_window_functions(Writer *writer)
 	ListCell *cell;
 
 	write_ordering(writer);
+	if (step->limit.last > 0)
+		write_limit(writer);
 	foreach(cell, step->expressions)
 	{
 		WindowFunc *call = lfirst(cell);
@@ -401,7 +402,8 @@ step_fields(const QueryPlan *plan, const Step *step, List **names)
 			write_aggregate(&writer);
 			break;
 		case STEP_TOP:
-			write_top(&writer);
+			write_ordering(&writer);
+			write_limit(&writer);
 			break;
 		case STEP_WINDOW_FUNCTIONS:
 			write_window_functions(&writer);
