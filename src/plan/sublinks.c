@@ -123,7 +123,10 @@ static Node *
 name_outputs(Node *node, List *names)
 {
 	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_SUBLINK)
+	{
+		Assert(names != NIL);
 		return list_nth(names, ((Param *) node)->paramid - 1);
+	}
 	/* Those of a subquery within the test are its own. */
 	return node != NULL && IsA(node, SubLink) ? node
 											  : expression_tree_mutator(node, name_outputs, names);
