@@ -381,3 +381,63 @@ def test_a_shortened_backfill_agrees_with_a_query_that_saw_it_all(db, frozen, se
             changes = db.emitted(f"old_changes{number}")[emitted[number] :]
             assert sorted(db.emitted(f"new_changes{number}"), key=str) == sorted(changes, key=str)
         db.restart_worker()
+
+
+def test_an_index_that_is_partly_removed_misses_no_rows_when_its_key_returns(db):
+    stream(db)
+    for first, rows in [(0, 50000), (50000, 5000)]:
+        fill(db, first, rows)
+        db.checkpoint()
+    holder, reader = db.another(), db.another()
+    holder.run("BEGIN; SELECT FROM stream.log WHERE kind = 'g' AND key = 2 FOR UPDATE")
+    db.run("ALTER TABLE s RESET (storage_key)")
+    removal = db.start(db.checkpoint)
+    holder.wait_until_blocked(reader.worker_pid(), "Lock")
+    reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    holder.run("COMMIT")
+    removal.result()
+    db.run("ALTER TABLE s SET (storage_key = 'k')")
+    chunks(reader, "k = 0", 2)
+
+
+def test_lookups_in_a_partitionwise_join(db):
+    db.run("""
+        CREATE TABLE s (k int, v int, t bigint) PARTITION BY HASH (k);
+        CREATE TABLE wanted (w int) PARTITION BY HASH (w)""")
+    for part in range(2):
+        bounds = f"FOR VALUES WITH (MODULUS 2, REMAINDER {part})"
+        db.run(f"""CREATE TABLE s{part} PARTITION OF s {bounds} USING stream WITH ({KEYED});
+                   CREATE TABLE wanted{part} PARTITION OF wanted {bounds}""")
+    fill(db, 0, 50000)
+    db.run("INSERT INTO wanted VALUES (1), (2), (3), (4); ANALYZE wanted")
+    db.checkpoint()
+    db.run("SET enable_partitionwise_join = on")
+    join = "SELECT w, k FROM wanted JOIN s ON k = w"
+    assert analyze(db, join)["Node Type"] == "Append"
+    assert sorted(db.rows(join)) == [(key, key) for key in range(1, 5)]
+
+
+def test_a_one_off_window_by_key_has_the_early_rows_of_trimmed_commits(db, frozen):
+    stream(db, f"{KEYED}, lateness = 100, retention = '1 minute'")
+    db.run("INSERT INTO s VALUES (5, 0, 1000)")
+    db.set_clock(T0 + timedelta(minutes=2))
+    db.checkpoint()
+    db.run("INSERT INTO s VALUES (6, 0, 1101)")
+    assert db.rows("TABLE s") == [(6, 0, 1101)]
+    window = "SELECT * FROM s TABLESAMPLE stream.window('Range 10')"
+    assert db.rows(f"{window} WHERE k = 5") == db.rows(window) == [(5, 0, 1000)]
+
+
+@pytest.mark.parametrize("replay", [False, True])
+def test_backfill_by_key_from_before_a_truncation(db, replay):
+    stream(db, "storage_key = 'k'")
+    db.run("INSERT INTO s VALUES (5, 1), (6, 2)")
+    with db.conn.transaction():
+        db.create_query("q", "SELECT IStream(sum(v)) FROM s WHERE k = 5", replay=replay)
+        db.run("SELECT stream.pause_query('q')")
+    db.run("INSERT INTO s VALUES (5, 10)")
+    db.run("TRUNCATE s")
+    db.restart_worker()
+    db.run("SELECT stream.resume_query('q')")
+    db.sync()
+    assert [row["sum"] for row in db.emitted("q")][-2:] == [11, None]

@@ -224,9 +224,10 @@ index_update(Log *log, const IndexShape *shape, int64 frontier)
 	Oid relid = RelationGetRelid(shape->relation);
 	Survey survey = survey_index(log, shape);
 
+	/* The newest first: should their key come back, those that are left must have no gap. */
 	if (survey.useless != NIL)
 	{
-		segment_delete(log, linitial(survey.useless));
+		segment_delete(log, llast(survey.useless));
 		return true;
 	}
 	if (!has_enough_new_chunks(log, shape, &survey, frontier))

@@ -13,6 +13,7 @@ sieve_keep_keys(Sieve *sieve, Log *log, const IndexShape *shape, Criteria keys)
 	/* Then an old chunk can go whatever its keys. */
 	if (sieve->drops_late_rows && shape->has_event_time)
 		keys.earliest = sieve->since;
+	sieve->origin = index_origin(log, shape);
 	sieve->covered = lookup_covered(lookup);
 	sieve->places = palloc(sizeof(ChunkPlace) * capacity);
 	lookup_start(lookup, keys);
@@ -70,7 +71,8 @@ sieve_first_part(const Sieve *sieve, const LogScan *commits, Clock clock)
 bool
 sieve_drops_chunk(Sieve *sieve, ChunkPlace place, Clock clock)
 {
-	if (place.entry > sieve->through || place_precedes(&sieve->covered, &place))
+	if (place.entry > sieve->through || !place_precedes(&sieve->origin, &place) ||
+		place_precedes(&sieve->covered, &place))
 		return false;
 	while (sieve->next < sieve->count && place_precedes(&sieve->places[sieve->next], &place))
 		sieve->next++;

@@ -13,7 +13,11 @@ typedef struct Sieve
 	int64 since;
 	bool drops_late_rows;
 
-	/* So can the chunks up to "covered" that are not listed, and have no time after "latest". */
+	/*
+	 * So can the chunks after "origin" and up to "covered" that are not listed, and have no time
+	 * after "latest". Those before have been truncated or trimmed, so no index knows of them.
+	 */
+	ChunkPlace origin;
 	ChunkPlace covered;
 	int64 latest;
 	ChunkPlace *places;

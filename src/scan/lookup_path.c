@@ -5,6 +5,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "parser/parsetree.h"
 #include "utils/array.h"
 
 #include "log/lookup.h"
@@ -92,26 +93,36 @@ find_tests(PlannerInfo *root, RelOptInfo *rel, const IndexShape *shape, List *cl
 	return tests;
 }
 
-Node *
-wanted_keys(PlannerInfo *root, RelOptInfo *rel, Oid relid, bool *is_array)
+static Tests
+tests_among(PlannerInfo *root, RelOptInfo *rel, List *clauses)
 {
-	Relation relation = table_open(relid, NoLock);
+	Relation relation = table_open(planner_rt_fetch(rel->relid, root)->relid, NoLock);
 	IndexShape shape = index_shape(relation);
-	Tests tests = find_tests(root, rel, &shape, rel->baserestrictinfo);
+	Tests tests = find_tests(root, rel, &shape, clauses);
 
 	table_close(relation, NoLock);
+	return tests;
+}
+
+Node *
+wanted_keys(PlannerInfo *root, RelOptInfo *rel, bool *is_array)
+{
+	Tests tests = tests_among(root, rel, rel->baserestrictinfo);
+
 	*is_array = tests.keys > 0 && llast_int(tests.uses) == LOOKUP_ANY_KEY;
 	return tests.keys > 0 ? llast(tests.values) : NULL;
 }
 
+/* A partitionwise join has changed the clauses since the path was made. */
 static Plan *
 plan_lookup(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets, List *clauses,
 			List *children)
 {
 	CustomScan *scan = custom_scan_create(&lookup_scan_methods, rel, path, targets, clauses);
+	Tests tests = tests_among(root, rel, clauses);
 
-	scan->custom_private = linitial(path->custom_private);
-	scan->custom_exprs = lsecond(path->custom_private);
+	scan->custom_private = tests.uses;
+	scan->custom_exprs = tests.values;
 	return &scan->scan.plan;
 }
 
@@ -157,7 +168,6 @@ lookup_path(PlannerInfo *root, RelOptInfo *rel, const IndexShape *shape, Relids 
 	estimate_cost(root, &path->path, &tests, tests.keys > 0 ? index_size(shape) : (IndexSize){0});
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->methods = &methods;
-	path->custom_private = list_make2(tests.uses, tests.values);
 	return &path->path;
 }
 

@@ -7,7 +7,7 @@
 extern void estimate_retained_rows(RelOptInfo *rel, Oid relid);
 
 /* The value that the statement's own clauses give the storage key, or NULL. */
-extern Node *wanted_keys(PlannerInfo *root, RelOptInfo *rel, Oid relid, bool *is_array);
+extern Node *wanted_keys(PlannerInfo *root, RelOptInfo *rel, bool *is_array);
 extern void add_lookup_paths(PlannerInfo *root, RelOptInfo *rel, Oid relid);
 
 #endif

@@ -80,7 +80,7 @@ set_window_path(PlannerInfo *root, RelOptInfo *rel, const RangeTblEntry *entry)
 	CustomPath *path = makeNode(CustomPath);
 	List *expressions = copyObjectImpl(entry->tablesample->args);
 	bool is_array;
-	Node *keys = wanted_keys(root, rel, entry->relid, &is_array);
+	Node *keys = wanted_keys(root, rel, &is_array);
 	ListCell *cell;
 
 	path->path.pathtype = T_CustomScan;

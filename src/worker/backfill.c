@@ -153,19 +153,17 @@ backfill_all_keys(Feed *feed)
 		input->admission.sieve.places = NULL;
 }
 
-static int64
-dropped_before(const Sieve *sieve)
+/* A checkpoint has no sieve, so one that was loaded from it cannot tell what it has left out. */
+static bool
+lacks_only_old_rows(const Input *input)
 {
-	return sieve->through != 0 ? sieve->since : TIME_BEGINNING;
+	return input->admission.sieve.through != 0 && input->admission.sieve.places == NULL;
 }
 
 bool
 inputs_lack_same_rows(const Input *a, const Input *b, int64 position)
 {
-	const Sieve *ours = &a->admission.sieve;
-	const Sieve *theirs = &b->admission.sieve;
-
 	return Max(a->state.partial_through, b->state.partial_through) <= position ||
-		   (a->state.position == b->state.position && ours->places == NULL &&
-			theirs->places == NULL && dropped_before(ours) == dropped_before(theirs));
+		   (a->state.position == b->state.position && lacks_only_old_rows(a) &&
+			lacks_only_old_rows(b) && a->admission.sieve.since == b->admission.sieve.since);
 }
