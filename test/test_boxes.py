@@ -287,6 +287,30 @@ def test_disorder_gaps_and_types(db):
     assert db.column("SELECT at::text FROM near") == ["2024-01-02 12:00:00"]
     late = db.bag("SELECT name::text FROM stream.late_rows")
     assert late == {("line",): 1, ("steps",): 1, ("near",): 1}
+    gaps = db.bag("SELECT name::text, instant, sqlstate, row ->> 'note' FROM stream.errors")
+    assert gaps == {
+        ("line", str(10**15), "54000", "second"): 1,
+        ("steps", "8", "54000", "second"): 1,
+    }
+
+
+def test_a_gap_that_the_clock_makes_is_listed_once(db, frozen):
+    db.run("CREATE TABLE s (k text) USING stream")
+    box(db, "resample", "steps", "s", "10 s", "previous", "k", max_gap=2)
+    db.set_clock(T0 + timedelta(seconds=1))
+    db.run("INSERT INTO s VALUES ('silent'), ('just in time')")
+    db.set_clock(T0 + timedelta(seconds=29))
+    db.sync()
+    assert db.status("steps").rows_skipped == 0
+    db.run("INSERT INTO s VALUES ('just in time')")
+    for second in (31, 41):
+        db.set_clock(T0 + timedelta(seconds=second))
+        db.sync()
+        db.restart_worker()
+        db.sync()
+        assert db.column("SELECT row FROM stream.errors") == [{"k": "silent"}]
+    assert db.bag("SELECT k FROM steps") == {("silent",): 2, ("just in time",): 4}
+    assert db.status("steps").rows_skipped == 1
 
 
 def test_state_is_dumped_and_truncated(db, frozen, new_copy):  # noqa: F811

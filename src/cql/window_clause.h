@@ -20,7 +20,7 @@ typedef struct Length
 	bool in_weeks;
 } Length;
 
-#define DEFAULT_MAX_GAP 10000
+#define DEFAULT_MAX_GAP 100000
 
 /* All zeroes is the unbounded window. */
 typedef struct WindowSize

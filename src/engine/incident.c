@@ -27,6 +27,15 @@ report_late_row(const Operator *op, const Batch *batch, int row)
 	report(&(Incident){op, batch, row});
 }
 
+/* Lists, among the errors, a row at which a limit has cut the results short. */
+void
+report_limit(const Operator *op, const Batch *batch, int row, char *message)
+{
+	ErrorData error = {.sqlerrcode = ERRCODE_PROGRAM_LIMIT_EXCEEDED, .message = message};
+
+	report(&(Incident){op, batch, row, &error});
+}
+
 /* The others say nothing about the row, and might not recur when it leaves. */
 static bool
 follows_from_values(const ErrorData *error)

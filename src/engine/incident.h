@@ -14,6 +14,7 @@ struct Incident
 };
 
 extern void report_late_row(const Operator *op, const Batch *batch, int row);
+extern void report_limit(const Operator *op, const Batch *batch, int row, char *message);
 
 /* Returns false if the row that the evaluator loaded last raised an error, and is to be left out.
  */

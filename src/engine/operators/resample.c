@@ -2,7 +2,8 @@
  * [Partition By key Resample L Previous | Linear]: a row for each partition and grid point, which
  * never leaves. Of a partition's rows with one timestamp, the last counts. Previous repeats the
  * latest row when a point's instant closes. Linear gives the points between two rows when the
- * second one's instant closes. Neither makes up more than so many points in a row.
+ * second one's instant closes. Neither makes up more than so many points in a row, and a longer
+ * gap is listed among the query's errors.
  */
 #include "postgres.h"
 
@@ -48,6 +49,7 @@ typedef struct Resample
 	int64 reached;	/* the clock's time */
 	ColumnRule *rules;
 	TupleTableSlot *later; /* the earlier reading is in the slot of "rows" */
+	Batch *reported;
 	MemoryContext scratch;
 } Resample;
 
@@ -104,6 +106,25 @@ emit_between(Resample *resample, const Partition *partition, int64 point, int64 
 	operator_send_if_full(&resample->op);
 }
 
+/* With the reading that the gap follows. */
+static void
+report_gap(Resample *resample, const Reading *reading, int64 instant)
+{
+	char message[128];
+
+	snprintf(message, sizeof(message),
+			 "grid points after this row are left out, as the gap is over max_gap (" INT64_FORMAT
+			 ")",
+			 resample->spec.max_gap);
+	held_row_read(reading->row, resample->rows.slot);
+	batch_reset(resample->reported);
+
+	int row = batch_append_slot(resample->reported, resample->rows.slot);
+
+	resample->reported->instants[row] = instant;
+	report_limit(&resample->op, resample->reported, row, message);
+}
+
 /* Gives the points up to the latest reading, which becomes the one before. */
 static void
 draw_line(Resample *resample, Partition *partition, int64 instant)
@@ -112,7 +133,9 @@ draw_line(Resample *resample, Partition *partition, int64 instant)
 	int64 last = grid_index(grid, partition->latest.stamp - 1);
 	int64 done = partition->before.row != NULL ? grid_index(grid, partition->before.stamp) : last;
 
-	if (done < last && last - done <= resample->spec.max_gap)
+	if (last - done > resample->spec.max_gap)
+		report_gap(resample, &partition->before, instant);
+	else if (done < last)
 	{
 		held_row_read(partition->before.row, resample->rows.slot);
 		held_row_read(partition->latest.row, resample->later);
@@ -130,10 +153,14 @@ draw_line(Resample *resample, Partition *partition, int64 instant)
 static void
 repeat_latest(Resample *resample, Partition *partition, int64 point)
 {
-	held_rows_emit(&resample->rows, partition->latest.row, point, 1);
 	partition->repeats += partition->latest.stamp != point;
-	if (partition->repeats == resample->spec.max_gap)
+	if (partition->repeats <= resample->spec.max_gap)
+		held_rows_emit(&resample->rows, partition->latest.row, point, 1);
+	else
+	{
+		report_gap(resample, &partition->latest, point);
 		drop_partition(resample, partition);
+	}
 }
 
 /* The instants up to "time" have closed. */
@@ -292,6 +319,7 @@ resample_create(Operator *input, List *key, Resampling resampling)
 			interpolator_for(getBaseTypeAndTypmod(TupleDescAttr(desc, i)->atttypid, &rule->typmod));
 	}
 	resample->later = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	resample->reported = batch_create(desc);
 	resample->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "stream interpolation", ALLOCSET_SMALL_SIZES);
 	return &resample->op;
