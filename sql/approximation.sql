@@ -15,6 +15,8 @@ TABLE recent;
 SELECT stream.approximate('recent', 0.5, 30, ' 64 mb ');
 TABLE in_force;
 SELECT * FROM plan_of('recent');
+SELECT stream.approximate(name, 0.5, memory => memory_budget / 2) FROM in_force;
+TABLE in_force;
 
 -- The defaults undo it, and the window fills again.
 SELECT stream.approximate('recent');
@@ -91,6 +93,15 @@ FROM unnest(ARRAY[
     'SELECT DISTINCT ON (k) k, t FROM s [Range 10] ORDER BY k, t',
     'SELECT k FROM s [Range 10] UNION SELECT k FROM banned',
     'SELECT k, count(*) FROM s [Partition By k Session 5] GROUP BY k',
+    'SELECT k FROM s [Range 10] GROUP BY k HAVING count(*) < 3',
+    'SELECT k FROM s [Range 10] GROUP BY k HAVING k = 1 OR NOT sum(t)::float8 > k',
+    'SELECT k FROM s [Range 10] GROUP BY k HAVING count(*) IN (1, 2)',
+    'SELECT k FROM banned WHERE (SELECT count(*) FROM s [Range 10]) = 0',
+    'SELECT k FROM banned WHERE k > (SELECT count(*) FROM s [Range 10])',
+    'SELECT k FROM banned JOIN (SELECT count(*) AS k FROM s [Range 10] GROUP BY t) n USING (k)',
+    'SELECT k FROM s [Range 10] GROUP BY k HAVING count(*) >= 3 AND avg(t) < 5 AND k < 9',
+    'SELECT k FROM s [Range 10] GROUP BY k HAVING count(*) FILTER (WHERE t > 5) < 0.5 * count(*)',
+    'SELECT k FROM s [Range 10] WHERE (SELECT count(*) FROM banned) = 0',
     'SELECT k FROM banned',
     'SELECT DISTINCT k FROM s',
     'SELECT stream.approx_count_distinct(k) FROM s',

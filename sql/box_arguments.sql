@@ -85,6 +85,7 @@ SELECT stream.box_map('"Café"."M"', ' "Café"."Range" ', E'"Rows" AS n, -- firs
 SELECT stream.box_tumble('listed', 'S', 'count(*), K', ' ROWS  2 ', 'k');
 SELECT stream.box_slide('weekly', 's', 'max(v)', 'range 1 month', '1 week', 'k / 10 AS tens');
 SELECT stream.box_latch('hourly', 's', 'Instant(), max(v), max(k)', $$Range Interval '1:00'$$);
+SELECT stream.box_slide('terse', 's', 'count(*)', 'range 90s', 'Range ' || interval '30 s');
 SELECT stream.box_resample('even', '"Café"."Range"', interval '90 s', ' Previous ', '"Rows"');
 SELECT stream.box_group_by('"Café".r', '{s}', ARRAY[['"A b"', 'v > 0'], ['rest', 'true']]);
 SELECT stream.box_join('near', 'ticks', 'ticks', 'input.k < other.k', 'Range 3');

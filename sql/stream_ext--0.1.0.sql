@@ -303,7 +303,7 @@ RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_latch' LANGUAGE c;
 
 CREATE FUNCTION stream.box_resample(
     name text, input text, every anycompatible, method text DEFAULT 'linear',
-    group_by text DEFAULT NULL, max_gap bigint DEFAULT 10000,
+    group_by text DEFAULT NULL, max_gap bigint DEFAULT 100000,
     into_table text DEFAULT NULL, notify text DEFAULT NULL, notify_rows boolean DEFAULT true,
     replay boolean DEFAULT false, on_error text DEFAULT 'pause',
     retention interval DEFAULT '1 hour', replace boolean DEFAULT false, force boolean DEFAULT false,
@@ -313,7 +313,8 @@ RETURNS regclass AS 'MODULE_PATHNAME', 'stream_box_resample' LANGUAGE c;
 -- Approximation
 
 CREATE FUNCTION stream.approximate(
-    name regclass, window_scale float8 DEFAULT 1, sample float8 DEFAULT 100, memory text DEFAULT NULL)
+    name regclass, window_scale float8 DEFAULT 1, sample float8 DEFAULT 100,
+    memory anycompatible DEFAULT NULL::text)
 RETURNS void AS 'MODULE_PATHNAME', 'stream_approximate' LANGUAGE c;
 
 -- Each aggregate has two support functions, whose names tell the C code its kind.
@@ -406,6 +407,7 @@ SELECT d.query AS name,
        s.rows_shed, s.lag, s.memory_bytes, s.spilled_bytes,
        nullif(s.waiting_for::oid, 0)::regclass AS waiting_for,
        a.window_scale, a.sample, a.memory_budget, a.synopsis_scale,
+       coalesce(s.memory_bytes > a.memory_budget, false) AS over_budget,
        d.complete_since,
        d.lazy AND NOT EXISTS (SELECT FROM stream.definitions r WHERE d.query = ANY (r.inputs)) AS lazy,
        (SELECT a.attname FROM pg_catalog.pg_attribute a

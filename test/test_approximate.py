@@ -247,8 +247,31 @@ def test_query_runs_on_over_a_budget_that_it_cannot_meet(db):
     db.sync()
     status = db.status("all_at_once")
     assert (status.state, status.window_scale) == ("running", 1 / 1024)
-    assert status.memory_bytes > status.memory_budget
+    assert status.over_budget
     assert db.value("SELECT count(*) FROM all_at_once") == 5000
+    approximate(db, "all_at_once", memory="64MB")
+    assert not db.status("all_at_once").over_budget
+
+
+def test_budget_shrinks_the_windows_of_exact_aggregates_and_of_slides_by_rows(db):
+    db.run(STREAM)
+    db.create_query(
+        "exact",
+        "SELECT count(DISTINCT v), percentile_disc(0) WITHIN GROUP (ORDER BY v)"
+        " FROM s [Rows 20000]",
+    )
+    db.run("SELECT stream.box_slide('slid', 's', 'count(*), min(v)', 'Rows 20000', 10000)")
+    for name in ("exact", "slid"):
+        approximate(db, name, memory="400kB")
+    db.run("INSERT INTO s SELECT 0, 0, v FROM generate_series(1, 29999) v")
+    db.sync()
+    db.run("INSERT INTO s VALUES (1, 0, 30000); SELECT stream.advance('s', 2)")
+    db.sync()
+    for name in ("exact", "slid"):
+        status = db.status(name)
+        rows = int(20000 * status.window_scale + 0.5)
+        assert (status.over_budget, rows < 20000) == (False, True)
+        assert db.rows(f"TABLE {name}")[-1] == (rows, 30001 - rows)
 
 
 def test_it_cannot_be_prepared(db):

@@ -8,6 +8,7 @@
 #include "utils/lsyscache.h"
 
 #include "api/api.h"
+#include "api/box.h"
 #include "catalog/change.h"
 #include "catalog/internal.h"
 #include "compat.h"
@@ -56,12 +57,13 @@ static int64
 checked_memory(FunctionCallInfo fcinfo)
 {
 	ErrorContextCallback context = {error_context_stack, name_memory};
+	const char *size = box_optional_argument(fcinfo, ARG_MEMORY, "memory").text;
 
-	if (PG_ARGISNULL(ARG_MEMORY))
+	if (size == NULL)
 		return 0;
 	error_context_stack = &context;
 
-	int64 bytes = DatumGetInt64(DirectFunctionCall1(pg_size_bytes, PG_GETARG_DATUM(ARG_MEMORY)));
+	int64 bytes = DatumGetInt64(DirectFunctionCall1(pg_size_bytes, CStringGetTextDatum(size)));
 
 	error_context_stack = context.previous;
 	if (bytes < MIN_MEMORY_KB * INT64CONST(1024))
@@ -87,7 +89,7 @@ window_obstacle(const QueryPlan *plan)
 	const char *hazard = plan_hazard(plan, step_can_shrink);
 
 	return hazard != NULL ? psprintf("A smaller window would add rows, as it is under %s.", hazard)
-						  : "It has no Range or Rows window that could be smaller.";
+						  : "It keeps no Range or Rows window that could be smaller.";
 }
 
 static void

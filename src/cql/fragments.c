@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include <ctype.h>
+
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
@@ -152,21 +154,45 @@ parse_size(const char *text, void *result)
 	*(WindowSize *) result = size;
 }
 
-WindowSize
-check_size(TextArgument argument)
-{
-	WindowSize size;
-
-	argument_check("", argument, parse_size, &size);
-	return size;
-}
-
 /* Such as 00:05:00, 5min or PT5M, which are not words and numbers to the scanner. */
 static bool
 is_interval_text(const char *text)
 {
 	return text[strspn(text, "0123456789." SPACES)] != '\0' && strpbrk(text, "'/") == NULL &&
 		   strstr(text, "--") == NULL;
+}
+
+static WindowSize
+check_interval(TextArgument argument, const char *text)
+{
+	Draft *draft = draft_create();
+	WindowSize size;
+
+	draft_render(draft, argument, psprintf("Range %s", quote_literal_cstr(text)));
+	draft_check(draft, parse_size, &size);
+	return size;
+}
+
+/* As in 5s, 00:05:00 and @ 5 mins, which a window takes only in quotes. */
+static bool
+needs_quotes(const char *text)
+{
+	for (const char *c = text; *c != '\0'; c++)
+		if (isdigit((unsigned char) c[0]) && (c[1] == ':' || isalpha((unsigned char) c[1])))
+			return true;
+	return strchr(text, '@') != NULL;
+}
+
+WindowSize
+check_size(TextArgument argument)
+{
+	const char *text = argument.text + strspn(argument.text, SPACES);
+	WindowSize size;
+
+	if (pg_strncasecmp(text, "range ", 6) == 0 && is_interval_text(text) && needs_quotes(text))
+		return check_interval(argument, text + 6);
+	argument_check("", argument, parse_size, &size);
+	return size;
 }
 
 WindowSize
@@ -177,16 +203,9 @@ check_amount(TextArgument argument, bool in_rows)
 
 	if (pg_strncasecmp(text, "row", 3) == 0 || pg_strncasecmp(text, "range", 5) == 0)
 		return check_size(argument);
-	if (in_rows || !is_interval_text(text))
-	{
-		argument_check(in_rows ? "Rows " : "Range ", argument, parse_size, &size);
-		return size;
-	}
-
-	Draft *draft = draft_create();
-
-	draft_render(draft, argument, psprintf("Range %s", quote_literal_cstr(text)));
-	draft_check(draft, parse_size, &size);
+	if (!in_rows && is_interval_text(text))
+		return check_interval(argument, text);
+	argument_check(in_rows ? "Rows " : "Range ", argument, parse_size, &size);
 	return size;
 }
 

@@ -5,18 +5,28 @@
 #include "datatype/timestamp.h"
 
 #include "plan/approximable.h"
+#include "plan/ceilings.h"
 
 #define NEGATION "negation (NOT EXISTS, NOT IN, EXCEPT, an outer join or the like)"
 #define DEDUPLICATION "duplicate elimination (DISTINCT, UNION, EXISTS, IN or the like)"
+#define CEILING "a count or sum that has to be small (HAVING count(*) < 3 or the like)"
 #define SESSIONS "a Session window, whose sessions would split"
 
 #define SHORTEST_MONTH_DAYS 28
+
+/* Under stream.each(), only windows that overlap or leave gaps keep their rows. */
+static bool
+counts_kept_rows(const Step *step)
+{
+	return step->kind == STEP_AGGREGATE && step->window.rows > 0 &&
+		   step->window.rows != step->window.row_slide;
+}
 
 /* A shorter gap would only make more sessions. */
 bool
 step_can_shrink(const Step *step)
 {
-	return step->kind == STEP_WINDOW && !step->window.session &&
+	return (step->kind == STEP_WINDOW || counts_kept_rows(step)) && !step->window.session &&
 		   (step->window.rows > 1 || !span_is_zero(step->window.lifetime.range));
 }
 
@@ -29,11 +39,10 @@ step_can_be_sampled(const Step *step)
 bool
 step_can_be_compressed(const Step *step)
 {
-	const Window *counted = &step->window;
 	ListCell *cell;
 
-	/* Under stream.each(), windows that overlap let rows leave in any order. */
-	if (step->kind != STEP_AGGREGATE || (counted->rows > 0 && counted->rows != counted->row_slide))
+	/* Those rows leave in any order. */
+	if (step->kind != STEP_AGGREGATE || counts_kept_rows(step))
 		return false;
 	foreach(cell, step->expressions)
 		if (aggregate_can_be_compressed(lfirst(cell), step->input->removal))
@@ -108,6 +117,8 @@ plan_hazard(const QueryPlan *plan, bool (*test)(const Step *step))
 			return hazards[i];
 		if (step->kind == STEP_EXCEPT_ALL)
 			hazards[subtracted_by(step)->number] = NEGATION;
+		foreach(cell, totals_capped_by(step))
+			hazards[((Step *) lfirst(cell))->number] = CEILING;
 		foreach(cell, step_inputs(step))
 		{
 			const Step *input = lfirst(cell);
@@ -136,14 +147,21 @@ cut_of(Span range, double scale)
 	return span_is_zero(range) ? 0 : Min(llround((double) ticks * (1 - scale)), shortest - 1);
 }
 
-/* "op" is the last that build_window() made. */
-int64
-shrink_window(const Window *window, Operator *op, double scale, int64 instant)
+/* "last" is the last operator of a step that can shrink. */
+Operator *
+window_operator(const Step *step, Operator *last)
 {
+	return step->kind == STEP_AGGREGATE ? last->input : last;
+}
+
+int64
+shrink_window(const Step *step, Operator *op, double scale, int64 instant)
+{
+	const Window *window = &step->window;
 	int64 cut = cut_of(window->lifetime.range, scale);
 	int64 rows = scale < 1 ? Max(llround((double) window->rows * scale), 1) : window->rows;
 
-	if (window->rows > 0 && (window->timed || window->partition != NIL))
+	if (window->rows > 0 && (window->timed || window->partition != NIL || counts_kept_rows(step)))
 		partition_window_shrink(op, rows, cut, instant);
 	else if (window->rows > 0)
 		rows_window_resize(op, rows, instant);

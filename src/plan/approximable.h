@@ -14,7 +14,9 @@ extern const char *plan_hazard(const QueryPlan *plan, bool (*test)(const Step *s
 
 extern bool plan_can_shrink(const QueryPlan *plan);
 
+extern Operator *window_operator(const Step *step, Operator *last);
+
 /* Returns the instant by which the rows that it no longer holds have left. */
-extern int64 shrink_window(const Window *window, Operator *op, double scale, int64 instant);
+extern int64 shrink_window(const Step *step, Operator *op, double scale, int64 instant);
 
 #endif

@@ -50,12 +50,13 @@ resize_state(Feed *feed, Approximation old, Approximation new)
 	foreach(cell, feed->abandoned ? NIL : pipeline->plan->steps)
 	{
 		const Step *step = lfirst(cell);
-		Operator *op = pipeline->operators[step->number];
+		Operator *last = pipeline->operators[step->number];
+		Operator *op = step_can_shrink(step) ? window_operator(step, last) : last;
 		int64 rows_out = op->rows_out;
 		int64 done_at = instant;
 
 		if (scale != approximation_window_scale(old) && step_can_shrink(step))
-			done_at = shrink_window(&step->window, op, scale, instant);
+			done_at = shrink_window(step, op, scale, instant);
 		else if (new.synopsis_halvings != old.synopsis_halvings && step_can_be_compressed(step))
 			aggregate_compress(op, new.synopsis_halvings, instant);
 		feed->state.shrinks_until = Max(feed->state.shrinks_until, done_at);

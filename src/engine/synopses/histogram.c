@@ -1,8 +1,6 @@
 /* histogram(value, low, high, buckets): exact counts, by width_bucket(). */
 #include "postgres.h"
 
-#include <math.h>
-
 #include "catalog/pg_type.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -14,20 +12,28 @@
 /* The distance between two bounds, times the number of buckets, cannot overflow. */
 #define MAX_BOUND 1e300
 
-/* NaN sorts above all numbers. */
+static void
+check_bounds(const double *parameters)
+{
+	if (parameters[0] >= parameters[1])
+		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+						errmsg("low of stream.histogram() must be less than high")));
+}
+
+/* NaN sorts above all numbers. Rounding can take width_bucket() past the last bucket. */
 static int64
 bucket_of(const SynopsisCall *call, const double *parameters, Datum value)
 {
 	int32 buckets = (int32) parameters[2];
 
-	if (parameters[0] >= parameters[1])
-		ereport(ERROR, (errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-						errmsg("low of stream.histogram() must be less than high")));
-	if (isnan(DatumGetFloat8(value)))
+	if (!(DatumGetFloat8(value) < parameters[1]))
 		return buckets + 1;
-	return DatumGetInt32(
-		DirectFunctionCall4(width_bucket_float8, value, Float8GetDatum(parameters[0]),
-							Float8GetDatum(parameters[1]), Int32GetDatum(buckets)));
+
+	int32 bucket =
+		DatumGetInt32(DirectFunctionCall4(width_bucket_float8, value, Float8GetDatum(parameters[0]),
+										  Float8GetDatum(parameters[1]), Int32GetDatum(buckets)));
+
+	return Min(bucket, buckets);
 }
 
 static Datum
@@ -46,5 +52,6 @@ const SynopsisKind histogram_synopsis = {.name = "histogram",
 										 .parameters = {{"low", -MAX_BOUND, MAX_BOUND},
 														{"high", -MAX_BOUND, MAX_BOUND},
 														{"buckets", 1, MAX_BUCKETS}},
+										 .check = check_bounds,
 										 .cell = bucket_of,
 										 .read_cells = list_counts};

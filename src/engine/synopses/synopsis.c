@@ -59,6 +59,7 @@ synopsis_check(const Aggref *aggref)
 {
 	const SynopsisKind *kind = synopsis_kind_of(aggref->aggfnoid);
 	SynopsisCall call;
+	double parameters[MAX_SYNOPSIS_PARAMETERS];
 
 	if (kind == NULL)
 		return;
@@ -68,9 +69,13 @@ synopsis_check(const Aggref *aggref)
 		Node *argument = (Node *) list_nth_node(TargetEntry, aggref->args, i + 1)->expr;
 		const Const *given = (Const *) eval_const_expressions(NULL, argument);
 
-		if (IsA(given, Const))
-			checked_parameter(&call, i, (NullableDatum){given->constvalue, given->constisnull});
+		parameters[i] = IsA(given, Const)
+							? checked_parameter(
+								  &call, i, (NullableDatum){given->constvalue, given->constisnull})
+							: get_float8_nan();
 	}
+	if (kind->check != NULL)
+		kind->check(parameters);
 }
 
 /* Those of the row that is about to enter. */
@@ -89,6 +94,8 @@ synopsis_take_parameters(const SynopsisCall *call, Synopsis *synopsis, const Nul
 								   parameter->name, call->kind->name)));
 		synopsis->parameters[i] = value;
 	}
+	if (synopsis->rows == 0 && call->kind->check != NULL)
+		call->kind->check(synopsis->parameters);
 }
 
 /* Returns whether the result may have changed. */

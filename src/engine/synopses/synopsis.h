@@ -103,8 +103,9 @@ struct SynopsisKind
 {
 	const char *name;
 	SynopsisParameter parameters[MAX_SYNOPSIS_PARAMETERS];
-	void (*prepare)(SynopsisCall *call); /* optional */
-	bool is_zero_if_empty;				 /* else NULL */
+	void (*prepare)(SynopsisCall *call);	 /* optional */
+	void (*check)(const double *parameters); /* optional; one that is not yet known is NaN */
+	bool is_zero_if_empty;					 /* else NULL */
 
 	int64 (*cell)(const SynopsisCall *call, const double *parameters, Datum value);
 	int64 (*coarse_cell)(int64 cell, int halvings); /* NULL if it is never compressed */
