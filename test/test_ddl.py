@@ -160,7 +160,7 @@ def test_cascade_takes_the_queries_and_all_they_stored(db, network, command, lef
     assert db.column("SELECT name::text FROM stream.queries ORDER BY 1") == left
     assert db.value(captures) == (2 if left else 0)
     assert not db.rows("""
-        SELECT DISTINCT relation FROM stream.log
+        SELECT DISTINCT relation FROM stream.log WHERE relation <> 0
         EXCEPT SELECT oid FROM pg_class EXCEPT SELECT unnest(log_ids) FROM stream.definitions""")
 
 

@@ -41,7 +41,8 @@ warn_of_undelivered_output(void)
 	{
 		QueryStatus *status = lfirst(cell);
 
-		if (status->output_error[0] != '\0' && is_query(status->query) &&
+		if (status->output_error[0] != '\0' && status->standby_sqlstate == 0 &&
+			is_query(status->query) &&
 			pg_class_aclcheck(status->query, GetUserId(), ACL_SELECT) == ACLCHECK_OK)
 			ereport(WARNING, (errmsg("continuous query %s cannot deliver its output: %s",
 									 qualified_name(status->query), status_output_error(status)),
@@ -55,7 +56,6 @@ wait_for_worker(int64 timeout, bool checkpoint)
 	Database *database = my_database();
 	TimestampTz deadline = GetCurrentTimestamp() + timeout;
 
-	PreventCommandDuringRecovery("stream.sync()");
 	if (database->worker_pid == MyProcPid)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("the stream worker cannot wait for itself"),
@@ -85,6 +85,7 @@ SQL_FUNCTION(stream_sync)
 
 SQL_FUNCTION(stream_checkpoint)
 {
+	PreventCommandDuringRecovery("stream.checkpoint()");
 	wait_for_worker(MAX_SPAN, true);
 	PG_RETURN_VOID();
 }
@@ -94,6 +95,7 @@ SQL_FUNCTION(stream_mock_clock)
 {
 	TimestampTz time = PG_ARGISNULL(0) ? 0 : PG_GETARG_TIMESTAMPTZ(0);
 
+	PreventCommandDuringRecovery("stream.mock_clock()");
 	if (!PG_ARGISNULL(0) && (time <= 0 || time > MAX_TIME))
 		ereport(ERROR, (errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
 						errmsg("the clock must be set to a finite time after 2000-01-01")));

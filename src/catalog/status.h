@@ -58,6 +58,7 @@ typedef struct QueryStatus
 	int32 nsteps;		  /* and conditions; 0 while it has no pipeline */
 	QosStatus qos;
 	char output_error[STATUS_ERROR_LENGTH];
+	int standby_sqlstate; /* if not 0, that error is why a standby cannot follow the query */
 	int64 wanted_through; /* the ticket that readers of a lazy view ask for */
 } QueryStatus;
 

@@ -6,6 +6,7 @@
 #include "access/stratnum.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
@@ -54,10 +55,15 @@ log_install(void)
 	CacheRegisterRelcacheCallback(forget_table, 0);
 }
 
-/* Only a log that is read needs a snapshot. */
+/*
+ * Only a log that is read needs a snapshot. A standby has no unlogged log, and finds none of its
+ * entries in the other.
+ */
 Log
 log_open(bool unlogged, LOCKMODE lock, Snapshot snapshot)
 {
+	unlogged = unlogged && !RecoveryInProgress();
+
 	Relation table = OidIsValid(known_tables[unlogged])
 						 ? table_open(known_tables[unlogged], lock)
 						 : internal_table_open(unlogged ? "unlogged_log" : "log", lock);

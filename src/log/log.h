@@ -73,6 +73,9 @@ typedef enum LogKind
 	/* Where that state stands in the input numbered "part": at "written_at", or at seq "spill". */
 	LOG_START = 'i',
 
+	/* How far standbys may take the views, under no relation: see horizon.h. */
+	LOG_HORIZON = 'f',
+
 	/* Like a base, for the commits up to this key, which are still there. */
 	LOG_WAYPOINT = 'y',
 

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "storage/spin.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -13,6 +14,7 @@
 #include "catalog/progress.h"
 #include "catalog/shared.h"
 #include "compat.h"
+#include "log/horizon.h"
 #include "log/sequencer.h"
 
 static int64 own_ticket; /* the last, if it has taken several */
@@ -39,7 +41,10 @@ latest_ticket_in(bool unlogged)
 	return latest;
 }
 
-/* Must come before the rest. The system clock may have gone back since the server last ran. */
+/*
+ * Must come before the rest. The system clock may have gone back since the server last ran, or be
+ * behind that of the primary, whose tickets keep coming until this server is promoted.
+ */
 void
 sequencer_prepare(void)
 {
@@ -48,12 +53,14 @@ sequencer_prepare(void)
 	if (database->floor_known)
 		return;
 
-	int64 stored[] = {latest_ticket_in(false), latest_ticket_in(true), progress_latest_position()};
+	bool is_final = !RecoveryInProgress();
+	int64 stored[] = {latest_ticket_in(false), latest_ticket_in(true), progress_latest_position(),
+					  horizon_frontier()};
 
 	SpinLockAcquire(&database->mutex);
 	for (int i = 0; i < lengthof(stored); i++)
 		database->floor = Max(database->floor, stored[i] + 1);
-	database->floor_known = true;
+	database->floor_known |= is_final;
 	SpinLockRelease(&database->mutex);
 }
 

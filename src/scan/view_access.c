@@ -15,6 +15,7 @@
 #include "catalog/shared.h"
 #include "catalog/status.h"
 #include "compat.h"
+#include "log/horizon.h"
 #include "log/sequencer.h"
 #include "log/stream_scan.h"
 #include "scan/view_access.h"
@@ -61,10 +62,16 @@ refuse_unmaintained(Relation view, const QueryStatus *status)
 {
 	const char *name = RelationGetRelationName(view);
 
-	if (RecoveryInProgress())
+	if (RecoveryInProgress() && definition_get(RelationGetRelid(view))->unlogged)
 		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("window view \"%s\" cannot be read on a standby yet", name),
+						errmsg("window view \"%s\" cannot be read on a standby", name),
+						errdetail("It has an unlogged input, whose rows are not replicated."),
 						errhint("Mirror it with into_table, and read that table.")));
+	if (status->standby_sqlstate != 0 && !status->halted)
+		ereport(ERROR, (errcode(status->standby_sqlstate),
+						errmsg("this standby cannot follow continuous query \"%s\": %s", name,
+							   status->output_error),
+						errhint("It will be tried again.")));
 	if (view->rd_createSubid != InvalidSubTransactionId)
 		ereport(ERROR,
 				(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -107,6 +114,12 @@ static int64
 required_ticket(Relation view, const Database *database, const QueryStatus *status)
 {
 	/* Nothing but a read brings a lazy view up to the present. */
+	if (result_shape(view)->is_lazy && RecoveryInProgress())
+	{
+		Horizon horizon = horizon_read();
+
+		return horizon_of(&horizon, definition_get(RelationGetRelid(view))).through;
+	}
 	if (result_shape(view)->is_lazy)
 	{
 		sequencer_prepare();

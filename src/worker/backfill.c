@@ -8,6 +8,7 @@
 #include "plan/needs.h"
 #include "worker/backfill.h"
 #include "worker/feed_internal.h"
+#include "worker/follower.h"
 
 /* The history that the query is to play in part. */
 typedef struct Backfill
@@ -132,7 +133,7 @@ shorten_backfill(Pipeline *pipeline)
 		return;
 
 	Feed *feed = pipeline->cohort->feed;
-	int64 frontier = sequencer_frontier();
+	int64 frontier = is_follower ? pipeline->progress.position : sequencer_frontier();
 	int64 muted_through = Min(pipeline->progress.position, pipeline->definition->emits_after);
 	Backfill backfill = {pipeline->plan, RegisterSnapshot(GetLatestSnapshot()),
 						 muted_through != 0 ? Min(muted_through, frontier) : frontier,

@@ -61,15 +61,25 @@ checkpoint_read_start(const QueryDefinition *definition, int input, bool *found)
 	return start;
 }
 
+/* Or -1 if there is none. */
+int64
+checkpoint_position(const QueryDefinition *definition, Snapshot snapshot)
+{
+	Log log = log_open(definition->unlogged, AccessShareLock, snapshot);
+	LogScan scan =
+		log_scan(&log, definition->query, LOG_CHECKPOINT, definition->version, definition->version);
+	const LogEntry *block = log_next(&scan);
+	int64 position = block != NULL ? block->written_at : -1;
+
+	log_scan_end(&scan);
+	log_close(&log);
+	return position;
+}
+
 bool
 checkpoint_exists(const QueryDefinition *definition)
 {
-	Log log = log_open(definition->unlogged, AccessShareLock, SnapshotSelf);
-	bool exists = log_first_key(&log, definition->query, LOG_CHECKPOINT, definition->version) ==
-				  definition->version;
-
-	log_close(&log);
-	return exists;
+	return checkpoint_position(definition, SnapshotSelf) >= 0;
 }
 
 static void

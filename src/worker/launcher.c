@@ -8,6 +8,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_database.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -44,7 +45,7 @@ describe_process(const char *role, const char *function)
 {
 	BackgroundWorker process = {.bgw_flags =
 									BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-								.bgw_start_time = BgWorkerStart_RecoveryFinished,
+								.bgw_start_time = BgWorkerStart_ConsistentState,
 								.bgw_restart_time = BGW_NEVER_RESTART,
 								.bgw_library_name = EXTENSION_NAME};
 
@@ -224,10 +225,21 @@ start_workers(void)
 	return waiting;
 }
 
+/* Replay may have created the extension anywhere since the visits. */
+static void
+forget_visits(void)
+{
+	ListCell *cell;
+
+	foreach(cell, sites)
+		((Site *) lfirst(cell))->visited = false;
+}
+
 void
 stream_launcher_main(Datum arg)
 {
 	uint32 listed_version = pg_atomic_read_u32(&shared->database_list_version) - 1;
+	bool in_recovery = RecoveryInProgress();
 
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
 	pqsignal(SIGTERM, die);
@@ -247,6 +259,14 @@ stream_launcher_main(Datum arg)
 
 		uint32 version = pg_atomic_read_u32(&shared->database_list_version);
 
+		/* Nothing tells of the databases that replay creates and drops, or of a promotion. */
+		if (in_recovery)
+		{
+			in_recovery = RecoveryInProgress();
+			if (!in_recovery)
+				forget_visits();
+			list_databases();
+		}
 		if (version != listed_version)
 		{
 			listed_version = version;
@@ -254,7 +274,7 @@ stream_launcher_main(Datum arg)
 			continue;
 		}
 
-		int timeout = start_workers() ? WL_TIMEOUT : 0;
+		int timeout = start_workers() || in_recovery ? WL_TIMEOUT : 0;
 
 		WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | timeout, RETRY_MS,
 				  named_wait_event("StreamLauncherIdle"));

@@ -5,6 +5,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/internal.h"
+#include "worker/follower.h"
 #include "worker/network.h"
 #include "worker/pacing.h"
 #include "worker/sharing.h"
@@ -60,7 +61,7 @@ retire_runners(HTAB *places)
 			place->runner = runner;
 			continue;
 		}
-		if (place->definition != NULL)
+		if (place->definition != NULL && !is_follower)
 			progress_store(&runner->progress);
 		runners = foreach_delete_current(runners, cell);
 		runner_destroy(runner);
@@ -152,7 +153,8 @@ last_commit(HTAB *known, Oid log_id)
 		Log log = log_open(is_unlogged(log_id), AccessShareLock, GetActiveSnapshot());
 		LogEntry entry;
 
-		log_last(&log, log_id, LOG_COMMIT, &entry);
+		if (!log_last(&log, log_id, LOG_COMMIT, &entry))
+			log_last(&log, log_id, LOG_BASE, &entry);
 		log_close(&log);
 		last->ticket = entry.key;
 	}
@@ -330,11 +332,15 @@ cohort_led_by(const Runner *runner)
 																		   : NULL;
 }
 
-static void
-merge_with_kin(Cohort *cohort)
+/* Merges the cohort that it leads into another, if it can. */
+void
+network_share(const Runner *runner)
 {
+	Cohort *cohort = cohort_led_by(runner);
 	ListCell *cell;
 
+	if (cohort == NULL || !cohort->may_have_kin)
+		return;
 	cohort->may_have_kin = false;
 	foreach(cell, runners)
 	{
@@ -357,11 +363,9 @@ network_load(const Round *round)
 	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
-		Cohort *cohort;
 
 		runner_load(runner, round);
-		if ((cohort = cohort_led_by(runner)) != NULL && cohort->may_have_kin)
-			merge_with_kin(cohort);
+		network_share(runner);
 		runner_publish(runner);
 	}
 }

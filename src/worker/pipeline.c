@@ -16,6 +16,7 @@
 #include "worker/backfill.h"
 #include "worker/checkpoint.h"
 #include "worker/first_state.h"
+#include "worker/follower.h"
 #include "worker/pipeline.h"
 
 Pipeline *
@@ -265,8 +266,12 @@ pipeline_load(Pipeline *pipeline, const Upstream *upstreams)
 	MemoryContextSwitchTo(previous);
 	plan_check_access(pipeline->plan, pipeline->owner);
 	pipeline->incidents = incidents_open(definition->query);
+	if (is_follower)
+		pipeline->incidents = (IncidentWriter){.written_through = TIME_NEVER, .muted = true};
 	if (definition->skips_through != 0)
 		allow_skipping(pipeline);
+	if (is_new && is_follower && !cohort->feed->direct)
+		elog(ERROR, "the query has no checkpoint");
 	if (is_new)
 	{
 		load_first_state(pipeline, definition, &pipeline->progress, upstreams);

@@ -9,6 +9,7 @@
 #include "catalog/internal.h"
 #include "worker/approximator.h"
 #include "worker/checkpoint.h"
+#include "worker/follower.h"
 #include "worker/interrupt.h"
 #include "worker/pacing.h"
 #include "worker/transaction.h"
@@ -110,6 +111,14 @@ runner_publish(const Runner *runner)
 		status.view = view_store_handle(view);
 		status.view_rows = view_store_rows(view);
 	}
+	if (runner->failure != NULL)
+	{
+		status.standby_sqlstate = runner->failure->sqlerrcode;
+		output_error = runner->failure->message;
+	}
+	/* Readers wait for a standby to reach the place where the primary halted. */
+	if (is_follower && runner->visible_through < runner->horizon.through)
+		status.halted = false;
 	if (output_error != NULL)
 		memcpy(status.output_error, output_error,
 			   pg_mbcliplen(output_error, (int) strlen(output_error), STATUS_ERROR_LENGTH - 1));

@@ -3,6 +3,7 @@
 #define STREAM_RUNNER_H
 
 #include "catalog/status.h"
+#include "log/horizon.h"
 #include "worker/pipeline.h"
 #include "worker/service.h"
 
@@ -72,6 +73,16 @@ typedef struct Runner
 	bool overflowing;
 	bool overdue; /* it is lazy, and must catch up so that its input can be trimmed */
 	Service service;
+
+	/* What the primary last told its standbys. */
+	ViewHorizon horizon;
+	int64 horizon_expires; /* the ticket at which time alone may change the view */
+	bool horizon_is_last;  /* it had halted */
+
+	/* On a standby. */
+	int64 sync_through;
+	int failures;		/* in a row */
+	ErrorData *failure; /* once they are too many to be chance; else NULL */
 } Runner;
 
 typedef void (*CohortWork)(Cohort *cohort, Stride *stride);

@@ -8,7 +8,6 @@
 #include "pgstat.h"
 #include "postmaster/interrupt.h"
 #include "storage/spin.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
@@ -18,10 +17,12 @@
 #include "log/prepared.h"
 #include "log/sequencer.h"
 #include "settings.h"
+#include "worker/herald.h"
 #include "worker/network.h"
 #include "worker/scheduler.h"
 #include "worker/transaction.h"
 #include "worker/trim.h"
+#include "worker/worker.h"
 
 /* Small commits are left to collect this long, so that rounds do not take CPU from writers. */
 #define VIEW_NAP_MS 50
@@ -61,6 +62,7 @@ typedef struct Scheduler
 	int sync_hops;			  /* through output tables */
 	int64 trim_due;			  /* a ticket */
 	TimestampTz trim_allowed; /* by the real clock */
+	TimestampTz report_due;	  /* to standbys; likewise */
 } Scheduler;
 
 static Scheduler scheduler;
@@ -308,6 +310,7 @@ run_round(const Round *round)
 	else
 		foreach(cell, runners)
 			network_take_turn(lfirst(cell), round);
+	scheduler.report_due = herald_report(round, scheduler.sync.active);
 	announce(round);
 	if (round->frontier >= scheduler.trim_due && round->started >= scheduler.trim_allowed)
 		trim(round);
@@ -335,7 +338,7 @@ next_round(const Round *round)
 
 		next = Min(next, Min(work, delivery));
 	}
-	return next;
+	return Min(next, scheduler.report_due);
 }
 
 static long
@@ -393,26 +396,14 @@ rest(const Round *round)
 void
 scheduler_run(void)
 {
-	MemoryContext round_context =
-		AllocSetContextCreate(TopMemoryContext, "stream round", ALLOCSET_DEFAULT_SIZES);
-
 	scheduler.database = my_database();
-	MemoryContextSwitchTo(round_context);
 	for (;;)
 	{
-		/* A cancel that found the worker idle is meant for no query. */
-		QueryCancelPending = false;
-		CHECK_FOR_INTERRUPTS();
-		if (ConfigReloadPending)
-		{
-			ConfigReloadPending = false;
-			ProcessConfigFile(PGC_SIGHUP);
-		}
+		worker_begin_round();
 
 		Round round = begin_round();
 
 		run_round(&round);
 		rest(&round);
-		MemoryContextReset(round_context);
 	}
 }

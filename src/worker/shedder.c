@@ -200,6 +200,13 @@ prepare_rule(Shedder *shedder)
 	evaluator_init(&shedder->evaluator, step->desc, plan->time_type);
 }
 
+/* Another process may have recorded a further one. */
+void
+shedder_forget_rule(Shedder *shedder)
+{
+	shedder->rule_ends = 0;
+}
+
 bool
 shedder_knows_rule(const Shedder *shedder, int64 position)
 {

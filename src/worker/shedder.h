@@ -37,6 +37,7 @@ extern int64 shedder_begin_run(Shedder *shedder, int64 position);
 /* "site" is an input's position, or SHED_OUTPUT. The result is valid until the next call for it. */
 extern const Batch *shedder_apply(Shedder *shedder, int site, const Batch *batch);
 
+extern void shedder_forget_rule(Shedder *shedder);
 extern bool shedder_knows_rule(const Shedder *shedder, int64 position);
 extern const ShedRule *shedder_rule(const Shedder *shedder);
 extern int64 shedder_dropped_in_run(const Shedder *shedder);

@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_database.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
@@ -15,12 +16,14 @@
 #include "storage/spin.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/memutils.h"
 
 #include "catalog/internal.h"
 #include "catalog/shared.h"
 #include "compat.h"
 #include "log/sequencer.h"
 #include "worker/call_watch.h"
+#include "worker/follower.h"
 #include "worker/interrupt.h"
 #include "worker/network.h"
 #include "worker/scheduler.h"
@@ -105,6 +108,7 @@ stream_worker_main(Datum database)
 											  BGWORKER_BYPASS_ALLOWCONN);
 	for (int i = 0; i < lengthof(fixed_settings); i++)
 		SetConfigOption(fixed_settings[i][0], fixed_settings[i][1], PGC_SUSET, PGC_S_OVERRIDE);
+	is_follower = RecoveryInProgress();
 	StartTransactionCommand();
 
 	bool needed = take_office();
@@ -116,7 +120,32 @@ stream_worker_main(Datum database)
 	pgstat_report_activity(STATE_IDLE, NULL);
 	interrupts_install();
 	call_watch_install();
-	scheduler_run();
+	/* After a promotion the launcher starts another, which recovers as after a crash. */
+	if (is_follower)
+		follower_run();
+	else
+		scheduler_run();
+}
+
+/* Frees what the last round allocated, and heeds signals. */
+void
+worker_begin_round(void)
+{
+	static MemoryContext round_context;
+
+	if (round_context == NULL)
+		round_context =
+			AllocSetContextCreate(TopMemoryContext, "stream round", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextReset(round_context);
+	MemoryContextSwitchTo(round_context);
+	/* A cancel that found the worker idle is meant for no query. */
+	QueryCancelPending = false;
+	CHECK_FOR_INTERRUPTS();
+	if (ConfigReloadPending)
+	{
+		ConfigReloadPending = false;
+		ProcessConfigFile(PGC_SIGHUP);
+	}
 }
 
 /*

@@ -9,6 +9,7 @@ extern PGDLLEXPORT void stream_worker_main(Datum database);
 
 extern void launcher_register(void);
 extern void launcher_rescan_at_commit(void);
+extern void worker_begin_round(void);
 extern void worker_evict(Oid oid, LOCKMODE lock);
 
 #endif
