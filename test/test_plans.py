@@ -138,6 +138,18 @@ def test_written_by_hand_and_edited(db, stream):
     assert db.rows("SELECT odd, total FROM copy ORDER BY 1") == [(0, 3), (1, 14)]
 
 
+def test_a_source_gives_all_its_columns_unless_it_lists_some(db, stream):
+    source = {"step": 1, "kind": "source", "relation": "s"}
+    union = {"step": 2, "kind": "union", "inputs": [1, 3]}
+    listing = source | {"step": 3, "columns": ["v", "k", "secret"]}
+    create_plan(db, "q", {"operators": [source, union, listing]})
+    db.run("INSERT INTO s VALUES (1, 2, 'x')")
+    db.sync()
+    assert db.rows("SELECT k, v, secret FROM q ORDER BY k") == [(1, 2, "x"), (2, 1, "x")]
+    db.create_query("total", "SELECT count(*) FROM s")
+    assert step_of(plan_of(db, "total"), "source")["columns"] == []
+
+
 MALFORMED = [
     (15, {"kind": "sieve"}, 'step 15, field "kind"'),
     (15, {"kind": None}, 'step 15, field "kind": it is missing'),

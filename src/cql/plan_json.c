@@ -128,6 +128,12 @@ refuse_unknown_fields(const JsonStep *step, const char *known)
 					 psprintf("Its fields are: step kind inputs %s", known));
 }
 
+bool
+step_has(const JsonStep *step, const char *field)
+{
+	return value_of(step->fields, field) != NULL;
+}
+
 static char *
 text_of(const JsonStep *step, const char *field, const JsonbValue *value)
 {

@@ -53,6 +53,8 @@ typedef struct Phrase
 /* The JsonSteps, each after its inputs. The last gives the result. */
 extern List *read_plan(Jsonb *plan);
 
+extern bool step_has(const JsonStep *step, const char *field);
+
 /* These refuse a field of another type. "required" refuses its absence, or an empty list. */
 extern const char *step_word(const JsonStep *step, const char *field, const char *const *words,
 							 bool required);

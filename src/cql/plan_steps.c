@@ -1,10 +1,12 @@
 /* The kinds of step in a plan, their fields, and the SELECT that each stands for. */
 #include "postgres.h"
 
+#include "access/relation.h"
 #include "catalog/namespace.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
+#include "utils/rel.h"
 
 #include "catalog/definition.h"
 #include "catalog/internal.h"
@@ -128,6 +130,21 @@ row_by_row(const JsonStep *step, const char *list, const char *from, const char 
 					field_tag(step, "kind"), condition);
 }
 
+static List *
+column_names(Oid relid)
+{
+	Relation relation = relation_open(relid, NoLock);
+	TupleDesc desc = RelationGetDescr(relation);
+	List *names = NIL;
+
+	for (int i = 0; i < desc->natts; i++)
+		if (!TupleDescAttr(desc, i)->attisdropped)
+			names =
+				lappend(names, pstrdup(quote_identifier(NameStr(TupleDescAttr(desc, i)->attname))));
+	relation_close(relation, NoLock);
+	return names;
+}
+
 static void
 write_source(const JsonStep *step, Written *written)
 {
@@ -145,8 +162,11 @@ write_source(const JsonStep *step, Written *written)
 	/* With its schema, it cannot be taken for one of our WITH queries. */
 	char *from = psprintf("%s%s", field_tag(step, "relation"), qualified_name(relid));
 
+	if (!step_has(step, "columns"))
+		written->names = column_names(relid);
 	written->select =
-		row_by_row(step, listed(columns, false, ", "), from, "true", written->is_stream);
+		row_by_row(step, step_has(step, "columns") ? listed(columns, false, ", ") : "*", from,
+				   "true", written->is_stream);
 }
 
 static void

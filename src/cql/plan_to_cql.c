@@ -12,12 +12,6 @@
 /* Steps are nested this deep at most, well within the limit on levels of subqueries. */
 #define MAX_DEPTH 50
 
-static bool
-reads_input_twice(const JsonStep *step)
-{
-	return step_phrase(step, "is_second", SYNTAX_NAME, false) != NULL;
-}
-
 /* A step that several read, or that is deeply nested, becomes a WITH query. */
 static void
 place_step(const JsonStep *step, bool is_read_twice, List **with)
@@ -57,7 +51,7 @@ plan_to_cql(Jsonb *plan)
 			JsonStep *below = lfirst(input);
 
 			if (below->written->from == NULL)
-				place_step(below, reads_input_twice(step), &with);
+				place_step(below, step_has(step, "is_second"), &with);
 			/* Before it is copied. A byte of the query is copied once for each level above it. */
 			copied += strlen(below->written->from);
 			check_query_length(copied / (MAX_DEPTH + 1));

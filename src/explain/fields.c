@@ -192,6 +192,9 @@ write_source(Writer *writer, const QueryPlan *plan)
 			columns,
 			as_column(writer, pstrdup(quote_identifier(source_column_name(plan, writer->step, i))),
 					  i));
+	/* With no list, a source gives all its columns. */
+	if (columns == NIL)
+		appendStringInfoString(&writer->json, ", \"columns\": []");
 	write_list(writer, "columns", columns);
 }
 
