@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from datetime import timedelta
 
+import psycopg
 import pytest
 
 from conftest import T0, Gate, wait_until
@@ -291,16 +292,26 @@ def test_shedding_invents_no_silence(db, net):
 def test_the_cheapest_loss_is_taken_for_a_query_that_cannot_shed(db, net):
     """The others would rather be an hour late than shed for their own sakes."""
     patient = [[3600, 1], [7200, 0]]
-    db.run("""
-        CREATE FUNCTION work(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
-            $$ BEGIN PERFORM pg_sleep(0.3) WHERE i < 0; RETURN i; END $$""")
+    db.run(f"""
+        CREATE SEQUENCE turns;
+        CREATE FUNCTION work(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+        BEGIN  -- a negative number takes ten seconds of the mock clock
+            IF i < 0 THEN
+                PERFORM gate(i);
+                PERFORM stream.mock_clock(timestamptz '{T0}' + nextval('turns') * interval '10 s');
+            END IF;
+            RETURN i;
+        END $$""")
     for name, weight in (("dear", 1000), ("cheap", 1)):
         db.create_query(name, "SELECT work(i) FROM s")
         net.set_qos(name, delay=patient, delivery=DOWN_TO_A_QUARTER, weights={"delivery": weight})
     db.create_query("plain", "SELECT i FROM s")
     db.sync()
+    net.gate.shut()
     db.run("INSERT INTO s VALUES (-1)")
-    net.overload()
+    net.gate.wait_for_worker()
+    net.send()
+    net.release()
     assert net.shed("cheap") in about(0.75)
     assert net.shed("plain") == net.shed("dear") == 0
 
@@ -385,3 +396,85 @@ def test_writers_wait_for_a_lesser_query_only_at_max_retained(db, configure, sou
     writing.result()
     db.sync()
     assert db.value("SELECT count(*) FROM slow") == 1200
+
+
+def test_a_chain_that_may_shed_drains_without_a_rest(db, net):
+    """Its head keeps close to its readers. A sleep after each step would time this out."""
+    db.create_query("head", "SELECT i FROM s", retention="0")
+    db.create_query("tail", "SELECT i FROM head")
+    net.set_qos("tail", delay=[[3600, 1], [7200, 0]], delivery=DOWN_TO_A_QUARTER)
+    net.hold()
+    for _ in range(300):
+        net.send(1)
+        net.pass_time(1)
+    net.release()
+    assert net.count("tail") == 300  # it tolerates that delay, so its head must too
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT a.i FROM s a [Until i Passes i + 5] JOIN s b [Range 1 Hour] ON b.i = a.v",
+        "SELECT i FROM (SELECT IStream(i, v) FROM s [Partition By i Resample 1 Second Linear]) x"
+        " [Range 1 Hour] WHERE v = 5",
+    ],
+)
+def test_windows_that_a_lost_row_would_change_are_protected(db, net, query):
+    db.create_query("q", query)
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot shed"):
+        net.set_qos("q", delivery=DOWN_TO_A_QUARTER)
+
+
+@pytest.mark.parametrize("value_of", ["v + 1 / 0", "v + 1 / zero"])
+def test_a_value_that_fails_for_every_row_is_refused(db, net, value_of):
+    db.create_query("q", "SELECT v, 0 AS zero FROM s")
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        net.set_qos("q", value=BY_VALUE["value"], value_of=value_of)
+
+
+def test_no_role_appraises_rows_that_it_cannot_read(db, net, new_user):
+    user = new_user()
+    db.run(f"""
+        CREATE VIEW barred WITH (security_barrier) AS SELECT * FROM s WHERE v < 50;
+        GRANT SELECT ON s, barred TO {user.user};
+        ALTER TABLE s ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON s USING (v < 50)""")
+    db.create_query("filtered", "SELECT * FROM s WHERE v < 50", retention="0")
+    db.run(f"GRANT SELECT ON filtered TO {user.user}")
+    sources = ["s", "barred", "filtered"]
+    for source in sources:
+        user.create_query(f"of_{source}", f"SELECT i, v FROM {source}")
+        user.run(f"SELECT stream.set_qos('of_{source}', NULL, NULL, '[[0, 0], [9, 1]]', 'v')")
+    net.overload()
+    assert net.shed("filtered") == 0
+    for source in sources:
+        assert net.count(f"of_{source}") + net.shed(f"of_{source}") == ROWS * 0.9
+        assert user.value(f"SELECT count(*) FROM of_{source} WHERE v = 9") == ROWS / 10
+        assert net.shed(f"of_{source}") > ROWS / 2
+
+
+def test_decisions_outlast_a_crash(own_db):
+    db, net = own_db, Network(own_db)
+    db.create_query("head", "SELECT i, v FROM s", retention="0")
+    db.create_query("kept", "SELECT i, v FROM head [Range 1000 Days]", into_table="mirror")
+    db.create_query("rows", "SELECT i FROM s [Rows 100000]")
+    net.set_qos("kept", delivery=DOWN_TO_A_QUARTER, **BY_VALUE)
+    net.set_qos("rows", delivery=DOWN_TO_A_QUARTER)
+    net.now = db.value("SELECT now()") + timedelta(minutes=1)
+    net.pass_time(0)
+    net.overload()
+    net.calm()
+    net.overload()
+
+    def state():
+        db.sync()
+        return [db.bag(f"TABLE {name}") for name in ("kept", "mirror", "rows")], [
+            net.shed(name) for name in ("head", "kept", "rows")
+        ]
+
+    before = state()
+    assert sum(before[1][:2]) == net.sent - net.count("kept") > ROWS
+    assert before[1][2] == net.sent - net.count("rows") > ROWS
+    db.cluster.stop("immediate")
+    db.cluster.start()
+    db.reconnect()
+    assert state() == before

@@ -6,6 +6,7 @@
 
 #include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -70,9 +71,10 @@ effect_on(const Step *step, const Effect *effects)
 	if (effect.degree == 0)
 		return effect;
 	effect.is_harmful |= is_harmed(step, effect, effects);
-	effect.estimates |= step->kind == STEP_AGGREGATE && step->expressions != NIL;
+	effect.estimates |= (step->kind == STEP_AGGREGATE && step->expressions != NIL) ||
+						(step->kind == STEP_WINDOW && step->window.max_gap > 0);
 	effect.merges |= step->kind == STEP_AGGREGATE && step->expressions == NIL;
-	effect.overstays |= step->kind == STEP_WINDOW && step->window.rows > 0;
+	effect.overstays |= step->kind == STEP_WINDOW && (step->window.rows > 0 || step->window.until);
 	return effect;
 }
 
@@ -194,11 +196,14 @@ plan_shed_sites(const QueryPlan *plan, Expr *value)
 			(value == NULL || (source == valued && effect.paths == 1)))
 			inputs = bms_join(inputs, alone);
 	}
+	/* An error among its constants must come now, and not stop the query under overload. */
+	expression_planner(value);
 	if (inputs == NULL)
 		return (ShedSites){NULL, 1, true, value};
 
 	Effect effect = effect_on_result(plan, inputs);
 
+	expression_planner(traced);
 	return (ShedSites){inputs, Max(effect.degree, 1),
 					   !effect.estimates && !effect.overstays && !effect.merges, traced};
 }
@@ -209,8 +214,8 @@ plan_check_qos(const QueryPlan *plan, const Qos *qos)
 {
 	Expr *value = qos->value_sql ? value_of_parse(qos->value_sql, plan->root->desc) : NULL;
 
-	if (!qos_permits_shedding(qos) || plan->root->is_stream ||
-		plan_shed_sites(plan, value).inputs != NULL)
+	if (!qos_permits_shedding(qos) || plan_shed_sites(plan, value).inputs != NULL ||
+		plan->root->is_stream)
 		return;
 
 	bool can_at_random = plan_shed_sites(plan, NULL).inputs != NULL;

@@ -404,6 +404,8 @@ network_next_work(Runner *runner, const Round *round)
 {
 	if (runner->pipeline != NULL && (cohort_led_by(runner) == NULL || runner_is_asleep(runner)))
 		return TIME_NEVER;
+	if (permits_release_upstream(runner, round))
+		return 0;
 	round_for(runner, round);
 	return runner_next_work(runner);
 }

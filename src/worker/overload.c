@@ -48,8 +48,10 @@ static Pressure
 own_pressure(const Runner *runner, const Round *round)
 {
 	double tolerance = qos_tolerated_delay(&runner->service.qos);
+	/* One that sheds just for its readers is late only if they are. */
+	bool is_proxy = runner->definition->qos == NULL && runner->service.permit.least_share < 1;
 
-	return pressure_of(runner_is_live(runner) ? service_lag(runner, round) : 0,
+	return pressure_of(runner_is_live(runner) && !is_proxy ? service_lag(runner, round) : 0,
 					   (isinf(tolerance) ? DEFAULT_TOLERANCE : Max(tolerance, MIN_TOLERANCE)) / 2);
 }
 

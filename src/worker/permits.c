@@ -6,6 +6,7 @@
 
 #include "utils/memutils.h"
 
+#include "catalog/internal.h"
 #include "catalog/query_settings.h"
 #include "catalog/record_json.h"
 #include "worker/network.h"
@@ -45,6 +46,16 @@ agree(Permit terms, Permit more)
 	return terms;
 }
 
+/* Its readers' measures would tell another role of the values in rows that it filters out. */
+static bool
+may_hand_on(const Runner *runner, Expr *value)
+{
+	const Runner *upstream = runner->upstreams[0];
+
+	return upstream != NULL && value_of_is_builtin(value) &&
+		   relation_owner(upstream->definition->query) == relation_owner(runner->definition->query);
+}
+
 static void
 grant(Application *application)
 {
@@ -72,7 +83,7 @@ grant(Application *application)
 		return;
 	application->granted = terms;
 	if (terms.at_output || list_length(plan->inputs) > 1 || sites.degree > 1 ||
-		(sites.value != NULL && !value_of_is_builtin(sites.value)))
+		(sites.value != NULL && !may_hand_on(application->runner, sites.value)))
 		return;
 	application->offer = terms;
 	if (sites.value != NULL)
@@ -154,6 +165,15 @@ permits_update(void)
 		upstream->is_suspended |= reader->service.is_suspended;
 		upstream->readers_reach = Max(upstream->readers_reach, reader->service.oldest_input);
 	}
+}
+
+/* Has it taken the input for which the query before it was held back in this round? */
+bool
+permits_release_upstream(const Runner *reader, const Round *round)
+{
+	return reader->definition->may_shed && reader->upstreams[0] != NULL &&
+		   permits_limit(reader->upstreams[0]) < round->frontier &&
+		   reader->progress.position >= reader->service.oldest_input;
 }
 
 /* How far the query may go in this round. */

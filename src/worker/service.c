@@ -184,14 +184,15 @@ measure_utility(Runner *runner, const Round *round)
 
 /* At the start of a round. */
 void
-service_measure(const Round *round)
+service_measure(void)
 {
-	static TimestampTz measured_at;
-	double elapsed = (double) Max(round->started - measured_at, 1) / USECS_PER_SEC;
+	static int64 measured_at;
+	int64 now = sequencer_now();
+	double elapsed = (double) Max(now - measured_at, 1) / USECS_PER_SEC;
 	double weight = -expm1(-elapsed / FADING_TIME);
 	ListCell *cell;
 
-	measured_at = round->started;
+	measured_at = now;
 	foreach(cell, runners)
 	{
 		Runner *runner = lfirst(cell);
@@ -212,25 +213,26 @@ service_measure(const Round *round)
 	}
 }
 
-/* Returns the seconds that it took. */
+/* Returns the real seconds that it took. The measures go by the clock that tests can set. */
 double
 service_take_turn(Runner *runner, const Round *round)
 {
 	Service *service = &runner->service;
 	bool was_live = runner_is_live(runner);
 	TimestampTz start = GetCurrentTimestamp();
+	int64 began = sequencer_now();
 
 	network_take_turn(runner, round);
 
 	double spent = (double) (GetCurrentTimestamp() - start) / USECS_PER_SEC;
+	int64 ended = sequencer_now();
 
-	service->worked += spent;
+	service->worked += (double) Max(ended - began, 0) / USECS_PER_SEC;
 	if (was_live && runner->progress.position >= service->oldest_input)
 	{
 		double *mean = &service->measured.delay;
 
-		service->last_delay =
-			(double) Max(sequencer_now() - service->oldest_input, 0) / USECS_PER_SEC;
+		service->last_delay = (double) Max(ended - service->oldest_input, 0) / USECS_PER_SEC;
 		*mean += (*mean > 0 ? NEW_DELAY_WEIGHT : 1) * (service->last_delay - *mean);
 	}
 	if (runner->definition->qos != NULL)

@@ -82,7 +82,7 @@ extern bool network_has_qos;
 
 extern void service_redefine(Runner *runner, const QueryDefinition *definition);
 extern void service_inherit(void);
-extern void service_measure(const Round *round);
+extern void service_measure(void);
 extern double service_take_turn(Runner *runner, const Round *round);
 extern double service_lag(const Runner *runner, const Round *round);
 extern double service_top_priority(void);
@@ -96,6 +96,7 @@ extern bool trains_run(const Round *round);
 extern void permits_invalidate(void);
 extern void permits_update(void);
 extern int64 permits_limit(const Runner *runner);
+extern bool permits_release_upstream(const Runner *reader, const Round *round);
 
 /* overload.c */
 extern void overload_assess(const Round *round, double backlog_fullness);
