@@ -398,6 +398,36 @@ def test_writers_wait_for_a_lesser_query_only_at_max_retained(db, configure, sou
     assert db.value("SELECT count(*) FROM slow") == 1200
 
 
+@pytest.mark.parametrize("gains", [True, False])
+def test_what_comes_during_a_recovery_is_shed_only_if_it_cannot_gain(db, net, gains):
+    db.run("""
+        CREATE FUNCTION stall(i int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS
+            $$ BEGIN PERFORM pg_advisory_xact_lock_shared(-i) WHERE i < 0; RETURN i; END $$""")
+
+    def wait_at(lock):
+        waiting = "SELECT count(*) FROM pg_locks WHERE objid = %s::int AND NOT granted"
+        wait_until(lambda: db.value(waiting, lock), "the worker stalls")
+
+    db.create_query("q", "SELECT stall(i) FROM s [Range 1 Hour]")
+    net.set_qos("q", delivery=DOWN_TO_A_QUARTER)
+    db.run("INSERT INTO s VALUES (-2)")
+    db.sync()
+    db.run("SELECT pg_advisory_lock(2), pg_advisory_lock(3)")
+    db.restart_worker()
+    wait_at(2)
+    db.run("INSERT INTO s VALUES (-3)")
+    net.pass_time(20)
+    db.run("SELECT pg_advisory_unlock(2)")
+    wait_at(3)
+    net.send()
+    net.pass_time(10 if gains else 30)
+    db.run("SELECT pg_advisory_unlock(3)")
+    db.sync()
+    assert net.shed("q") in ([0] if gains else about(0.75))
+    net.overload()
+    assert net.shed("q") > ROWS / 2
+
+
 def test_a_chain_that_may_shed_drains_without_a_rest(db, net):
     """Its head keeps close to its readers. A sleep after each step would time this out."""
     db.create_query("head", "SELECT i FROM s", retention="0")

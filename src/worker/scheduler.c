@@ -302,7 +302,7 @@ run_round(const Round *round)
 	scheduler.has_turns_left = false;
 	if (network_has_qos)
 	{
-		service_measure();
+		service_measure(round);
 		overload_assess(round, (double) database_pressing_backlog(&scheduler.seen) /
 								   (double) KILOBYTES(max_backlog_kb));
 		scheduler.has_turns_left = !trains_run(round);

@@ -12,6 +12,11 @@
 #define FADING_TIME 1.0
 #define NEW_DELAY_WEIGHT 0.25
 
+/* A query has caught up at this lag. Till then it must gain this part of a second each second. */
+#define CAUGHT_UP_LAG 0.025
+#define LEAST_GAIN 0.1
+#define CATCH_UP_SLACK 0.5
+
 bool network_has_qos;
 
 /* A view that nothing follows has no output, so its input counts. */
@@ -123,13 +128,13 @@ service_top_priority(void)
 	return top;
 }
 
-/* Is it running, and past what piled up before it or its inputs started? That is no overload. */
+/* Is it running, and past what piled up as it or its inputs started? That is no overload. */
 bool
 runner_is_live(const Runner *runner)
 {
 	return runner->pipeline != NULL && !runner_is_halted(runner) &&
 		   !OidIsValid(runner->stalled_by) && !definition_is_lazy(runner->definition) &&
-		   runner_position(runner) >= runner->service.live_from;
+		   !runner->service.is_catching_up;
 }
 
 /* In seconds. */
@@ -182,9 +187,36 @@ measure_utility(Runner *runner, const Round *round)
 	measured->is_known = true;
 }
 
+/* Input goes on coming during a backfill or a recovery. That is overload only if it cannot gain. */
+static void
+follow_catch_up(Runner *runner, const Round *round)
+{
+	Service *service = &runner->service;
+	double lag = service_lag(runner, round);
+
+	service->live_from = runner->ready_at;
+	for (int i = 0; i < list_length(runner->definition->inputs); i++)
+		if (runner->upstreams[i] != NULL)
+			service->live_from = Max(service->live_from, runner->upstreams[i]->service.live_from);
+	if (runner_position(runner) < service->live_from)
+	{
+		service->is_catching_up = true;
+		service->catch_up_due = 0;
+	}
+	else if (service->is_catching_up)
+	{
+		int64 slowest_end = round->present + (int64) (lag / LEAST_GAIN * USECS_PER_SEC);
+
+		if (service->catch_up_due == 0)
+			service->catch_up_due =
+				slowest_end + (int64) (CATCH_UP_SLACK / LEAST_GAIN * USECS_PER_SEC);
+		service->is_catching_up = lag > CAUGHT_UP_LAG && slowest_end <= service->catch_up_due;
+	}
+}
+
 /* At the start of a round. */
 void
-service_measure(void)
+service_measure(const Round *round)
 {
 	static int64 measured_at;
 	int64 now = sequencer_now();
@@ -198,11 +230,7 @@ service_measure(void)
 		Runner *runner = lfirst(cell);
 		Service *service = &runner->service;
 
-		service->live_from = runner->ready_at;
-		for (int i = 0; i < list_length(runner->definition->inputs); i++)
-			if (runner->upstreams[i] != NULL)
-				service->live_from =
-					Max(service->live_from, runner->upstreams[i]->service.live_from);
+		follow_catch_up(runner, round);
 
 		int64 rows = runner_is_live(runner) ? rows_so_far(runner) - service->counted_rows : 0;
 

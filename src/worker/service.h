@@ -42,6 +42,8 @@ typedef struct Service
 	/* service.c */
 	int64 oldest_input; /* the ticket of the first commit that it has yet to take; or TIME_NEVER */
 	int64 live_from;	/* the ticket at which it and its inputs have caught up with their starts */
+	bool is_catching_up; /* with those, or with what came meanwhile */
+	int64 catch_up_due;	 /* a ticket; 0 until it has reached "live_from" */
 	double last_delay;
 	double worked; /* seconds, in this round */
 	double busy;   /* its recent share of the worker's time */
@@ -82,7 +84,7 @@ extern bool network_has_qos;
 
 extern void service_redefine(Runner *runner, const QueryDefinition *definition);
 extern void service_inherit(void);
-extern void service_measure(void);
+extern void service_measure(const Round *round);
 extern double service_take_turn(Runner *runner, const Round *round);
 extern double service_lag(const Runner *runner, const Round *round);
 extern double service_top_priority(void);
