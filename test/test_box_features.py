@@ -131,3 +131,14 @@ def test_approximated_boxes_through_a_crash_of_the_server(own_db, db):
                 assert each.value("SELECT max(count) FROM slid_rows") == 15
     assert results(own_db) == results(db)
     assert db.value("SELECT max(count) FROM slid_rows") == 30
+
+    budgeted = "SELECT count(*), stream.approx_count_distinct(v) FROM s [Rows 20000]"
+    own_db.create_query("budgeted", budgeted, notify="changes")
+    approximate(own_db, "budgeted", memory="100kB")
+    own_db.run("INSERT INTO s SELECT 300, 0, v FROM generate_series(1000, 20000) v")
+    own_db.sync()
+    before = own_db.messages("budgeted"), own_db.status("budgeted").window_scale
+    stop_immediately(own_db)
+    own_db.sync()
+    assert (own_db.messages("budgeted"), own_db.status("budgeted").window_scale) == before
+    assert own_db.value("SELECT count FROM budgeted") == int(20000 * before[1] + 0.5) < 20000
