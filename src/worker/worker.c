@@ -101,6 +101,8 @@ void
 stream_worker_main(Datum database)
 {
 	pqsignal(SIGHUP, SignalHandlerForConfigReload);
+	/* The server ignores that signal while it starts the process, so one may have been lost. */
+	ConfigReloadPending = true;
 	pqsignal(SIGTERM, die);
 	BackgroundWorkerUnblockSignals();
 	disable_transaction_timeout();
