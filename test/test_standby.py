@@ -347,3 +347,34 @@ def test_promotion_under_load(own_pair):
     assert numbers == list(range(1, rows.total() + 1))
     assert heard == numbers[-len(heard) :]
     assert standby.value("SELECT pg_postmaster_start_time()") == started
+
+
+def test_views_are_whole_while_checkpoints_and_trimming_race_with_them(pair):
+    """Each view holds a run of consecutive numbers, so a skipped or repeated commit shows."""
+    primary, standby = pair.primary, pair.standby
+    primary.run("CREATE TABLE s (n int) USING stream WITH (retention = '0')")
+    primary.create_query("passed", "SELECT IStream(n) FROM s", retention="0")
+    sources = {"whole": "s", "twin": "s", "recent": "s [Rows 30]", "downstream": "passed"}
+    for name, source in sources.items():
+        primary.create_query(name, f"SELECT count(*), min(n), max(n) FROM {source}")
+    primary.run("INSERT INTO s VALUES (0)")
+    pair.sync()
+
+    def write():
+        for n in range(1, 600):
+            primary.run("INSERT INTO s VALUES (%s)", n)
+            if n % 7 == 0:
+                primary.checkpoint()
+            if n == 300:
+                primary.restart_worker()
+
+    writing = primary.start(write)
+    latest = dict.fromkeys(sources, 0)
+    while not writing.done():
+        for name in sources:
+            ((count, first, last),) = standby.rows(f"TABLE {name}")
+            assert count == last - first + 1 and last >= latest[name], name
+            latest[name] = last
+    writing.result()
+    pair.assert_same(*sources)
+    assert standby.rows("TABLE downstream") == [(600, 0, 599)]
