@@ -43,6 +43,7 @@ CREATE TABLE stream.definitions (
     attempt integer NOT NULL,
     version integer NOT NULL,
     emits_after bigint NOT NULL,
+    lazy_through bigint NOT NULL,
     skips_through bigint NOT NULL,
     retention bigint NOT NULL,
     time_unit bigint NOT NULL,

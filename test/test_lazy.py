@@ -87,3 +87,28 @@ def test_output_cannot_be_lazy(db, s):
         query = query.replace("TABLE", "SELECT * FROM")
         call = f"SELECT stream.create_query('q', '{query}', lazy => true{more})"
         assert "lazy needs a query that yields a relation" in refused(db, call)
+
+
+def test_the_clock_of_a_query_that_emits_nothing_does_not_pile_up(db, frozen, configure):
+    configure("stream.max_retained", "1MB")
+    db.run("CREATE TABLE e (t int) USING stream WITH (time_column = 't')")
+    db.create_query("rare", "SELECT t FROM e WHERE t = 1")
+    db.create_query("total", "SELECT count(*) FROM rare", lazy=True)
+    db.sync()
+    db.run("DO $$ BEGIN FOR t IN 1..5000 LOOP INSERT INTO e VALUES (t); COMMIT; END LOOP; END $$")
+    marks = "SELECT count(*) FROM stream.log WHERE kind = 'm'"
+    wait_until(lambda: db.checkpoint() or db.value(marks) < 4000, "the marks are trimmed")
+    assert db.value("TABLE total") == 1
+
+
+def test_a_replacement_tells_nothing_of_what_it_had_not_read(db, s):
+    query = "SELECT count(*) FROM s JOIN wanted USING (k)"
+    db.run("CREATE TABLE wanted (k int)")
+    db.create_query("total", query, lazy=True)
+    assert db.value("TABLE total") == 0
+    db.run("INSERT INTO wanted VALUES (7); INSERT INTO s VALUES (7, 1)")
+    db.create_query("total", query, replace=True, notify="c")
+    db.run("INSERT INTO s VALUES (7, 1)")
+    db.sync()
+    changes = [(message["op"], message["row"]["count"]) for message in db.messages("total")]
+    assert changes == [("delete", 1), ("insert", 2)]

@@ -326,6 +326,8 @@ SQL_FUNCTION(stream_create_query)
 		start_from_history(&definition, plan, PG_GETARG_BOOL(ARG_REPLAY),
 						   previous != NULL && !PG_GETARG_BOOL(ARG_FORCE) ? ERROR : WARNING);
 
+	if (previous != NULL)
+		definition.lazy_through = previous->lazy ? definition.emits_after : previous->lazy_through;
 	definition_insert(&definition, complete_since, source);
 	table_close(relation, NoLock);
 	catalog_change_note(previous != NULL ? definition.query : InvalidOid);

@@ -143,7 +143,8 @@ replace_select(const QueryDefinition *previous, Query *select, const QueryPlan *
 				 errhint(RECREATE_HINT)));
 	CheckTableNotInUse(relation, "stream.create_query()");
 	triggers_drop(previous->query);
-	if (!force)
+	/* A lazy view has no output to miss, and stream.sync() would not bring it up to date. */
+	if (!force && !previous->lazy)
 	{
 		refuse_unseen_changes(previous);
 		refuse_repeated_output(previous);

@@ -37,6 +37,7 @@ typedef struct QueryDefinition
 	int32 attempt;		 /* from 1; resuming starts another */
 	int32 version;		 /* from 1; replacing starts another */
 	int64 emits_after;	 /* commits up to this ticket only fill its windows; 0 to replay them */
+	int64 lazy_through;	 /* when a lazy definition was last replaced; its changes go untold */
 	int64 skips_through; /* a ticket up to which rows that raise errors are left out */
 	int64 retention;
 	int64 time_unit;

@@ -43,7 +43,8 @@ progress_as_of(const QueryDefinition *definition, Snapshot snapshot)
 	if (progress.version != definition->version)
 	{
 		progress.version = definition->version;
-		progress.position = definition->emits_after == 0 ? 0 : progress.position;
+		progress.position =
+			definition->emits_after == 0 ? 0 : Max(progress.position, definition->lazy_through);
 		progress.beyond = 0;
 		progress.cleared_seq = progress.last_seq;
 		progress.mirror_filled = false;

@@ -30,6 +30,19 @@ count_entries(Kept *kept, Oid relation, LogKind kind, int64 from)
 	return kept->bytes;
 }
 
+/* What one input has had since then. A query's clock piles up even while it emits nothing. */
+static int64
+count_input(Runner *runner, int input, InputState start)
+{
+	Oid log_id = list_nth_oid(runner->definition->log_ids, input);
+	KeptInput *kept = &runner->kept_inputs[input];
+
+	if (runner->upstreams[input] == NULL)
+		return count_entries(&kept->rows, log_id, LOG_COMMIT, start.position);
+	return count_entries(&kept->rows, log_id, LOG_OUTPUT, start.seq) +
+		   count_entries(&kept->marks, log_id, LOG_CLOCK, start.position);
+}
+
 static bool
 takes_no_input(const Runner *runner)
 {
@@ -60,23 +73,18 @@ count_kept(void *arg)
 	Runner *runner = arg;
 	const QueryDefinition *definition = runner->definition;
 	const Progress *progress = &runner->progress;
-	int ninputs = list_length(definition->log_ids);
 	int64 bytes = 0;
 
 	if (runner->channel.retry_at != 0)
-		limit_messages(runner, &runner->kept[ninputs + 1]);
+		limit_messages(runner, &runner->channel.kept);
 	if (runner->table.retry_at != 0)
-		bytes = count_entries(&runner->kept[ninputs], definition->query, LOG_OUTPUT,
-							  progress->table_seq);
-	for (int i = 0; i < ninputs && takes_no_input(runner); i++)
-	{
-		Oid log_id = list_nth_oid(definition->log_ids, i);
-
-		bytes += runner->upstreams[i] != NULL
-					 ? count_entries(&runner->kept[i], log_id, LOG_OUTPUT,
-									 checkpoint_read_start(definition, i, NULL).seq)
-					 : count_entries(&runner->kept[i], log_id, LOG_COMMIT, progress->position);
-	}
+		bytes =
+			count_entries(&runner->table.kept, definition->query, LOG_OUTPUT, progress->table_seq);
+	for (int i = 0; i < list_length(definition->log_ids) && takes_no_input(runner); i++)
+		bytes += count_input(runner, i,
+							 runner->upstreams[i] != NULL
+								 ? checkpoint_read_start(definition, i, NULL)
+								 : (InputState){.position = progress->position});
 	runner->overflowing = bytes > KILOBYTES(max_retained_kb);
 }
 
@@ -96,14 +104,7 @@ count_unread(void *arg)
 	int64 bytes = 0;
 
 	for (int i = 0; i < list_length(runner->definition->log_ids); i++)
-	{
-		Oid log_id = list_nth_oid(runner->definition->log_ids, i);
-		InputState start = checkpoint_read_start(runner->definition, i, NULL);
-
-		bytes += runner->upstreams[i] != NULL
-					 ? count_entries(&runner->kept[i], log_id, LOG_OUTPUT, start.seq)
-					 : count_entries(&runner->kept[i], log_id, LOG_COMMIT, start.position);
-	}
+		bytes += count_input(runner, i, checkpoint_read_start(runner->definition, i, NULL));
 	runner->overdue = bytes > KILOBYTES(max_retained_kb) / 2;
 }
 

@@ -37,7 +37,7 @@ runner_create(const QueryDefinition *definition)
 	runner->context = context;
 	runner->definition = definition_copy(definition);
 	runner->upstreams = palloc0(sizeof(Runner *) * list_length(definition->inputs));
-	runner->kept = palloc0(sizeof(Kept) * (list_length(definition->inputs) + 2));
+	runner->kept_inputs = palloc0(sizeof(KeptInput) * list_length(definition->inputs));
 	runner->last_output = progress.position;
 	runner->has_started = has_started;
 	runner->progress = progress;

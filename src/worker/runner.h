@@ -21,6 +21,20 @@ typedef struct Round
 	bool checkpoint;
 } Round;
 
+/* Log entries that cannot be trimmed because of the query. */
+typedef struct Kept
+{
+	int64 from;
+	int64 counted_through;
+	int64 bytes;
+} Kept;
+
+typedef struct KeptInput
+{
+	Kept rows;
+	Kept marks; /* of a query's clock */
+} KeptInput;
+
 /* An into_table or a channel. Each follows the output log at its own pace. */
 typedef struct Outlet
 {
@@ -31,15 +45,8 @@ typedef struct Outlet
 	bool stuck;	 /* a trigger ran out of time in the last try */
 	bool feeds_queries;
 	uint64 inspected_version; /* of the catalog, plus 1, when a mirror was last seen to be whole */
+	Kept kept;
 } Outlet;
-
-/* Log entries that cannot be trimmed because of the query. */
-typedef struct Kept
-{
-	int64 from;
-	int64 counted_through;
-	int64 bytes;
-} Kept;
 
 typedef struct Runner
 {
@@ -69,7 +76,7 @@ typedef struct Runner
 	Outlet table;
 	Outlet channel;
 	int64 sync_seq; /* the output that the current sync waits for; -1 until that is known */
-	Kept *kept;		/* for each input, then for its table, and for its channel */
+	KeptInput *kept_inputs;
 	bool overflowing;
 	bool overdue; /* it is lazy, and must catch up so that its input can be trimmed */
 	Service service;
