@@ -33,6 +33,10 @@ def test_idle_database_writes_no_wal_and_takes_no_transaction_ids(alone):
     db.create_query("recent", "SELECT count(*) FROM s [Range 1 Hour]", into_table="mirror")
     db.create_query("ticks", "SELECT RStream(v) FROM s [Range 1 Second Slide 1 Second Where v < 0]")
     db.create_query("counted", "SELECT IStream(count(*)) FROM e", notify="counted")
+    db.run("""
+        CREATE TABLE keyed (k int) USING stream WITH (storage_key = 'k', retention = '1 ms');
+        SELECT stream.create_query('unread', 'SELECT count(*) FROM keyed', lazy => true);
+        INSERT INTO keyed SELECT generate_series(1, 5000)""")
     db.run("INSERT INTO s VALUES (1); INSERT INTO e VALUES (1)")
     db.checkpoint()
     worker = db.worker_pid()
@@ -48,6 +52,7 @@ def test_idle_database_writes_no_wal_and_takes_no_transaction_ids(alone):
     wait_until(quiet, "WAL and transaction ids stand still")
     assert cpu_seconds(worker) - cpu_before < 0.1
     assert db.column("TABLE mirror") == db.column("TABLE counted") == [1]
+    assert db.value("TABLE unread") == 5000
 
 
 def test_unlogged_stream_keeps_its_rows_out_of_the_wal(alone):
