@@ -179,9 +179,8 @@ def test_values_that_grow_leave_no_trail(db):
     groups, rounds = 200, 60
     db.create_query("q", "SELECT k, length(max(note)) FROM s GROUP BY k")
     for size in range(1, rounds + 1):
-        db.run(
-            f"INSERT INTO s SELECT k, 0, repeat('x', {size * 200}) FROM generate_series(1, {groups}) k"
-        )
+        note = f"repeat('x', {size * 200})"
+        db.run(f"INSERT INTO s SELECT k, 0, {note} FROM generate_series(1, {groups}) k")
     db.sync()
     assert db.value("SELECT sum(length) FROM q") == groups * rounds * 200
     assert db.status("q").memory_bytes < 4 * groups * rounds * 200
