@@ -12,7 +12,7 @@ import re
 import pytest
 
 from cluster import Cluster
-from conftest import Gate, Session
+from conftest import Gate, Session, wait_until
 from stress.faults import all_faults
 from stress.workload import SETTINGS, Workload
 
@@ -77,7 +77,7 @@ def test_recovery_does_not_repeat_slow_work(db):
         AS $$ BEGIN PERFORM nextval('calls'), pg_sleep(v); RETURN v; END $$""")
     db.create_query("total", "SELECT sum(slow(v)) FROM s")
     db.run("INSERT INTO s VALUES (5)")
-    db.sync()
+    wait_until(lambda: db.rows("SELECT FROM stream.log WHERE kind = 'k'"), "it has a checkpoint")
     db.restart_worker()
     db.sync()
     assert db.value("TABLE total") == 5

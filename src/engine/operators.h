@@ -119,7 +119,7 @@ extern Operator *resample_create(Operator *input, List *key, Resampling resampli
 
 /* relation to relation */
 extern Operator *filter_create(Operator *input, List *conditions, Oid time_type);
-extern ConditionCounters filter_measured(const Operator *filter, int written);
+extern ConditionCounters filter_measured(const Operator *op, int written);
 extern Operator *project_create(Operator *input, List *expressions, TupleDesc desc, Oid time_type);
 extern Operator *aggregate_create(Operator *input, int nkeys, List *aggregates, TupleDesc desc,
 								  Removal removal, Cadence cadence);

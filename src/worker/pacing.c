@@ -94,7 +94,7 @@ take_stride(Runner *runner, const Round *round, int64 flush_from)
 
 /* The members save together, so that they can recover together. */
 static bool
-checkpoint_is_due(const Cohort *cohort, const Round *round)
+checkpoint_is_due(Cohort *cohort, const Round *round)
 {
 	int64 input = cohort->feed->bytes_read - cohort->bytes_at_checkpoint;
 	bool is_much = input >= CHECKPOINT_MIN_INPUT || cohort->unsaved_work >= CHECKPOINT_MIN_WORK_US;
@@ -103,6 +103,7 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 	bool wanted = false;
 	ListCell *cell;
 
+	cohort->awaits_respite = false;
 	foreach(cell, cohort->members)
 	{
 		Pipeline *member = lfirst(cell);
@@ -117,11 +118,13 @@ checkpoint_is_due(const Cohort *cohort, const Round *round)
 	if (wanted && (input >= cohort->checkpoint_bytes ||
 				   round->started - cohort->checkpoint_time >= CHECKPOINT_MAX_DELAY_US))
 		return true;
-	if (round->checkpoint || round->started < respite_end)
-		return round->checkpoint;
-	return input >= patience * Max(CHECKPOINT_MIN_INPUT, CHECKPOINT_SPACING * size) ||
-		   cohort->unsaved_work >=
-			   patience * Max(CHECKPOINT_MIN_WORK_US, size / CHECKPOINT_BYTES_PER_WORK_US);
+
+	bool is_due = input >= patience * Max(CHECKPOINT_MIN_INPUT, CHECKPOINT_SPACING * size) ||
+				  cohort->unsaved_work >=
+					  patience * Max(CHECKPOINT_MIN_WORK_US, size / CHECKPOINT_BYTES_PER_WORK_US);
+
+	cohort->awaits_respite = is_due && round->started < respite_end;
+	return round->checkpoint || (is_due && !cohort->awaits_respite);
 }
 
 static void
@@ -204,7 +207,7 @@ skip_ahead(Cohort *cohort, const Round *round)
 
 /* Those who wait gain nothing by a flush before a member has caught up and shows its view. */
 static int64
-next_flush(const Cohort *cohort, const Round *round)
+next_flush(Cohort *cohort, const Round *round)
 {
 	int64 position = TIME_NEVER;
 	ListCell *cell;
@@ -240,5 +243,7 @@ cohort_next_work(const Runner *runner)
 
 	int64 deadline = my_database()->clock_is_mocked ? TIME_NEVER : feed_deadline(cohort->feed);
 
+	if (cohort->awaits_respite)
+		deadline = Min(deadline, respite_end);
 	return is_published(cohort) ? deadline : Min(deadline, cohort->flush_at);
 }
