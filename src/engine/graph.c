@@ -68,6 +68,14 @@ append_in(MemoryContext owner, List *list, void *item)
 	return list;
 }
 
+void
+graph_enlist(Graph *graph, Operator *op)
+{
+	graph->operators = append_in(graph->context, graph->operators, op);
+	if (op->methods->deadline != NULL)
+		graph->timed = append_in(graph->context, graph->timed, op);
+}
+
 /* "size" is that of a struct that starts with an Operator. */
 void *
 graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size, TupleDesc desc)
@@ -80,7 +88,7 @@ graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size, Tupl
 	op->desc = desc;
 	op->out = batch_create(desc);
 	op->meter->operators = append_in(op->meter->context, op->meter->operators, op);
-	graph->operators = append_in(graph->context, graph->operators, op);
+	graph_enlist(graph, op);
 	return op;
 }
 
@@ -288,10 +296,10 @@ graph_deadline(const Graph *graph)
 	int64 earliest = TIME_NEVER;
 	ListCell *cell;
 
-	foreach(cell, graph->operators)
+	foreach(cell, graph->timed)
 	{
 		Operator *op = lfirst(cell);
-		int64 deadline = op->methods->deadline ? op->methods->deadline(op) : TIME_NEVER;
+		int64 deadline = op->methods->deadline(op);
 
 		earliest = Min(earliest, deadline);
 	}

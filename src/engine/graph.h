@@ -39,6 +39,7 @@ typedef struct OperatorMethods
 typedef struct Graph
 {
 	List *operators; /* each after its input */
+	List *timed;	 /* those of them that have deadlines */
 	MemoryContext context;
 	List *meters;	 /* the first is for all that belongs to no step */
 	Meter *building; /* the one that new operators get */
@@ -84,6 +85,7 @@ extern void steps_persist(List *meters, Archive *archive);
 extern Meter *graph_add_meter(Graph *graph, Meter *home, bool holds_state);
 extern void *graph_add_operator(Graph *graph, const OperatorMethods *methods, Size size,
 								TupleDesc desc);
+extern void graph_enlist(Graph *graph, Operator *op);
 extern void operator_connect(Operator *op, Operator *input);
 extern Operator *source_create(Graph *graph, TupleDesc desc);
 extern void *operator_create(const OperatorMethods *methods, Size size, Operator *input,

@@ -57,7 +57,7 @@ graph_absorb(Graph *host, Graph *guest)
 			op->input = NULL;
 			continue;
 		}
-		host->operators = lappend(host->operators, op);
+		graph_enlist(host, op);
 		if (op->input != NULL && op->input->meter->twin != NULL)
 			operator_connect(op, operator_twin(op->input));
 	}
@@ -83,6 +83,7 @@ graph_release(Graph *graph, Meter *meter)
 		}
 		dispatch_forget(op);
 		graph->operators = list_delete_ptr(graph->operators, op);
+		graph->timed = list_delete_ptr(graph->timed, op);
 	}
 	graph->meters = list_delete_ptr(graph->meters, meter);
 	arena_free_all(&meter->arena);

@@ -85,7 +85,9 @@ admit(Admission *admission, int first)
 		batch->weights[row] = 1;
 	}
 	admission->clock->now = (Clock){batch->instants[batch->rows - 1], false};
-	if (batch_is_full(batch) || admission->chunks->mem_allocated >= BATCH_BYTES)
+	if (batch->rows >= BATCH_ROWS << admission->doublings ||
+		Max(batch->copied_bytes, admission->chunks->mem_allocated) >= BATCH_BYTES
+																		  << admission->doublings)
 		admission->given_up = !admission->make_room(admission->arg);
 }
 

@@ -23,6 +23,7 @@ typedef struct Admission
 	bool (*make_room)(void *arg);
 	void *arg;
 
+	int doublings;		  /* of the size at which the batch is full */
 	MemoryContext chunks; /* what the batch points into */
 	EarlyRows *early;	  /* NULL in arrival time */
 	Batch *staged;		  /* rows that are being put in order */

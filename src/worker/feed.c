@@ -1,11 +1,15 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "port/pg_bitutils.h"
 #include "utils/timestamp.h"
 
 #include "worker/approximator.h"
 #include "worker/backfill.h"
 #include "worker/feed_internal.h"
+
+#define CONSUMERS_PER_BATCH 32
+#define MAX_BATCH_DOUBLINGS 4
 
 static bool make_room(void *input);
 
@@ -257,6 +261,16 @@ take_step(Feed *feed, int64 rows_done)
 	return commit;
 }
 
+/* Each of many consumers gets a small part of a batch, which should still be worth a call. */
+static int
+batch_doublings(const Operator *source)
+{
+	int doublings =
+		pg_leftmost_one_pos32(Max(list_length(source->consumers) / CONSUMERS_PER_BATCH, 1));
+
+	return Min(doublings, MAX_BATCH_DOUBLINGS);
+}
+
 /* May stop short of run.through, but only between commits. */
 void
 feed_run(Feed *feed, FeedRun run)
@@ -273,7 +287,10 @@ feed_run(Feed *feed, FeedRun run)
 	if (feed->shedder != NULL || feed->approximated != NULL)
 		backfill_all_keys(feed);
 	foreach_input(input, feed)
+	{
 		input_open(input, feed->state.position, run.through);
+		input->admission.doublings = batch_doublings(input->source);
+	}
 	/* What is due next shows only once the inputs have been looked at. */
 	if (feed_follows_server(feed))
 		feed_settle(feed);

@@ -23,6 +23,13 @@ typedef struct Herald
 	int64 last_input; /* of any query that is not unlogged */
 } Herald;
 
+/* The last that was worked out, which serves the other members of its cohort too. */
+typedef struct Deadline
+{
+	const Feed *feed;
+	int64 ticket;
+} Deadline;
+
 static Herald herald;
 
 static bool
@@ -104,7 +111,7 @@ settles_at(const Runner *runner)
 
 /* The first ticket at which the view may differ from what was reported, with no further input. */
 static int64
-next_change(const Runner *runner)
+next_change(const Runner *runner, Deadline *known)
 {
 	int64 through = runner->horizon.through;
 
@@ -112,8 +119,12 @@ next_change(const Runner *runner)
 		return TIME_NEVER;
 	if (waits_for_readers(runner))
 		return through <= settles_at(runner) ? through + LAZY_SPACING_US : TIME_NEVER;
-	return runner_position(runner) == through ? feed_deadline(runner->pipeline->cohort->feed)
-											  : through;
+	if (runner_position(runner) != through)
+		return through;
+	if (known->feed != runner->pipeline->cohort->feed)
+		*known = (Deadline){runner->pipeline->cohort->feed,
+							feed_deadline(runner->pipeline->cohort->feed)};
+	return known->ticket;
 }
 
 static bool
@@ -135,6 +146,7 @@ static void
 write_body(void *frontier)
 {
 	Horizon horizon = herald.written;
+	Deadline known = {0};
 	ListCell *cell;
 
 	set_for_transaction("synchronous_commit", "off");
@@ -147,7 +159,7 @@ write_body(void *frontier)
 		if (!is_followed(runner))
 			continue;
 		horizon.views[horizon.count++] = runner->horizon = present_horizon(runner);
-		runner->horizon_expires = next_change(runner);
+		runner->horizon_expires = next_change(runner, &known);
 		runner->horizon_is_last = runner_is_halted(runner);
 		/* After a crash it must not shed otherwise than standbys have seen it do. */
 		if (runner->pipeline != NULL && runner->pipeline->cohort->feed->shedder != NULL)
