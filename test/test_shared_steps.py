@@ -207,3 +207,24 @@ def test_many_filters_each_get_just_their_rows(db):
         guard_first = " AND ".join(reversed(condition.split(" AND ")))
         plain = f"SELECT count(*), sum(i), max(name) FROM s WHERE {guard_first}"
         assert number in (0, 15) or db.rows(f"TABLE q{number}") == db.rows(plain), condition
+
+
+def test_a_large_cohort_takes_large_batches_through_any_operator(db):
+    db.run("CREATE TABLE s (k int, v int) USING stream")
+    db.run("""
+        SELECT stream.create_query('q' || n, 'SELECT sum(k) FROM s WHERE v = ' || n)
+        FROM generate_series(1, 130) n""")
+    last = "(TABLE s OFFSET 29000) s"
+    others = {
+        "SELECT sum(k * v + 1), count(DISTINCT v) FROM {}": ("s", "s"),
+        "SELECT v, max(k) FROM {} WHERE k % 3 > 0 GROUP BY v": ("s [Range 1 Day]", "s"),
+        "SELECT k, lag(v) OVER (ORDER BY k) FROM {}": ("s [Rows 1000]", last),
+        "SELECT k, v FROM {} ORDER BY k DESC LIMIT 3": ("s [Partition By v Rows 2]", "s"),
+    }
+    for number, (query, (window, _)) in enumerate(others.items()):
+        db.create_query(f"other{number}", query.format(window))
+    assert users(db, "other0", "source") == [134]
+    db.run("INSERT INTO s SELECT n, n % 200 FROM generate_series(1, 30000) n")
+    assert db.value("TABLE q7") == db.value("SELECT sum(k) FROM s WHERE v = 7")
+    for number, (query, (_, plain)) in enumerate(others.items()):
+        assert db.bag(f"TABLE other{number}") == db.bag(query.format(plain))
