@@ -8,6 +8,7 @@
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -153,6 +154,12 @@ use_source_columns(Node *node, PlanInput *input)
 	return expression_tree_mutator(node, use_source_columns, input);
 }
 
+static int
+compare_columns(const ListCell *a, const ListCell *b)
+{
+	return lfirst_node(Var, a)->varattno - lfirst_node(Var, b)->varattno;
+}
+
 /* A virtual generated column is stored as NULL, and computed from the others. */
 static List *
 source_expressions(PlanInput *input, List *vars)
@@ -166,6 +173,13 @@ source_expressions(PlanInput *input, List *vars)
 			lappend(expressions, expand_generated_columns_in_expr(lfirst(cell), relation,
 																  lfirst_node(Var, cell)->varno));
 	table_close(relation, NoLock);
+
+	/* In one order, however the query names them, so that more queries can share the source. */
+	List *stored = pull_var_clause((Node *) expressions, 0);
+
+	list_sort(stored, compare_columns);
+	foreach(cell, stored)
+		source_column(input, lfirst(cell));
 	return (List *) use_source_columns((Node *) expressions, input);
 }
 

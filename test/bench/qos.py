@@ -39,8 +39,10 @@ QUERIES = {
 }
 
 
-@dataclass
+@dataclass(order=True)
 class Outcome:
+    """The median run is that of the first field."""
+
     p99_ms: float
     writer_p99_ms: float  # the part of that which passed before the commit returned
     rows_lost: int  # by the outputs that permit no shedding
@@ -53,7 +55,10 @@ def qos(server: Server, runs: int) -> Iterator[str]:
     capacity = _capacity(server)
     rows = round(OVERLOAD * capacity / COMMITS_PER_SECOND)
     plain = _offer(server, rows, SECONDS_WITHOUT_GRAPHS, None)
-    shed = {name: _offer(server, rows, SECONDS, graph) for name, graph in GRAPHS.items()}
+    shed = {
+        name: sorted(_offer(server, rows, SECONDS, graph) for _ in range(runs))[runs // 2]
+        for name, graph in GRAPHS.items()
+    }
     gain = shed["value"].utility_kept / shed["random"].utility_kept
 
     yield table_header(COLUMNS)
