@@ -163,7 +163,7 @@ def the_chunk(db, columns, values, rows=9):
         SET synchronous_commit = off;
         CREATE TABLE s (t int, {columns}) USING stream WITH (time_column = t);
         INSERT INTO s SELECT i, {values} FROM generate_series(1, {rows}) i""")
-    return db.value("SELECT data FROM stream.log")
+    return db.value("SELECT data FROM stream.log WHERE kind = 'c'")
 
 
 READS = [
@@ -205,7 +205,7 @@ def test_chunk_parser_keeps_within_a_chunk_whose_checksum_fits(db, seed):
         """nullif(i, 2) * 1e15, nullif(i, 3)::text::bytea,
            CASE i WHEN 5 THEN repeat('x', 130)::bytea END, md5(i::text)::uuid, 7""",
     )
-    assert db.value("SELECT checksum FROM stream.log") == log_checksum(chunk)
+    assert db.value("SELECT checksum FROM stream.log WHERE kind = 'c'") == log_checksum(chunk)
     answers = []
     for damaged in (damage(rng, chunk) for _ in range(700)):
         db.run("UPDATE stream.log SET data = %s, checksum = %s", damaged, log_checksum(damaged))

@@ -152,7 +152,7 @@ def test_long_entries_come_back_whole_and_leave_nothing(db, persistence, log):
     assert db.column("TABLE s") == values + values[-2:]
     db.run("DROP TABLE s CASCADE")
     db.checkpoint()
-    assert db.value(f"SELECT count(*) FROM stream.{log}") == 0
+    assert db.value(f"SELECT count(*) FROM stream.{log} WHERE relation <> 0") == 0
 
 
 @pytest.mark.parametrize("distinct", [1, 10, 300, 5000])

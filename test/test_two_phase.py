@@ -65,7 +65,7 @@ def test_rows_count_in_the_order_of_commit_prepared(db):
 
 
 def test_rollback_prepared_leaves_nothing(db):
-    entries = "SELECT count(*) FROM stream.log"
+    entries = "SELECT count(*) FROM stream.log WHERE relation <> 0"
     db.sync()
     before = db.value(entries)
     prepare(db, "INSERT INTO s SELECT generate_series(1, 5000)")
