@@ -1,4 +1,4 @@
-"""Draw the ratios of a Markdown page's tables as bars: python3 -m bench.chart PAGE >CHART.svg"""
+"""Draw the ratios of a Markdown page's tables as bars: chart.py PAGE >CHART.svg"""
 
 import math
 import sys
